@@ -11,22 +11,39 @@ enum {
     READ_SIZE = 1024
 };
 
-gc_status gc_connection_queue(gc_connection *connection, const gc_message *message)
+static int frame_size(const gc_message *message)
 {
-    int size = (int)(GC_HEADER_SIZE + ((message->body_size + 7) & ~7u));
-    if (!gc_array_reserve(&connection->out, connection->out.count + size))
-        return gc_fail_memory();
+    return (int)(GC_HEADER_SIZE + ((message->body_size + 7) & ~7u));
+}
+
+static void write_frame(char *frame, const gc_message *message)
+{
     gc_message header = *message;
     header.magic = GC_PROTOCOL_MAGIC;
     header.version = GC_PROTOCOL_VERSION;
-
-    char *frame = connection->out.items + connection->out.count;
-    memset(frame + size - 8, 0, 8);
+    memset(frame + frame_size(message) - 8, 0, 8);
     memcpy(frame, &header, GC_HEADER_SIZE);
     if (message->body_size)
         memcpy(frame + GC_HEADER_SIZE, message->body, message->body_size);
-    connection->out.count += size;
+}
+
+gc_status gc_connection_queue(gc_connection *connection, const gc_message *message)
+{
+    if (!gc_array_reserve(&connection->out, connection->out.count + frame_size(message)))
+        return gc_fail_memory();
+    write_frame(connection->out.items + connection->out.count, message);
+    connection->out.count += frame_size(message);
     return GC_OK;
+}
+
+void gc_connection_send_last(gc_connection *connection, gc_message message, const char *text)
+{
+    char frame[GC_HEADER_SIZE + GC_ERROR_TEXT_SIZE];
+    message = gc_message_with_text(message, text);
+    write_frame(frame, &message);
+    if (!gc_connection_flush(connection))
+        send(connection->fd, frame, frame_size(&message), MSG_NOSIGNAL);
+    connection->written = connection->out.count = 0;
 }
 
 bool gc_connection_flush(gc_connection *connection)

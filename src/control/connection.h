@@ -15,6 +15,9 @@ typedef struct gc_connection {
 /* Adds a frame to what gc_connection_flush() will write. */
 gc_status gc_connection_queue(gc_connection *connection, const gc_message *message);
 
+/* Ends the output with an error's text, if the socket has room. It needs no memory. */
+void gc_connection_send_last(gc_connection *connection, gc_message message, const char *text);
+
 /* Writes what the socket takes, and returns whether anything is left. Errors show on reading. */
 bool gc_connection_flush(gc_connection *connection);
 

@@ -119,9 +119,10 @@ static gc_status admit(gc_door *door, int *slot)
         return errno == EAGAIN || errno == ECONNABORTED
                    ? GC_OK
                    : gc_fail_errno("cannot accept shared memory");
-    if (!is_same_user(fd) || watch(door, fd, door->next_caller)) {
+    bool stranger = !is_same_user(fd);
+    if (stranger || watch(door, fd, door->next_caller)) {
         gc_fd_close(&fd);
-        return GC_OK;
+        return stranger ? GC_OK : gc_fail_errno("cannot wait for shared memory");
     }
     *slot = door->next_caller;
     door->callers[*slot] = fd;
@@ -138,10 +139,13 @@ static gc_status hear(gc_door *door, int slot, gc_parcel *parcel, int *memory, i
             door->next_caller = (slot + 1) % GC_DOOR_CALLERS;
         return GC_OK;
     }
+    /* The kernel drops a descriptor that does not fit under the limit. */
+    int shortage = EMFILE;
     const struct cmsghdr *rights = size < 0 ? NULL : CMSG_FIRSTHDR(&heard.header);
     if (rights && rights->cmsg_type == SCM_RIGHTS) {
         memcpy(memory, CMSG_DATA(rights), sizeof *memory);
         *memory = gc_fd_own(*memory);
+        shortage = ENOMEM;
     }
     *caller = release_caller(door, slot);
     *parcel = heard.sealed.parcel;
@@ -151,8 +155,7 @@ static gc_status hear(gc_door *door, int slot, gc_parcel *parcel, int *memory, i
         return GC_OK;
     gc_fd_close(memory);
     gc_fd_close(caller);
-    /* The kernel drops a descriptor that does not fit under the limit. */
-    errno = EMFILE;
+    errno = shortage;
     return genuine ? gc_fail_errno("cannot receive shared memory") : GC_OK;
 }
 
@@ -193,9 +196,10 @@ gc_status gc_door_deliver(const gc_key *job_key, gc_task_id task, const gc_parce
     if (connect(fd, (struct sockaddr *)&address, size) || !is_same_user(fd) ||
         sendmsg(fd, &sent.header, MSG_NOSIGNAL) < 0) {
         bool busy = errno == EAGAIN || errno == ETOOMANYREFS || errno == EPIPE;
-        gc_explain_errno("cannot pass shared memory to task %d", task);
+        bool shortage = errno == ENOMEM || errno == ENOBUFS || errno == ENFILE;
+        gc_status status = gc_fail_errno("cannot pass shared memory to task %d", task);
         gc_fd_close(&fd);
-        return busy ? GC_ERR_TIMEOUT : GC_ERR_TRANSPORT;
+        return shortage ? status : busy ? GC_ERR_TIMEOUT : GC_ERR_TRANSPORT;
     }
     if (connection)
         *connection = fd;

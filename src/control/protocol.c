@@ -2,22 +2,30 @@
 
 #include "base/error.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 /* A body is `fixed` bytes and then up to `most` items. Types not listed have none. */
 static const struct body_rule {
     size_t fixed, item, most;
     int names; /* It starts with this many gc_names. */
-    bool text;
+    bool text, history;
 } rules[GC_MSG_TYPE_END] = {
     [GC_MSG_HELLO] = {.fixed = sizeof(gc_hello)},
+    [GC_MSG_ERROR] = {.text = true},
     [GC_MSG_ENTER] = {.fixed = sizeof(gc_wire_group),
                       .item = sizeof(gc_task_id),
                       .most = GC_MAX_GROUP_SIZE,
                       .names = 1},
+    [GC_MSG_UPDATE] = {.history = true},
+    [GC_MSG_LEAVE] = {.history = true},
     [GC_MSG_REFRAIN] = {.text = true},
     [GC_MSG_FAULT] = {.text = true},
-    [GC_MSG_REPORT] = {.item = sizeof(gc_signature), .most = GC_HISTORY},
+    [GC_MSG_DRAINED] = {.history = true},
+    [GC_MSG_REPORT] = {.history = true},
+    [GC_MSG_VOTE] = {.history = true},
+    [GC_MSG_SPLIT] = {.history = true},
     [GC_MSG_PUBLISH] = {.fixed = 1, .item = 1, .most = GC_MAX_ADDRESS - 1},
     [GC_MSG_DECLARE] = {.fixed = sizeof(gc_wire_operator), .names = 3},
     [GC_MSG_FETCH] = {.fixed = sizeof(gc_wire_operator), .names = 3},
@@ -30,6 +38,7 @@ static const struct body_rule {
     [GC_MSG_EPOCH] = {.fixed = sizeof(gc_wire_epoch), .item = 4, .most = GC_MAX_BODY / 4},
     [GC_MSG_REVOKE] = {.text = true},
     [GC_MSG_ADDRESS] = {.item = 1, .most = GC_MAX_ADDRESS},
+    [GC_MSG_PEER_ERROR] = {.text = true},
 };
 
 const char *gc_kind_name(int kind)
@@ -52,6 +61,17 @@ const char *gc_kind_name(int kind)
     return known ? names[kind] : "an unknown operation";
 }
 
+void gc_split_name(gc_name name, const gc_message *split)
+{
+    snprintf(name, sizeof(gc_name), "split %" PRIu32 ".%" PRIu64 ".%" PRIu64 " colour %d",
+             split->group, split->epoch, split->sequence + 1, split->value);
+}
+
+bool gc_message_has_history(const gc_message *message)
+{
+    return rules[message->type].history;
+}
+
 gc_message gc_message_with_text(gc_message message, const char *text)
 {
     message.body = text;
@@ -63,6 +83,8 @@ static bool body_fits(const struct body_rule *rule, const char *body, size_t siz
 {
     if (rule->text)
         return size >= 1 && size <= GC_ERROR_TEXT_SIZE && body[size - 1] == '\0';
+    if (rule->history)
+        return size % sizeof(gc_signature) == 0 && size <= GC_HISTORY * sizeof(gc_signature);
     if (size < rule->fixed || size - rule->fixed > rule->item * rule->most ||
         (rule->item && (size - rule->fixed) % rule->item != 0))
         return false;

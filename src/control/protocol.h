@@ -11,7 +11,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire format is li
 
 enum {
     GC_PROTOCOL_MAGIC = 0x4d4f4347, /* "GCOM" */
-    GC_PROTOCOL_VERSION = 1,
+    GC_PROTOCOL_VERSION = 2,
     GC_MAX_BODY = 2 << 20,
     GC_MAX_GREETING_BODY = 1024, /* Until the other side has proved the token. */
     GC_NONCE_SIZE = 32,
@@ -21,7 +21,10 @@ enum {
     GC_NO_GROUP = 0  /* In place of a group: the task's point-to-point endpoint. */
 };
 
-/* Beside each: the fields that it uses, then its body. All about a group give group and epoch. */
+/*
+ * Beside each: the fields that it uses, then its body. All about a group give group and epoch.
+ * A history is the signatures that the member has not sent yet.
+ */
 typedef enum gc_message_type {
     /* From a task. */
     GC_MSG_HELLO = 1, /* task: the id wanted or -1, value: the size expected or 0; gc_hello */
@@ -30,15 +33,17 @@ typedef enum gc_message_type {
     GC_MSG_GOODBYE,    /* call */
     GC_MSG_ASK_STATE,  /* call, task */
     GC_MSG_ASK_ABSENT, /* call, value: gc_gathering, step: the limit that ran out */
+    GC_MSG_ERROR,      /* text: what went wrong in this task, such as a resource that ran out */
     GC_MSG_ENTER,      /* call, value: whether to create; gc_wire_group, then members */
-    GC_MSG_UPDATE,     /* sequence: collectives completed, step */
-    GC_MSG_LEAVE,      /* sequence, call: nonzero to be told when the others have caught up */
+    GC_MSG_UPDATE,     /* sequence: collectives completed, step, value: gc_stop_flags; a history */
+    GC_MSG_LEAVE,      /* call, sequence, value: gc_stop_flags; a history */
     GC_MSG_REFRAIN,    /* sequence, value: the status of a call that never started; text */
     GC_MSG_FAULT,      /* value: the status of a call that broke off; text */
-    GC_MSG_DRAINED,    /* sequence: the limit that it has reached */
+    GC_MSG_DRAINED,    /* It has reached the limit; a history */
     GC_MSG_STALLED, /* sequence, task: the rank awaited or -1, step: the limit that ran out or 0 */
-    GC_MSG_REPORT,  /* call: the probe or 0, sequence: collectives entered; gc_signature... */
-    GC_MSG_VOTE,    /* value */
+    GC_MSG_REPORT,  /* call: the probe or 0, sequence: collectives entered; a history */
+    GC_MSG_VOTE,    /* value; a history */
+    GC_MSG_SPLIT,   /* call, sequence: collectives completed, value: the colour; a history */
     GC_MSG_PUBLISH, /* a fabric address */
     GC_MSG_RESOLVE, /* task, value: its rank */
     GC_MSG_WATCH,   /* task */
@@ -53,7 +58,7 @@ typedef enum gc_message_type {
     GC_MSG_START,
     GC_MSG_REPLY,   /* call, value: a number; what was asked for */
     GC_MSG_REFUSAL, /* call, value: a status; text */
-    GC_MSG_EPOCH,   /* call of ENTER, step; gc_wire_epoch, then runs, then who left */
+    GC_MSG_EPOCH,   /* call of ENTER or SPLIT, step; gc_wire_epoch, then runs, then who left */
     GC_MSG_LIMIT,   /* sequence: how many of the epoch's collectives can complete */
     GC_MSG_REVOKE,  /* value: a status; text */
     GC_MSG_PROBE,   /* call */
@@ -62,8 +67,14 @@ typedef enum gc_message_type {
     GC_MSG_ADDRESS, /* task, value: its rank; a fabric address, or none for a task on this host */
     GC_MSG_WANTED,  /* `task` seeks a pipe to this one, over the fabric. */
     GC_MSG_GONE,    /* task, value: its state */
+    GC_MSG_PEER_ERROR, /* task; the text of its GC_MSG_ERROR */
     GC_MSG_TYPE_END
 } gc_message_type;
+
+typedef enum gc_stop_flags {
+    GC_STOP_LINGERS = 1,     /* The leaver wants its answer once the others have caught up. */
+    GC_STOP_SAW_MISMATCH = 2 /* A call in this epoch has returned GC_ERR_MISMATCH. */
+} gc_stop_flags;
 
 typedef enum gc_gathering {
     GC_GATHERING_START,
@@ -174,6 +185,11 @@ static inline bool gc_kind_reduces(int kind)
 {
     return kind == GC_REDUCE || kind == GC_ALLREDUCE || kind == GC_REDUCE_SCATTER;
 }
+
+/* The name of a subgroup, from its parent and the GC_MSG_SPLIT of any of its members. */
+void gc_split_name(gc_name name, const gc_message *split);
+
+bool gc_message_has_history(const gc_message *message);
 
 /* Makes `text` the body, which it borrows. */
 gc_message gc_message_with_text(gc_message message, const char *text);

@@ -67,6 +67,8 @@ gc_status gc_catalogue_receive(gc_seat *seat, const gc_message *message)
     gc_job_group *group = seat->group;
     const gc_wire_operator *spec = message->body;
     gc_status status = message->type == GC_MSG_DECLARE ? declare(group, spec) : GC_OK;
+    if (status == GC_ERR_NOMEM)
+        return status;
     const gc_job_operator *stored = status == GC_OK ? find(group, spec->name) : NULL;
     if (status == GC_OK && !stored)
         status = gc_fail(GC_ERR_NOT_FOUND, "group \"%s\" has no operator \"%s\"", group->spec.name,

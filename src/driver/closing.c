@@ -9,13 +9,22 @@
 
 #include <stdio.h>
 
-static void release_lingerer(gc_seat *seat)
+/* This is a member's last chance to hear of a mismatch. */
+static void answer_leaver(gc_seat *seat)
 {
-    if (!seat->linger_call)
+    gc_job_group *group = seat->group;
+    gc_job *job = group->job;
+    if (!seat->leave_call)
         return;
-    gc_job_send(seat->group->job, seat->task,
-                (gc_message){.type = GC_MSG_REPLY, .call = seat->linger_call});
-    seat->linger_call = 0;
+    if (group->mismatch.status && !seat->saw_mismatch) {
+        gc_job_refuse(job, seat->task, seat->leave_call, gc_failure_raise(&group->mismatch));
+        gc_job_task_of(job, seat->task)->left_in_mismatch = true;
+        if (!job->mismatch.status)
+            job->mismatch = group->mismatch;
+    } else {
+        gc_job_send(job, seat->task, (gc_message){.type = GC_MSG_REPLY, .call = seat->leave_call});
+    }
+    seat->leave_call = 0;
     gc_seat_detach(seat);
 }
 
@@ -24,8 +33,10 @@ static void revoke_for_cause(gc_job_group *group)
     group->revoked = true;
     gc_message revoke = {.type = GC_MSG_REVOKE, .value = group->cause.status};
     gc_epoch_broadcast(group, gc_message_with_text(revoke, group->cause.text));
-    for (int rank = 0; rank < group->members.count; rank++)
-        release_lingerer(group->members.items[rank]);
+    for (int rank = 0; rank < group->members.count; rank++) {
+        gc_subgroups_refuse(group->members.items[rank]);
+        answer_leaver(group->members.items[rank]);
+    }
 }
 
 void gc_closing_revoke(gc_job_group *group, gc_status status, const char *text)
@@ -85,6 +96,19 @@ static void finish(gc_job_group *group)
         gc_groups_remove(group);
 }
 
+static gc_status begin_next_epoch(gc_job_group *group)
+{
+    GC_TRY(gc_epoch_begin_next(group));
+    if (group->mismatch_seen)
+        group->mismatch.status = GC_OK;
+    group->mismatch_seen = false;
+    if (group->mismatch.status) {
+        gc_set_error(GC_ERR_MISMATCH, "before gc_group_update(), %s", group->mismatch.text);
+        gc_closing_revoke(group, GC_ERR_MISMATCH, gc_last_error());
+    }
+    return GC_OK;
+}
+
 /* Acts on whatever has now been gathered from every member. */
 static gc_status settle(gc_job_group *group)
 {
@@ -95,7 +119,7 @@ static gc_status settle(gc_job_group *group)
     if (group->missing[GC_MARK_GONE] == 0)
         finish(group);
     else if (group->missing[GC_MARK_UPDATING] == 0)
-        return gc_epoch_begin_next(group);
+        return begin_next_epoch(group);
     return GC_OK;
 }
 
@@ -103,20 +127,22 @@ static void mark_gone(gc_seat *seat)
 {
     for (int mark = 0; mark < GC_MARK_COUNT; mark++)
         gc_epoch_mark(seat, mark);
+    seat->split_call = 0;
 }
 
-static gc_status leave(gc_seat *seat, uint64_t completed, uint64_t linger_call)
+static gc_status leave(gc_seat *seat, uint64_t completed, uint64_t call, int flags)
 {
     char detail[64];
     snprintf(detail, sizeof detail, " after %llu collective%s", (unsigned long long)completed,
              completed == 1 ? "" : "s");
     mark_gone(seat);
     stop_at(seat, completed, GC_ERR_MEMBERSHIP, "left", detail);
-    seat->linger_call = linger_call;
-    if (!linger_call)
+    seat->leave_call = call;
+    seat->saw_mismatch = flags & GC_STOP_SAW_MISMATCH;
+    if (!call)
         gc_seat_detach(seat);
-    else if (seat->group->revoked)
-        release_lingerer(seat);
+    else if (seat->group->revoked || !(flags & GC_STOP_LINGERS))
+        answer_leaver(seat);
     return settle(seat->group);
 }
 
@@ -140,11 +166,11 @@ gc_status gc_closing_depart(gc_seat *seat, gc_task_state state)
         return GC_OK;
     }
     if (state == GC_TASK_LEFT && !seat->marks[GC_MARK_GONE])
-        return leave(seat, 0, 0);
+        return leave(seat, 0, 0, 0);
 
     /* One that lingered is lost too: what it sent may not have arrived. */
     mark_gone(seat);
-    seat->linger_call = 0;
+    seat->leave_call = 0;
     gc_seat_detach(seat);
     const char *what = state == GC_TASK_DEAD      ? "died"
                        : state == GC_TASK_EVICTED ? "was evicted: it is frozen or cut off"
@@ -162,10 +188,11 @@ gc_status gc_closing_receive(gc_seat *seat, const gc_message *message)
 
     switch (message->type) {
     case GC_MSG_LEAVE:
-        return leave(seat, message->sequence, message->call);
+        return leave(seat, message->sequence, message->call, message->value);
     case GC_MSG_UPDATE:
         seat->step = message->step;
         seat->completed = message->sequence;
+        group->mismatch_seen |= group->mismatch.status && message->value & GC_STOP_SAW_MISMATCH;
         gc_epoch_mark(seat, GC_MARK_UPDATING);
         gc_epoch_mark(seat, GC_MARK_VOTED);
         stop_at(seat, message->sequence, GC_ERR_MEMBERSHIP, "is in gc_group_update()", "");

@@ -1,4 +1,7 @@
-/* Why a collective stalls: the driver gathers the members' recent signatures and compares them. */
+/*
+ * Whether the members' calls match, and why a collective stalls. The driver compares the signatures
+ * that members send when they stop or meet here, and asks for them when one has waited long.
+ */
 #include "driver/state.h"
 
 #include "operators/select.h"
@@ -71,6 +74,10 @@ static void describe(const gc_signature *own, const gc_signature *other, char ph
 
 static void declare_mismatch(gc_job_group *group, const gc_witness *low, const gc_witness *high)
 {
+    /* An agreement in place of a call is how a member says that it has met a failure. */
+    bool agreement = low->signature.kind == GC_KIND_AGREE || high->signature.kind == GC_KIND_AGREE;
+    if (agreement && (group->revoked || low->signature.sequence >= group->limit))
+        return;
     char first[PHRASE_SIZE], second[PHRASE_SIZE];
     describe(&low->signature, &high->signature, first);
     describe(&high->signature, &low->signature, second);
@@ -81,19 +88,26 @@ static void declare_mismatch(gc_job_group *group, const gc_witness *low, const g
                  group->spec.name, low->signature.sequence + 1, same_kind ? ", " : "",
                  same_kind ? gc_kind_name(low->signature.kind) : "", low->rank, first, high->rank,
                  second);
-    gc_closing_revoke(group, GC_ERR_MISMATCH, gc_last_error());
+    gc_failure_set(&group->mismatch, GC_ERR_MISMATCH, gc_last_error());
+    group->mismatch_seen = agreement;
+    gc_closing_revoke(group, GC_ERR_MISMATCH, group->mismatch.text);
 }
 
-static gc_status compare(gc_seat *seat, const gc_signature *signatures, size_t count)
+/* In a revoked epoch too: calls that only sent may have returned GC_OK before it ended. */
+gc_status gc_diagnosis_compare(gc_seat *seat, const gc_message *history)
 {
     gc_job_group *group = seat->group;
     gc_diagnosis *diagnosis = &group->diagnosis;
+    const gc_signature *signatures = history->body;
+    size_t count = history->body_size / sizeof *signatures;
+    if (count == 0)
+        return GC_OK;
     if (!diagnosis->witnesses)
         diagnosis->witnesses = calloc(WITNESSES, sizeof *diagnosis->witnesses);
     if (!diagnosis->witnesses)
         return gc_fail_memory();
 
-    for (size_t i = 0; i < count && !group->revoked; i++) {
+    for (size_t i = 0; i < count && !group->mismatch.status; i++) {
         gc_witness heard = {signatures[i], seat->rank};
         gc_witness *known = &diagnosis->witnesses[heard.signature.sequence % WITNESSES];
         if (known->signature.kind == 0 || known->signature.sequence < heard.signature.sequence)
@@ -179,7 +193,7 @@ gc_time gc_diagnosis_tick(gc_job_group *group, gc_time now)
     return now + PROBE_PATIENCE;
 }
 
-gc_status gc_diagnosis_receive(gc_seat *seat, const gc_message *message, gc_time now)
+void gc_diagnosis_receive(gc_seat *seat, const gc_message *message, gc_time now)
 {
     gc_job_group *group = seat->group;
     gc_diagnosis *diagnosis = &group->diagnosis;
@@ -187,7 +201,6 @@ gc_status gc_diagnosis_receive(gc_seat *seat, const gc_message *message, gc_time
         seat->started = message->sequence;
         if (message->call == diagnosis->probe)
             gc_epoch_mark(seat, GC_MARK_REPORTED);
-        GC_TRY(compare(seat, message->body, message->body_size / sizeof(gc_signature)));
     } else {
         diagnosis->wanted = true;
         if (message->step && !diagnosis->timed_out) {
@@ -200,5 +213,4 @@ gc_status gc_diagnosis_receive(gc_seat *seat, const gc_message *message, gc_time
     }
     if (gc_diagnosis_tick(group, now) != GC_FOREVER)
         group->job->diagnosing = true;
-    return GC_OK;
 }

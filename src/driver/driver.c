@@ -23,6 +23,7 @@ struct gc_driver {
     gc_server server;
     gc_thread thread;
     bool stopping;
+    bool turn_awaited;
     GC_ARRAY(gc_driver_event) events;
     int events_taken;
 };
@@ -129,8 +130,9 @@ gc_status gc_driver_create_private(gc_driver **driver, int *fd)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends))
         return gc_fail_errno("cannot make a socket");
     *fd = gc_fd_own(ends[0]);
-    bool adopted = gc_server_adopt(&(*driver)->server, gc_fd_own(ends[1]));
-    return *fd < 0 || !adopted ? gc_fail_memory() : gc_driver_start(*driver);
+    int served = gc_fd_own(ends[1]);
+    GC_TRY(served < 0 ? gc_fail_memory() : gc_server_adopt(&(*driver)->server, served));
+    return *fd < 0 ? gc_fail_memory() : gc_driver_start(*driver);
 }
 
 static gc_status lock(gc_driver *driver)
@@ -182,8 +184,9 @@ static void *serve(void *self)
     while (!driver->stopping) {
         int events_before = driver->events.count;
         gc_time due = gc_server_turn(&driver->server);
-        if (driver->events.count != events_before || is_over(driver))
+        if (driver->events.count != events_before || is_over(driver) || driver->turn_awaited)
             pthread_cond_broadcast(&driver->changed);
+        driver->turn_awaited = false;
         pthread_mutex_unlock(&driver->lock);
         gc_server_await(&driver->server, due);
         pthread_mutex_lock(&driver->lock);
@@ -198,6 +201,17 @@ gc_status gc_driver_start(gc_driver *driver)
     if (driver->thread.running)
         return unlock(driver, gc_fail(GC_ERR_INVALID, "the driver has started already"));
     return unlock(driver, gc_thread_start(&driver->thread, "gc-driver", serve, driver));
+}
+
+void gc_driver_catch_up(gc_driver *driver)
+{
+    gc_time deadline = gc_now() + GC_SECOND;
+    pthread_mutex_lock(&driver->lock);
+    driver->turn_awaited = true;
+    gc_event_raise(driver->server.wake);
+    while (driver->turn_awaited && gc_cond_wait_until(&driver->changed, &driver->lock, deadline))
+        continue;
+    pthread_mutex_unlock(&driver->lock);
 }
 
 const char *gc_driver_address(const gc_driver *driver)
@@ -267,13 +281,16 @@ gc_status gc_driver_wait(gc_driver *driver, double wait)
     while (!is_over(driver))
         if (!gc_cond_wait_until(&driver->changed, &driver->lock, deadline))
             return unlock(driver, gc_fail(GC_ERR_TIMEOUT, "the job is not over after %g s", wait));
-    return unlock(driver, gc_failure_raise(&driver->server.failure));
+    gc_status status = gc_failure_raise(&driver->server.failure);
+    return unlock(driver, status == GC_OK ? gc_job_outcome(driver->server.job) : status);
 }
 
-void gc_driver_free(gc_driver *driver)
+int gc_driver_abandon(gc_driver *driver, const char *reason)
 {
     if (!driver || lock(driver) != GC_OK)
-        return;
+        return 0;
+    if (reason && !driver->server.failure.status)
+        gc_failure_set(&driver->server.failure, GC_ERR_DRIVER, reason);
     driver->stopping = true;
     if (driver->thread.running)
         gc_event_raise(driver->server.wake);
@@ -281,9 +298,16 @@ void gc_driver_free(gc_driver *driver)
     gc_thread_join(&driver->thread);
 
     gc_server_close(&driver->server);
+    int answered = driver->server.answered;
     gc_job_free(driver->server.job);
     gc_fd_close(&driver->event_fd);
     free(driver->events.items);
     free(driver->token);
     free(driver);
+    return answered;
+}
+
+void gc_driver_free(gc_driver *driver)
+{
+    gc_driver_abandon(driver, NULL);
 }

@@ -121,9 +121,13 @@ gc_status gc_epoch_begin_first(gc_job_group *group)
 }
 
 /* A member of a first epoch asks for it late, and hears all that it has missed. */
-gc_status gc_epoch_introduce(gc_seat *seat)
+gc_status gc_epoch_introduce(gc_seat *seat, uint64_t call)
 {
     const gc_job_group *group = seat->group;
+    seat->entered = true;
+    seat->entry_call = call;
+    if (seat->rank < 0)
+        return GC_OK;
     announcement news;
     GC_TRY(compose(group, group->runs.items, group->runs.count, &(gc_task_list){0}, 0, &news));
     announce(seat, &news);

@@ -173,6 +173,17 @@ static gc_seat *find_unentered(const gc_job *job, gc_task_id task, const char *n
     return oldest;
 }
 
+gc_status gc_groups_add(gc_job *job, const gc_wire_group *spec, const gc_task_id *members,
+                        int count, gc_job_group **out)
+{
+    gc_job_group *group = *out = add_group(job, spec, members, count);
+    if (!group)
+        return gc_fail_memory();
+    for (int i = 0; i < count; i++)
+        GC_TRY(add_seat(group, &group->members, members[i]));
+    return gc_epoch_begin_first(group);
+}
+
 static gc_status create(gc_job *job, gc_task_id task, const gc_wire_group *spec,
                         const gc_task_id *members, int count)
 {
@@ -187,12 +198,8 @@ static gc_status create(gc_job *job, gc_task_id task, const gc_wire_group *spec,
             return gc_fail(GC_ERR_INVALID, "group \"%s\" lists task %d, which has not joined",
                            spec->name, members[i]);
 
-    gc_job_group *group = add_group(job, spec, members, count);
-    if (!group)
-        return gc_fail_memory();
-    for (int i = 0; i < count; i++)
-        GC_TRY(add_seat(group, &group->members, members[i]));
-    GC_TRY(gc_epoch_begin_first(group));
+    gc_job_group *group;
+    GC_TRY(gc_groups_add(job, spec, members, count, &group));
     /* Every member must see the same first epoch, so the ended are in it, and then lost. */
     for (int i = 0; i < count; i++)
         if (gc_job_has_ended(gc_job_task_state(job, members[i])))
@@ -267,7 +274,5 @@ gc_status gc_groups_enter(gc_job *job, gc_task_id task, const gc_message *messag
         gc_job_refuse(job, task, message->call, status);
         return GC_OK;
     }
-    seat->entered = true;
-    seat->entry_call = message->call;
-    return seat->rank >= 0 ? gc_epoch_introduce(seat) : GC_OK;
+    return gc_epoch_introduce(seat, message->call);
 }

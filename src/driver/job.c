@@ -6,7 +6,8 @@
 #include <string.h>
 
 enum {
-    ROLL_NAMES = 8
+    ROLL_NAMES = 8,
+    ERRORS_PER_SECOND = 8 /* Each goes to every task, and all may run short at once. */
 };
 
 void gc_roll_add(gc_roll *roll, int rank, gc_task_id task, const char *remark)
@@ -102,6 +103,11 @@ bool gc_job_task_took_part(const gc_job *job, gc_task_id task)
 bool gc_job_is_over(const gc_job *job)
 {
     return job->running == 0 && (job->started || job->cannot_start.status || job->unsettled == 0);
+}
+
+gc_status gc_job_outcome(const gc_job *job)
+{
+    return gc_failure_raise(&job->mismatch);
 }
 
 gc_status gc_job_reserve(gc_job *job, gc_task_id *task)
@@ -262,6 +268,39 @@ gc_status gc_job_process_ended(gc_job *job, gc_task_id task)
     return end_task(job, task, GC_TASK_DEAD);
 }
 
+void gc_job_cannot_accept(gc_job *job)
+{
+    if (job->started || job->cannot_start.status)
+        return;
+    int present = 0;
+    for (int id = 0; id < job->tasks.count; id++) {
+        const gc_job_task *task = gc_job_task_of(job, id);
+        present += task->connected || gc_job_has_ended(task->state);
+    }
+    if (present < job->config.min_size)
+        give_up_start(job, GC_ERR_DRIVER);
+}
+
+/* What follows from an error may reach a task by any path, so all hear of the error itself. */
+static void relay_error(gc_job *job, gc_task_id sender, const char *text, gc_time now)
+{
+    gc_log(GC_LOG_WARNING, "task %d failed: %s", sender, text);
+    if (!job->started && !job->cannot_start.status && !job->config.elastic)
+        give_up_start(job, gc_fail(GC_ERR_MEMBERSHIP,
+                                   "task %d failed before the job could start: %s", sender, text));
+    if (now - job->errors_since >= GC_SECOND) {
+        job->errors_since = now;
+        job->errors_relayed = 0;
+    }
+    if (job->errors_relayed == ERRORS_PER_SECOND)
+        return;
+    job->errors_relayed++;
+    gc_message error = {.type = GC_MSG_PEER_ERROR, .task = sender};
+    for (int id = 0; id < job->tasks.count; id++)
+        if (gc_job_task_of(job, id)->state == GC_TASK_RUNNING)
+            gc_job_send(job, id, gc_message_with_text(error, text));
+}
+
 /* A task's wait has run out. If it waited for an elastic job to start, the job now does. */
 static gc_status name_absent(gc_job *job, gc_task_id asker, const gc_message *message)
 {
@@ -304,10 +343,15 @@ static gc_status receive_for_group(gc_job *job, gc_task_id task, const gc_messag
                           gc_fail(GC_ERR_MEMBERSHIP, "the epoch is over; call gc_group_update()"));
         return GC_OK;
     }
+    if (gc_message_has_history(message))
+        GC_TRY(gc_diagnosis_compare(seat, message));
     switch (message->type) {
     case GC_MSG_STALLED:
     case GC_MSG_REPORT:
-        return gc_diagnosis_receive(seat, message, now);
+        gc_diagnosis_receive(seat, message, now);
+        return GC_OK;
+    case GC_MSG_SPLIT:
+        return gc_subgroups_receive(seat, message);
     case GC_MSG_PUBLISH:
     case GC_MSG_RESOLVE:
         return gc_directory_receive_for_group(seat, message);
@@ -330,13 +374,20 @@ gc_status gc_job_receive(gc_job *job, gc_task_id task, const gc_message *message
     gc_task_state state = gc_job_task_state(job, task);
     if (message->type == GC_MSG_HEARTBEAT || gc_job_has_ended(state))
         return GC_OK;
+    if (message->type == GC_MSG_ERROR) {
+        relay_error(job, task, message->body, now);
+        return GC_OK;
+    }
     if (state == GC_TASK_EXPECTED)
         return message->type == GC_MSG_READY ? arrive(job, task) : out_of_turn(task, message);
 
     gc_message reply = {.type = GC_MSG_REPLY, .call = message->call};
     switch (message->type) {
     case GC_MSG_GOODBYE:
-        gc_job_send(job, task, reply);
+        if (gc_job_task_of(job, task)->left_in_mismatch)
+            gc_job_refuse(job, task, message->call, gc_job_outcome(job));
+        else
+            gc_job_send(job, task, reply);
         return end_task(job, task, GC_TASK_LEFT);
     case GC_MSG_ASK_STATE:
         reply.value = gc_job_task_state(job, message->task);

@@ -40,6 +40,9 @@ gc_status gc_job_lose(gc_job *job, gc_task_id task, gc_task_state state);
 /* Its process has ended. If it is connected, the connection will tell how. */
 gc_status gc_job_process_ended(gc_job *job, gc_task_id task);
 
+/* A caller was turned away, for this thread's last error. A start that needs it now fails. */
+void gc_job_cannot_accept(gc_job *job);
+
 /* Runs the timers, and returns when they next need it. */
 gc_time gc_job_tick(gc_job *job, gc_time now);
 
@@ -47,5 +50,7 @@ gc_task_state gc_job_task_state(const gc_job *job, gc_task_id task);
 /* Whether a known task has been told of an epoch. The event callback may call this one. */
 bool gc_job_task_took_part(const gc_job *job, gc_task_id task);
 bool gc_job_is_over(const gc_job *job);
+/* GC_ERR_MISMATCH if a task heard of one only as it left a group, too late to recover. */
+gc_status gc_job_outcome(const gc_job *job);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/fork.h"
 #include "base/log.h"
+#include "driver/embedded.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -9,6 +10,7 @@
 #include <sys/epoll.h>
 
 #define GREETING_PATIENCE (10 * GC_SECOND)
+#define CANNOT_ACCEPT "the driver cannot accept another task"
 
 /* Bounds on one turn's work for one socket, so that none can starve the rest. */
 enum {
@@ -98,9 +100,9 @@ static void dismiss(gc_server *server, gc_client *client, gc_status status, cons
 {
     gc_task_id task = client->task;
     if (status != GC_OK) {
-        gc_message fatal = {.type = GC_MSG_FATAL, .value = status};
-        fatal = gc_message_with_text(fatal, text);
-        queue(server, client, &fatal);
+        gc_connection_send_last(&client->connection,
+                                (gc_message){.type = GC_MSG_FATAL, .value = status}, text);
+        server->answered += task < 0;
     }
     disconnect(server, client);
     if (task >= 0 && !server->failure.status)
@@ -131,13 +133,30 @@ void gc_server_close(gc_server *server)
     gc_fd_close(&server->spare);
 }
 
-bool gc_server_adopt(gc_server *server, int fd)
+void gc_driver_turn_away(int fd, const char *text)
+{
+    gc_connection refused = {.fd = fd};
+    gc_connection_send_last(&refused, (gc_message){.type = GC_MSG_FATAL, .value = GC_ERR_DRIVER},
+                            text);
+    gc_connection_close(&refused);
+}
+
+/* This thread's last error is the reason. */
+static void turn_away(gc_server *server, int fd)
+{
+    server->answered++;
+    gc_driver_turn_away(fd, gc_last_error());
+    gc_job_cannot_accept(server->job);
+}
+
+gc_status gc_server_adopt(gc_server *server, int fd)
 {
     gc_client *client = calloc(1, sizeof *client);
     if (!client || watch(server, EPOLL_CTL_ADD, fd, EPOLLIN, client)) {
+        gc_status status = gc_fail_errno(CANNOT_ACCEPT);
         free(client);
-        gc_fd_close(&fd);
-        return false;
+        turn_away(server, fd);
+        return status;
     }
     *client = (gc_client){.connection.fd = fd, .task = -1, .heard = gc_now()};
     TAILQ_INSERT_TAIL(&server->strangers, client, link);
@@ -147,24 +166,21 @@ bool gc_server_adopt(gc_server *server, int fd)
           &(gc_message){.type = GC_MSG_CHALLENGE,
                         .body = client->handshake.driver_nonce,
                         .body_size = GC_NONCE_SIZE});
-    return true;
+    return GC_OK;
 }
 
 /* With no descriptor left, the caller is either told why or makes room by ousting a stranger. */
 static void handle_exhaustion(gc_server *server)
 {
-    gc_explain_errno("the driver cannot accept another task");
+    gc_explain_errno(CANNOT_ACCEPT);
     if (!TAILQ_EMPTY(&server->strangers)) {
         disconnect(server, TAILQ_FIRST(&server->strangers));
         return;
     }
     gc_fd_close(&server->spare);
-    gc_connection refused = {.fd = gc_socket_accept(server->listener)};
-    gc_message fatal = {.type = GC_MSG_FATAL, .value = GC_ERR_DRIVER};
-    fatal = gc_message_with_text(fatal, gc_last_error());
-    if (refused.fd >= 0 && gc_connection_queue(&refused, &fatal) == GC_OK)
-        gc_connection_flush(&refused);
-    gc_connection_close(&refused);
+    int fd = gc_socket_accept(server->listener);
+    if (fd >= 0)
+        turn_away(server, fd);
     gc_server_check(server, gc_event_open(&server->spare));
 }
 
@@ -176,6 +192,8 @@ static void accept_clients(gc_server *server)
             /* Those accepted in this turn get a turn to prove themselves first. */
             if (i == 0 && (errno == EMFILE || errno == ENFILE))
                 handle_exhaustion(server);
+            else if (errno == ENOMEM || errno == ENOBUFS)
+                gc_server_check(server, gc_fail_errno("cannot accept another task"));
             return;
         }
         gc_server_adopt(server, fd);
@@ -229,6 +247,7 @@ static gc_status greet(gc_server *server, gc_client *client, const gc_message *m
     TAILQ_REMOVE(&server->strangers, client, link);
     server->stranger_count--;
     TAILQ_INSERT_TAIL(&server->tasks, client, link);
+    server->answered++;
     client->task = task;
     client->connection.trusted = true;
 

@@ -37,6 +37,7 @@ typedef struct gc_server {
     struct gc_client_list strangers, tasks;
     struct gc_client_list unflushed;
     int stranger_count;
+    int answered; /* Callers that were admitted, or told why not. */
     GC_ARRAY(gc_client *) by_task;
     char outward[GC_HOST_TEXT_SIZE];
     gc_time expected_turn;
@@ -49,8 +50,8 @@ void gc_server_init(gc_server *server);
 gc_status gc_server_open(gc_server *server, const char *address, char bound[GC_ADDRESS_TEXT_SIZE]);
 void gc_server_close(gc_server *server);
 
-/* Takes over a connected socket, as if it had been accepted; false if memory runs out. */
-bool gc_server_adopt(gc_server *server, int fd);
+/* Takes over a connected socket, as if it had been accepted; a failure closes it. */
+gc_status gc_server_adopt(gc_server *server, int fd);
 
 /* The job's `send`, with the server as its context. */
 void gc_server_send(gc_server *server, gc_task_id task, const gc_message *message);

@@ -24,6 +24,7 @@ typedef enum gc_mark {
     GC_MARK_DRAINED, /* It needs nothing more of this epoch's collectives below the limit. */
     GC_MARK_UPDATING,
     GC_MARK_VOTED,
+    GC_MARK_SPLITTING,
     GC_MARK_REPORTED,
     GC_MARK_GONE,
     GC_MARK_COUNT
@@ -38,7 +39,10 @@ typedef struct gc_seat {
     bool entered; /* The task has asked for the group. */
     bool vote;
     uint64_t entry_call;
-    uint64_t linger_call; /* Nonzero while it has left but keeps its endpoint open. */
+    uint64_t leave_call; /* Nonzero while it has left, and has had no answer. */
+    uint64_t split_call; /* Nonzero while it waits for a split's outcome. */
+    int colour;
+    bool saw_mismatch;
     uint64_t step, completed;
     int precedence;   /* Lower was further ahead in earlier epochs. */
     uint64_t started; /* Collectives entered, as last reported. */
@@ -85,6 +89,9 @@ typedef struct gc_job_group {
     bool revoked;
     gc_failure cause; /* Of the limit, or of the revocation. */
     gc_diagnosis diagnosis;
+    /* Ranks that only sent may not know of it, so it outlives epochs until a member has seen it. */
+    gc_failure mismatch;
+    bool mismatch_seen;
 } gc_job_group;
 
 typedef struct gc_job_task {
@@ -92,6 +99,7 @@ typedef struct gc_job_task {
     bool taken;     /* Its id is not to be given out. */
     bool connected; /* Now or earlier. */
     bool took_part;
+    bool left_in_mismatch;
     bool fabric_only;
     int machine;
     uint64_t host_id;
@@ -120,6 +128,9 @@ struct gc_job {
     LIST_HEAD(, gc_job_group) groups;
     uint32_t last_group_id;
     bool diagnosing;
+    gc_failure mismatch; /* The first that a task heard of only as it left a group. */
+    gc_time errors_since;
+    int errors_relayed; /* Since then. */
 };
 
 static inline gc_job_task *gc_job_task_of(const gc_job *job, gc_task_id task)
@@ -149,6 +160,9 @@ const char *gc_roll_finish(gc_roll *roll);
 /* groups.c: making groups, and tasks' places in them. */
 gc_job_group *gc_groups_find_declared(const gc_job *job, const char *name);
 gc_status gc_groups_start(gc_job *job);
+/* Makes a group that nobody has entered yet. */
+gc_status gc_groups_add(gc_job *job, const gc_wire_group *spec, const gc_task_id *members,
+                        int count, gc_job_group **out);
 gc_status gc_groups_enter(gc_job *job, gc_task_id task, const gc_message *message);
 void gc_groups_remove(gc_job_group *group);
 gc_seat *gc_seat_find(const gc_job *job, gc_task_id task, uint32_t group);
@@ -159,7 +173,8 @@ void gc_seat_free(gc_seat *seat);
 /* epoch.c: making the next epoch. */
 gc_status gc_epoch_begin_first(gc_job_group *group);
 gc_status gc_epoch_begin_next(gc_job_group *group);
-gc_status gc_epoch_introduce(gc_seat *seat);
+/* Lets a task in, in answer to `call`: at once if it is a member, or else with the next epoch. */
+gc_status gc_epoch_introduce(gc_seat *seat, uint64_t call);
 void gc_epoch_send(const gc_seat *seat, gc_message message);
 /* Sends to the members that have entered and are not gone. */
 void gc_epoch_broadcast(const gc_job_group *group, gc_message message);
@@ -173,8 +188,14 @@ gc_status gc_closing_depart(gc_seat *seat, gc_task_state state);
 void gc_closing_revoke(gc_job_group *group, gc_status status, const char *text);
 void gc_closing_name_absent(const gc_job_group *group, gc_mark mark, gc_roll *roll);
 
-/* diagnosis.c: why a collective stalls. */
-gc_status gc_diagnosis_receive(gc_seat *seat, const gc_message *message, gc_time now);
+/* subgroups.c: a split, which has one outcome for all members. */
+gc_status gc_subgroups_receive(gc_seat *seat, const gc_message *message);
+/* Fails the member's split, if it waits in one, with the cause of the revocation. */
+void gc_subgroups_refuse(gc_seat *seat);
+
+/* diagnosis.c: whether the members' calls match, and why a collective stalls. */
+gc_status gc_diagnosis_compare(gc_seat *seat, const gc_message *history);
+void gc_diagnosis_receive(gc_seat *seat, const gc_message *message, gc_time now);
 gc_time gc_diagnosis_tick(gc_job_group *group, gc_time now);
 void gc_diagnosis_reset(gc_diagnosis *diagnosis);
 

@@ -46,6 +46,12 @@ void gc_couriers_fail(gc_messenger *messenger, gc_status status, const char *tex
     gc_mailbox_fail(&messenger->mailbox, &messenger->failure);
 }
 
+void gc_couriers_pump(gc_messenger *messenger)
+{
+    if (!gc_mailbox_pump(&messenger->mailbox))
+        gc_couriers_fail(messenger, GC_ERR_NOMEM, "out of memory for a message that has arrived");
+}
+
 void gc_couriers_unlock(gc_messenger *messenger)
 {
     struct gc_errands ended = TAILQ_HEAD_INITIALIZER(ended);
@@ -82,10 +88,8 @@ static bool open_local_pipes(gc_messenger *messenger)
         /* A task with no door has ended, which the driver will report. */
         peer->route_is_local = status == GC_ERR_TIMEOUT;
         again |= peer->route_is_local;
-        if (status == GC_ERR_SYSTEM || status == GC_ERR_NOMEM) {
-            gc_failure_set(&peer->failure, status, gc_last_error());
-            peer->ending = true;
-        }
+        if (gc_is_shortage(status))
+            gc_couriers_fail(messenger, status, gc_last_error());
     }
     return again;
 }
@@ -128,10 +132,12 @@ static void *serve_locally(void *self)
             hush_if_rung(&bells, peer->out);
         }
         bool again = open_local_pipes(messenger);
-        gc_mailbox_pump(&messenger->mailbox);
+        gc_couriers_pump(messenger);
         gc_time now = gc_now(), due = gc_mailbox_expire(&messenger->mailbox, now);
-        if (!list_bells(messenger, &bells))
+        if (!list_bells(messenger, &bells)) {
             gc_couriers_fail(messenger, GC_ERR_NOMEM, "out of memory");
+            again = true;
+        }
         /* Never far ahead, so that a new errand's deadline seldom calls for a wake-up. */
         gc_time latest = now + (again ? BUSY_DOOR_PAUSE : GC_SECOND);
         due = messenger->next_look = due < latest ? due : latest;
@@ -159,6 +165,8 @@ static gc_pipe *remote_pipe(void *context, gc_task_id id)
     gc_messenger *messenger = context;
     gc_peer *peer;
     gc_status status = gc_couriers_peer(messenger, id, &peer);
+    if (gc_is_shortage(status))
+        gc_couriers_fail(messenger, status, gc_last_error());
     if (status != GC_OK || peer->failure.status)
         return NULL;
     if (!peer->in)
@@ -179,7 +187,7 @@ static gc_status take_remote_turn(gc_messenger *messenger)
         free(peer->address);
         peer->address = NULL;
     }
-    gc_mailbox_pump(&messenger->mailbox);
+    gc_couriers_pump(messenger);
     return gc_hub_dispatch(messenger->hub);
 }
 

@@ -31,6 +31,8 @@ void gc_couriers_route(gc_messenger *messenger, gc_peer *peer);
 gc_status gc_couriers_rouse_local(gc_messenger *messenger);
 gc_status gc_couriers_rouse_remote(gc_messenger *messenger);
 void gc_couriers_fail(gc_messenger *messenger, gc_status status, const char *text);
+/* Moves what the pipes allow, and fails the task if it lacks the memory to. */
+void gc_couriers_pump(gc_messenger *messenger);
 /* Gives up the lock, and then ends the requests that are over. */
 void gc_couriers_unlock(gc_messenger *messenger);
 

@@ -6,8 +6,6 @@
 #include "task/messenger.h"
 #include "transport/fabric/library.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 gc_status gc_group_check(const gc_group *group)
@@ -27,17 +25,25 @@ static gc_group *find(const gc_task *task, const char *name)
     return NULL;
 }
 
-static gc_status ask_to_enter(gc_task *task, const gc_message *request, gc_group **out)
+gc_group *gc_group_new(gc_task *task, const gc_name name)
 {
     gc_group *group = calloc(1, sizeof *group);
     if (!group)
-        return gc_fail_memory();
+        return NULL;
     group->task = task;
     group->generation = task->generation;
-    memcpy(group->name, request->body, sizeof group->name);
-    group->declared = !request->value;
+    memcpy(group->name, name, sizeof group->name);
     gc_queue_init(&group->queue);
     LIST_INSERT_HEAD(&task->groups, group, link);
+    return group;
+}
+
+static gc_status ask_to_enter(gc_task *task, const gc_message *request, gc_group **out)
+{
+    gc_group *group = gc_group_new(task, request->body);
+    if (!group)
+        return gc_fail_memory();
+    group->declared = !request->value;
 
     gc_message message = *request;
     message.call = group->entry_call = ++task->last_call;
@@ -102,7 +108,7 @@ static gc_status enter(gc_task *task, const gc_message *request, gc_group **grou
         gc_session_copy_host(task, host);
         gc_fabric_find(host, &(struct fi_info *){NULL});
     }
-    return status;
+    return gc_session_fail_if_short(task, status);
 }
 
 gc_status gc_task_group(gc_task *task, const char *name, gc_group **group)
@@ -118,6 +124,7 @@ gc_status gc_task_create_group(gc_task *task, const gc_group_spec *spec, gc_grou
     gc_wire_group wire;
     const gc_task_id *members;
     int count;
+    GC_TRY(gc_task_check(task));
     GC_TRY(gc_group_spec_pack(spec, &wire, &members, &count));
     if (!members)
         return gc_fail(GC_ERR_INVALID, "group \"%s\" needs a member list", wire.name);
@@ -126,7 +133,7 @@ gc_status gc_task_create_group(gc_task *task, const gc_group_spec *spec, gc_grou
                           .body_size = (uint32_t)(sizeof wire + count * sizeof *members)};
     gc_wire_group *body = malloc(request.body_size);
     if (!body)
-        return gc_fail_memory();
+        return gc_session_fail_if_short(task, gc_fail_memory());
     *body = wire;
     memcpy(body + 1, members, count * sizeof *members);
     request.body = body;
@@ -135,41 +142,6 @@ gc_status gc_task_create_group(gc_task *task, const gc_group_spec *spec, gc_grou
     return status;
 }
 
-/* `colours` is overwritten with the members. */
-static gc_status create_subgroup(gc_group *group, int32_t *colours, int colour, gc_group **subgroup)
-{
-    const gc_roster *roster = &group->members.roster;
-    gc_name name;
-    snprintf(name, sizeof name, "split %" PRIu32 ".%" PRIu64 ".%" PRIu64 " colour %d", group->id,
-             group->members.change.epoch, (uint64_t)group->standing.completed, colour);
-    gc_group_spec spec = {.struct_size = sizeof spec, .name = name, .members = colours};
-    for (int rank = 0; rank < roster->size; rank++)
-        if (colours[rank] == colour)
-            colours[spec.member_count++] = roster->tasks[rank];
-    return gc_task_create_group(group->task, &spec, subgroup);
-}
-
-gc_status gc_group_split(gc_group *group, int colour, gc_group **subgroup)
-{
-    GC_TRY(gc_group_check(group));
-    if (!subgroup)
-        return gc_queue_refuse(group,
-                               gc_fail(GC_ERR_INVALID, "there is no place for the subgroup"));
-    int32_t *colours = malloc(group->members.roster.size * sizeof *colours);
-    if (!colours)
-        return gc_queue_refuse(group, gc_fail_memory());
-    gc_collective gather = {
-        .kind = GC_ALLGATHER, .send = &colour, .recv = colours, .count = 1, .type = GC_INT32};
-    gc_status status = gc_run_as(group, &gather, GC_KIND_SPLIT);
-    if (status == GC_OK && colour < 0)
-        *subgroup = NULL;
-    else if (status == GC_OK)
-        status = create_subgroup(group, colours, colour, subgroup);
-    free(colours);
-    return status;
-}
-
-/* Shared memory outlives its writer, but a closed endpoint may take undelivered bytes with it. */
 gc_status gc_group_fail_updating(const gc_group *group)
 {
     return gc_fail(GC_ERR_MEMBERSHIP, "group \"%s\" has an update to finish", group->name);
@@ -177,20 +149,17 @@ gc_status gc_group_fail_updating(const gc_group *group)
 
 void gc_group_announce_leave(gc_group *group)
 {
-    gc_task *task = group->task;
-    pthread_mutex_lock(&task->lock);
-    gc_message leave = {.type = GC_MSG_LEAVE, .sequence = group->standing.completed};
-    leave = gc_standing_address(group, leave);
-    if (group->id && !group->standing.revoked)
-        gc_standing_report(group, 0);
+    pthread_mutex_lock(&group->task->lock);
+    gc_message leave = gc_standing_stop(group, GC_MSG_LEAVE);
+    /* Shared memory outlives its writer, but a closed endpoint may take undelivered bytes along. */
     if (group->channel.endpoint)
-        gc_session_pose(task, leave, &group->farewell);
-    else if (group->id)
-        gc_session_send(task, leave);
-    pthread_mutex_unlock(&task->lock);
+        leave.value |= GC_STOP_LINGERS;
+    if (group->id)
+        gc_standing_send_history(group, leave, &group->farewell);
+    pthread_mutex_unlock(&group->task->lock);
 }
 
-gc_status gc_group_linger(gc_group *group)
+gc_status gc_group_finish_leave(gc_group *group)
 {
     gc_task *task = group->task;
     if (!group->farewell.call)
@@ -198,7 +167,7 @@ gc_status gc_group_linger(gc_group *group)
     pthread_mutex_lock(&task->lock);
     gc_status status = gc_session_await_answer(task, &group->farewell, task->timeout);
     pthread_mutex_unlock(&task->lock);
-    if (status == GC_ERR_TIMEOUT)
+    if (status == GC_ERR_TIMEOUT && group->channel.endpoint)
         return gc_fail(status, "members of group \"%s\" were still behind this task after %g s",
                        group->name, gc_seconds(task->timeout));
     return status;
@@ -232,7 +201,7 @@ gc_status gc_group_free(gc_group *group)
     gc_ferry_close(group->ferry);
     gc_messenger_forget(group->task->messenger, group->id, !group->declared);
     gc_group_announce_leave(group);
-    gc_status status = gc_group_linger(group);
+    gc_status status = gc_group_finish_leave(group);
     gc_group_destroy(group);
     return status;
 }

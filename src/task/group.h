@@ -27,6 +27,7 @@ typedef struct gc_standing {
     gc_failure cause;
     uint64_t reported;   /* The driver has had the signatures before this one. */
     gc_time limit_since; /* 0 unless the driver waits to hear that the limit is reached. */
+    bool saw_mismatch;   /* A call has returned GC_ERR_MISMATCH. */
     bool joiners_wait;
     bool has_verdict, verdict;
     GC_ARRAY(void *) addresses; /* By rank; NULL where unknown. */
@@ -102,12 +103,14 @@ struct gc_group {
 
 /* group.c */
 gc_status gc_group_check(const gc_group *group);
+/* With the task's lock held: lists a handle that has no epoch yet. NULL if there is no memory. */
+gc_group *gc_group_new(gc_task *task, const gc_name name);
 gc_status gc_group_fail_updating(const gc_group *group);
 void gc_group_announce_leave(gc_group *group);
-gc_status gc_group_linger(gc_group *group);
+gc_status gc_group_finish_leave(gc_group *group);
 void gc_group_destroy(gc_group *group);
 
-/* update.c. With the task's lock held: takes up `news`. */
+/* update.c. With the task's lock held: takes up `news`. A failure is final. */
 gc_status gc_group_adopt_news(gc_group *group);
 
 /* standing.c. All are called with the task's lock held. */
@@ -119,6 +122,10 @@ void gc_standing_break(gc_group *group, gc_message_type type, gc_status status, 
 /* Tells the driver when the limit is reached, and returns when to look again. */
 gc_time gc_standing_watch_limit(gc_group *group, gc_time now);
 void gc_standing_report(gc_group *group, uint64_t probe);
+/* Sends `message` with the signatures that the driver has not had; as a `question`, unless NULL. */
+void gc_standing_send_history(gc_group *group, gc_message message, gc_question *question);
+/* A GC_MSG_UPDATE or GC_MSG_LEAVE that says where this member stops. */
+gc_message gc_standing_stop(const gc_group *group, gc_message_type type);
 /* `message` with the group's id and epoch. */
 gc_message gc_standing_address(const gc_group *group, gc_message message);
 void gc_standing_release(gc_standing *standing);
@@ -134,6 +141,9 @@ void gc_sequence_mark(gc_group *group, int kind);
 gc_status gc_sequence_refuse(gc_group *group, gc_status status);
 /* Begins, runs and ends. */
 gc_status gc_sequence_perform(gc_group *group, gc_plan *plan);
+/* For a call that begins, runs and ends in its own way. The profiler sees it as any other. */
+gc_status gc_sequence_perform_with(gc_group *group, gc_plan *plan,
+                                   gc_status (*perform)(gc_group *, gc_plan *));
 /* Waits, as any wait of a collective does, until `ready` holds under the task's lock. */
 gc_status gc_sequence_await(gc_group *group, int peer, bool (*ready)(gc_group *, void *),
                             void *context);

@@ -18,6 +18,8 @@ static gc_status expect(gc_task *task, gc_message_type type, gc_time deadline, g
     do {
         bool unsent = gc_connection_flush(connection);
         gc_status status = gc_connection_read(connection, message);
+        if (status == GC_ERR_NOMEM)
+            return status;
         if (status != GC_OK) {
             *dropped = status == GC_ERR_DRIVER;
             return gc_fail(GC_ERR_DRIVER, "cannot greet the driver: %s", gc_last_error());

@@ -209,17 +209,23 @@ static void push(gc_mailbox *mailbox, gc_peer *peer)
     }
 }
 
-/* Past the limit a message is held only if it stands before one that someone waits for. */
-static bool may_hold(const gc_mailbox *mailbox, const gc_arrival *arrival)
+/* Whether what the peer has sent cannot be left in its pipe. */
+static bool is_needed(const gc_mailbox *mailbox, const gc_peer *peer)
 {
-    const gc_peer *peer = arrival->peer;
-    if (peer->ending || peer->held + arrival->header.size <= MOST_HELD)
+    if (peer->ending)
         return true;
     const gc_errand *errand;
     TAILQ_FOREACH (errand, &mailbox->receives, link)
         if (wants_peer(errand, peer))
             return true;
     return false;
+}
+
+/* Past the limit a message is held only if it stands before one that someone waits for. */
+static bool may_hold(const gc_mailbox *mailbox, const gc_arrival *arrival)
+{
+    return arrival->peer->held + arrival->header.size <= MOST_HELD ||
+           is_needed(mailbox, arrival->peer);
 }
 
 static bool is_barred(const gc_mailbox *mailbox, uint64_t group)
@@ -282,30 +288,33 @@ static void close_pipes(gc_peer *peer)
     peer->in = peer->out = NULL;
 }
 
-static void pull(gc_mailbox *mailbox, gc_peer *peer)
+static bool pull(gc_mailbox *mailbox, gc_peer *peer)
 {
     size_t size;
     for (const chunk_header *chunk; peer->in && (chunk = peer->in->ops->peek(peer->in, &size));) {
         if (!take_chunk(mailbox, peer, chunk, size - sizeof *chunk))
-            break;
+            return !is_needed(mailbox, peer);
         peer->in->ops->release(peer->in);
     }
     if (!peer->ending)
-        return;
+        return true;
     peer->ending = false;
     close_pipes(peer);
     if (peer->arriving)
         drop(mailbox, peer->arriving);
     seek_for_all(mailbox);
+    return true;
 }
 
-void gc_mailbox_pump(gc_mailbox *mailbox)
+bool gc_mailbox_pump(gc_mailbox *mailbox)
 {
+    bool enough = true;
     gc_peer *peer;
     TAILQ_FOREACH (peer, &mailbox->peers, link) {
         push(mailbox, peer);
-        pull(mailbox, peer);
+        enough &= pull(mailbox, peer);
     }
+    return enough;
 }
 
 /* What a receive had taken of a message goes back, so that a later one gets it whole. */

@@ -71,8 +71,8 @@ gc_peer *gc_mailbox_add_peer(gc_mailbox *mailbox, gc_task_id id);
 /* A named peer must have been added. */
 void gc_mailbox_post(gc_mailbox *mailbox, gc_errand *errand);
 
-/* Moves what the pipes allow. */
-void gc_mailbox_pump(gc_mailbox *mailbox);
+/* Moves what the pipes allow. False if a message that is needed is stuck for want of memory. */
+bool gc_mailbox_pump(gc_mailbox *mailbox);
 
 /* Ends errands that are out of time, and returns when to call again. */
 gc_time gc_mailbox_expire(gc_mailbox *mailbox, gc_time now);

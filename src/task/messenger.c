@@ -79,7 +79,7 @@ static gc_status post_locked(gc_messenger *messenger, gc_errand *errand)
         (errand->timeout && errand->deadline < messenger->next_look))
         GC_TRY(gc_couriers_rouse_local(messenger));
     gc_mailbox_post(&messenger->mailbox, errand);
-    gc_mailbox_pump(&messenger->mailbox);
+    gc_couriers_pump(messenger);
     if (errand->timeout == 0)
         gc_mailbox_expire(&messenger->mailbox, now);
     return GC_OK;
@@ -89,7 +89,7 @@ static gc_status post_locked(gc_messenger *messenger, gc_errand *errand)
 static gc_status post(gc_messenger *messenger, gc_errand *errand)
 {
     pthread_mutex_lock(&messenger->lock);
-    gc_status status = post_locked(messenger, errand);
+    gc_status status = gc_session_fail_if_short(messenger->task, post_locked(messenger, errand));
     /* A callback runs on a courier, never inside the call that starts a request. */
     gc_errand *ended;
     TAILQ_FOREACH (ended, &messenger->mailbox.ended, link) {
@@ -106,7 +106,9 @@ static gc_status post(gc_messenger *messenger, gc_errand *errand)
 gc_status gc_messenger_start(gc_group *group, const gc_collective *collective, gc_request **request)
 {
     gc_errand *errand = malloc(sizeof *errand);
-    gc_status status = errand ? describe_errand(group, collective, errand) : gc_fail_memory();
+    if (!errand)
+        return gc_session_fail_if_short(group->task, gc_fail_memory());
+    gc_status status = describe_errand(group, collective, errand);
     if (status == GC_OK) {
         gc_request_init(&errand->request, collective, !request);
         status = post(group->task->messenger, errand);
@@ -206,11 +208,11 @@ void gc_messenger_forget(gc_messenger *messenger, uint32_t group, bool for_good)
     gc_mailbox_forget(&messenger->mailbox, group, &freed);
     if (for_good)
         gc_mailbox_bar(&messenger->mailbox, group);
-    gc_mailbox_pump(&messenger->mailbox);
+    gc_couriers_pump(messenger);
     gc_couriers_unlock(messenger);
 }
 
-static void mark_gone(gc_peer *peer, gc_task_state state)
+static void mark_gone(const gc_task *task, gc_peer *peer, gc_task_state state)
 {
     static const char *const fates[] = {[GC_TASK_LEFT] = "has left",
                                         [GC_TASK_DEAD] = "died",
@@ -218,6 +220,8 @@ static void mark_gone(gc_peer *peer, gc_task_state state)
     bool ended = state >= GC_TASK_LEFT && state <= GC_TASK_EVICTED;
     gc_status status = gc_fail(ended ? GC_ERR_MEMBERSHIP : GC_ERR_NOT_FOUND, "task %d %s", peer->id,
                                ended ? fates[state] : "is not in the job");
+    if (ended)
+        gc_session_explain(task, status, gc_last_error());
     gc_failure_set(&peer->failure, status, gc_last_error());
     peer->ending = true;
 }
@@ -236,7 +240,7 @@ static gc_status receive_locked(gc_messenger *messenger, const gc_message *messa
     if (!peer || peer->failure.status)
         return GC_OK;
     if (message->type == GC_MSG_GONE) {
-        mark_gone(peer, message->value);
+        mark_gone(messenger->task, peer, message->value);
         return gc_couriers_rouse_local(messenger);
     }
     if (message->body_size == 0) {

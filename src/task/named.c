@@ -35,7 +35,7 @@ static gc_status add_registration(gc_task *task, const char *name, gc_registrati
     else if (!gc_array_push(&task->registrations, entry))
         status = gc_fail_memory();
     pthread_mutex_unlock(&task->lock);
-    return status;
+    return gc_session_fail_if_short(task, status);
 }
 
 gc_status gc_task_register_op(gc_task *task, const gc_op *op)
@@ -159,7 +159,7 @@ gc_status gc_group_operator(gc_group *group, const char *name, gc_role role, gc_
         pthread_mutex_lock(&group->task->lock);
         gc_status status = fetch(group, wanted, &named);
         pthread_mutex_unlock(&group->task->lock);
-        GC_TRY(status);
+        GC_TRY(gc_session_fail_if_short(group->task, status));
     }
     GC_TRY(check_role(named, role));
     *out = named;

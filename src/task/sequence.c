@@ -87,6 +87,7 @@ static gc_status raise_cause(gc_group *group)
     pthread_mutex_lock(&group->task->lock);
     gc_status status = group->standing.revoked ? gc_failure_raise(&group->standing.cause)
                                                : gc_group_fail_updating(group);
+    group->standing.saw_mismatch |= status == GC_ERR_MISMATCH;
     pthread_mutex_unlock(&group->task->lock);
     return status;
 }
@@ -134,7 +135,7 @@ static gc_status break_off(gc_group *group, gc_status status)
     pthread_mutex_lock(&group->task->lock);
     /* A broken connection is usually the first sign of a loss, which the driver is about to name.
      */
-    if (status == GC_ERR_TRANSPORT)
+    if (status == GC_ERR_TRANSPORT && group->channel.open)
         await_revocation(group);
     gc_standing_break(group, GC_MSG_FAULT, status, gc_last_error());
     pthread_mutex_unlock(&group->task->lock);
@@ -179,7 +180,7 @@ gc_status gc_sequence_end(gc_group *group, gc_status status, bool mutual)
     return GC_OK;
 }
 
-static gc_status perform(gc_group *group, gc_plan *plan)
+static gc_status run_plan(gc_group *group, gc_plan *plan)
 {
     if (plan->signature.flags & GC_SIGNATURE_GPU)
         return gc_gpu_perform(group, plan);
@@ -191,7 +192,8 @@ static gc_status perform(gc_group *group, gc_plan *plan)
     return gc_sequence_end(group, status, !gc_kind_has_root(call->kind));
 }
 
-__attribute__((cold)) static gc_status perform_traced(gc_group *group, gc_plan *plan)
+__attribute__((cold)) static gc_status perform_traced(gc_group *group, gc_plan *plan,
+                                                      gc_status (*perform)(gc_group *, gc_plan *))
 {
     const gc_roster *roster = &group->members.roster;
     gc_trace_event event = {.category = "collective",
@@ -219,11 +221,17 @@ __attribute__((cold)) static gc_status perform_traced(gc_group *group, gc_plan *
     return event.status;
 }
 
-gc_status gc_sequence_perform(gc_group *group, gc_plan *plan)
+gc_status gc_sequence_perform_with(gc_group *group, gc_plan *plan,
+                                   gc_status (*perform)(gc_group *, gc_plan *))
 {
     return atomic_load_explicit(&gc_trace_recording, memory_order_relaxed)
-               ? perform_traced(group, plan)
+               ? perform_traced(group, plan, perform)
                : perform(group, plan);
+}
+
+gc_status gc_sequence_perform(gc_group *group, gc_plan *plan)
+{
+    return gc_sequence_perform_with(group, plan, run_plan);
 }
 
 gc_status gc_sequence_refuse(gc_group *group, gc_status status)

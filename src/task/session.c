@@ -2,6 +2,7 @@
 #include "task/task.h"
 
 #include "base/fork.h"
+#include "driver/embedded.h"
 #include "task/group.h"
 #include "task/messenger.h"
 
@@ -18,12 +19,20 @@ gc_status gc_task_check(const gc_task *task)
                 : gc_fail(GC_ERR_INVALID, "the task is NULL");
 }
 
-static void fail_task(gc_task *task, gc_status status, const char *text)
+/* The program may exit as soon as it has an error, and take the driver with it. */
+static void let_driver_relay(gc_task *task)
+{
+    if (task->hosted_driver)
+        gc_driver_catch_up(task->hosted_driver);
+}
+
+static void end_session(gc_task *task, gc_status status, const char *text)
 {
     if (task->failure.status)
         return;
     gc_failure_set(&task->failure, status, text);
     shutdown(task->connection.fd, SHUT_RDWR);
+    let_driver_relay(task);
     gc_group *group;
     LIST_FOREACH (group, &task->groups, link)
         gc_standing_revoke(group, status, text);
@@ -31,12 +40,40 @@ static void fail_task(gc_task *task, gc_status status, const char *text)
     gc_event_raise(task->wake);
 }
 
+void gc_session_fail_locked(gc_task *task, gc_status status, const char *text)
+{
+    if (!task->failure.status && task->connection.trusted && status != GC_ERR_DRIVER)
+        gc_connection_send_last(&task->connection, (gc_message){.type = GC_MSG_ERROR}, text);
+    end_session(task, status, text);
+}
+
+void gc_session_report_error(gc_task *task, const char *text)
+{
+    gc_session_send(task, gc_message_with_text((gc_message){.type = GC_MSG_ERROR}, text));
+    let_driver_relay(task);
+}
+
+gc_status gc_session_explain(const gc_task *task, gc_status status, const char *text)
+{
+    if (!task->peer_error[0])
+        return gc_fail(status, "%s", text);
+    return gc_fail(status, "%s; %.1f s earlier, %s", text,
+                   gc_seconds(gc_now() - task->peer_error_time), task->peer_error);
+}
+
+static void note_peer_error(gc_task *task, const gc_message *message)
+{
+    snprintf(task->peer_error, sizeof task->peer_error, "task %d failed: %s", message->task,
+             (const char *)message->body);
+    task->peer_error_time = gc_now();
+}
+
 void gc_session_send(gc_task *task, gc_message message)
 {
     if (task->failure.status)
         return;
     if (gc_connection_queue(&task->connection, &message) != GC_OK)
-        fail_task(task, GC_ERR_NOMEM, "out of memory for a message to the driver");
+        gc_session_fail_locked(task, GC_ERR_NOMEM, "out of memory for a message to the driver");
     else if (gc_connection_flush(&task->connection))
         gc_event_raise(task->wake);
 }
@@ -51,8 +88,15 @@ void gc_session_tell(gc_task *task, gc_message message)
 void gc_session_fail(gc_task *task, gc_status status, const char *text)
 {
     pthread_mutex_lock(&task->lock);
-    fail_task(task, status, text);
+    gc_session_fail_locked(task, status, text);
     pthread_mutex_unlock(&task->lock);
+}
+
+gc_status gc_session_fail_if_short(gc_task *task, gc_status status)
+{
+    if (gc_is_shortage(status))
+        gc_session_fail(task, status, gc_last_error());
+    return status;
 }
 
 void gc_session_copy_host(gc_task *task, char host[GC_HOST_TEXT_SIZE])
@@ -165,7 +209,9 @@ static gc_status handle(gc_task *task, const gc_message *message)
     gc_status status = GC_OK;
     pthread_mutex_lock(&task->lock);
     if (message->type == GC_MSG_FATAL)
-        fail_task(task, message->value, message->body);
+        end_session(task, message->value, message->body);
+    else if (message->type == GC_MSG_PEER_ERROR)
+        note_peer_error(task, message);
     else if (message->type == GC_MSG_OUTWARD)
         snprintf(task->host, sizeof task->host, "%s", (const char *)message->body);
     else if (message->type == GC_MSG_START)
@@ -183,8 +229,13 @@ static gc_status read_messages(gc_task *task)
 {
     for (;;) {
         gc_message message;
-        if (gc_connection_read(&task->connection, &message) != GC_OK)
-            return gc_fail(GC_ERR_DRIVER, "the driver is lost: %s", gc_last_error());
+        gc_status status = gc_connection_read(&task->connection, &message);
+        if (status == GC_ERR_NOMEM)
+            return status;
+        if (status != GC_OK) {
+            gc_set_error(GC_ERR_DRIVER, "the driver is lost: %s", gc_last_error());
+            return gc_session_explain(task, GC_ERR_DRIVER, gc_last_error());
+        }
         if (message.type == 0)
             return GC_OK;
         GC_TRY(handle(task, &message));

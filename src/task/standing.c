@@ -31,6 +31,8 @@ void gc_standing_break(gc_group *group, gc_message_type type, gc_status status, 
     if (group->standing.revoked)
         return;
     gc_standing_revoke(group, status, text);
+    if (gc_is_shortage(status))
+        gc_session_report_error(group->task, group->standing.cause.text);
     gc_message message = {.type = type, .value = status, .sequence = group->standing.completed};
     tell(group, gc_message_with_text(message, group->standing.cause.text));
 }
@@ -43,7 +45,7 @@ gc_time gc_standing_watch_limit(gc_group *group, gc_time now)
         return GC_FOREVER;
     if (standing->completed >= standing->limit) {
         standing->limit_since = 0;
-        tell(group, (gc_message){.type = GC_MSG_DRAINED});
+        gc_standing_send_history(group, (gc_message){.type = GC_MSG_DRAINED}, NULL);
         return GC_FOREVER;
     }
     gc_time pause = (now - standing->limit_since) / 8;
@@ -56,7 +58,7 @@ static uint64_t oldest_intact(uint64_t started)
     return started < GC_HISTORY ? 0 : started - (GC_HISTORY - 1);
 }
 
-void gc_standing_report(gc_group *group, uint64_t probe)
+void gc_standing_send_history(gc_group *group, gc_message message, gc_question *question)
 {
     gc_standing *standing = &group->standing;
     uint64_t end = standing->started, first = oldest_intact(end);
@@ -69,11 +71,26 @@ void gc_standing_report(gc_group *group, uint64_t probe)
     uint64_t intact = oldest_intact(standing->started);
     intact = intact < first ? first : intact > end ? end : intact;
     standing->reported = end;
-    tell(group, (gc_message){.type = GC_MSG_REPORT,
-                             .call = probe,
-                             .sequence = end,
-                             .body = copies + (intact - first),
-                             .body_size = (uint32_t)((end - intact) * sizeof(gc_signature))});
+    message.body = copies + (intact - first);
+    message.body_size = (uint32_t)((end - intact) * sizeof(gc_signature));
+    if (question)
+        gc_session_pose(group->task, gc_standing_address(group, message), question);
+    else
+        tell(group, message);
+}
+
+void gc_standing_report(gc_group *group, uint64_t probe)
+{
+    gc_message report = {.type = GC_MSG_REPORT, .call = probe, .sequence = group->standing.started};
+    gc_standing_send_history(group, report, NULL);
+}
+
+gc_message gc_standing_stop(const gc_group *group, gc_message_type type)
+{
+    return (gc_message){.type = type,
+                        .sequence = group->standing.completed,
+                        .step = group->step,
+                        .value = group->standing.saw_mismatch ? GC_STOP_SAW_MISMATCH : 0};
 }
 
 static void forget_addresses(gc_standing *standing)
@@ -113,7 +130,7 @@ static gc_status begin_epoch(gc_group *group, const gc_message *message)
     standing->limit = UINT64_MAX;
     standing->started = standing->completed = standing->reported = 0;
     standing->limit_since = 0;
-    standing->joiners_wait = standing->has_verdict = false;
+    standing->saw_mismatch = standing->joiners_wait = standing->has_verdict = false;
     forget_addresses(standing);
     return GC_OK;
 }
@@ -131,6 +148,16 @@ static gc_status store_address(gc_group *group, const gc_message *message)
         standing->addresses.items[rank] = copy_body(message);
     gc_channel_interrupt(&group->channel);
     return standing->addresses.items[rank] ? GC_OK : gc_fail_memory();
+}
+
+static void take_revocation(gc_group *group, gc_status status, const char *text)
+{
+    /* These say only that a member is missing. */
+    if (status == GC_ERR_MEMBERSHIP || status == GC_ERR_TIMEOUT) {
+        gc_session_explain(group->task, status, text);
+        text = gc_last_error();
+    }
+    gc_standing_revoke(group, status, text);
 }
 
 static gc_group *find_addressee(gc_task *task, const gc_message *message)
@@ -163,7 +190,7 @@ gc_status gc_standing_receive(gc_task *task, const gc_message *message)
         standing->limit_since = gc_now();
         break;
     case GC_MSG_REVOKE:
-        gc_standing_revoke(group, message->value, message->body);
+        take_revocation(group, message->value, message->body);
         break;
     case GC_MSG_PROBE:
         gc_standing_report(group, message->call);

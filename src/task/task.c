@@ -8,7 +8,7 @@
 #include "task/group.h"
 #include "task/messenger.h"
 
-static void destroy(gc_task *task)
+static void release(gc_task *task)
 {
     gc_session_stop(task);
     gc_messenger_free(task->messenger);
@@ -22,7 +22,6 @@ static void destroy(gc_task *task)
     gc_driver_free(task->hosted_driver);
     free(task->deliveries.items);
     free(task->registrations.items);
-    free(task);
 }
 
 static gc_status await_start(gc_task *task)
@@ -53,6 +52,25 @@ static gc_status join(gc_task *task, gc_launch *launch)
     return status == GC_OK ? gc_trace_task_joined(task->id) : status;
 }
 
+/* Otherwise the others would wait for this task, and then say only that it did not arrive. */
+static gc_status give_up(gc_task *task, const gc_launch *launch, gc_status status)
+{
+    gc_failure failure;
+    gc_failure_set(&failure, status, gc_last_error());
+    if (gc_hosting_falls_to(task, launch)) {
+        if (status != GC_ERR_TIMEOUT && status != GC_ERR_INVALID)
+            gc_hosting_abandon(task, launch, failure.text);
+    } else if (gc_is_shortage(status) && launch->driver) {
+        if (!task->connection.trusted) {
+            gc_connection_close(&task->connection);
+            gc_handshake_run(task, launch);
+        }
+        gc_session_fail(task, status, failure.text);
+    }
+    release(task);
+    return gc_failure_raise(&failure);
+}
+
 gc_status gc_task_join(const gc_task_options *options, gc_task **out)
 {
     if (!out)
@@ -64,20 +82,22 @@ gc_status gc_task_join(const gc_task_options *options, gc_task **out)
         gc_log(GC_LOG_WARNING, "%s", misspelt);
     GC_TRY(gc_launch_read(options, &launch));
     GC_TRY(gc_auth_init());
+    gc_task blank = {.generation = gc_fork_generation,
+                     .timeout = gc_duration(launch.timeout),
+                     .forced_algorithm = launch.algorithm,
+                     .wake = -1,
+                     .door.poller = -1,
+                     .connection.fd = -1,
+                     .lock = PTHREAD_MUTEX_INITIALIZER,
+                     .changed = PTHREAD_COND_INITIALIZER};
     gc_task *task = malloc(sizeof *task);
     if (!task)
-        return gc_fail_memory();
-    *task = (gc_task){.generation = gc_fork_generation,
-                      .timeout = gc_duration(launch.timeout),
-                      .forced_algorithm = launch.algorithm,
-                      .wake = -1,
-                      .door.poller = -1,
-                      .connection.fd = -1,
-                      .lock = PTHREAD_MUTEX_INITIALIZER,
-                      .changed = PTHREAD_COND_INITIALIZER};
+        return give_up(&blank, &launch, gc_fail_memory());
+    *task = blank;
     gc_status status = join(task, &launch);
     if (status != GC_OK) {
-        destroy(task);
+        status = give_up(task, &launch, status);
+        free(task);
         return status;
     }
     gc_log(GC_LOG_INFO, "task %d has joined", task->id);
@@ -107,7 +127,7 @@ gc_status gc_task_leave(gc_task *task)
     LIST_FOREACH (group, &task->groups, link)
         gc_group_announce_leave(group);
     LIST_FOREACH (group, &task->groups, link)
-        keep_first(&failure, gc_group_linger(group));
+        keep_first(&failure, gc_group_finish_leave(group));
 
     keep_first(&failure, gc_trace_task_left());
 
@@ -117,7 +137,8 @@ gc_status gc_task_leave(gc_task *task)
     pthread_mutex_unlock(&task->lock);
     if (task->hosted_driver && goodbye.answered)
         keep_first(&failure, gc_driver_wait(task->hosted_driver, gc_seconds(task->timeout)));
-    destroy(task);
+    release(task);
+    free(task);
     return gc_failure_raise(&failure);
 }
 

@@ -54,6 +54,8 @@ struct gc_task {
     gc_thread thread;
     int wake;
     gc_door door;
+    char peer_error[GC_ERROR_TEXT_SIZE]; /* The latest that any task has reported, or empty. */
+    gc_time peer_error_time;
 
     /* It guards the rest, and what the session's thread shares of each group. */
     pthread_mutex_t lock;
@@ -72,6 +74,12 @@ struct gc_task {
 /* Fails for NULL, and in a forked child. */
 gc_status gc_task_check(const gc_task *task);
 
+/* Whether a resource has run out. */
+static inline bool gc_is_shortage(gc_status status)
+{
+    return status == GC_ERR_NOMEM || status == GC_ERR_SYSTEM;
+}
+
 /* launch.c: the options with every setting filled in. `id` is -1 if the driver is to pick. */
 typedef struct gc_launch {
     const char *driver, *token, *host;
@@ -89,6 +97,9 @@ void gc_launch_place(const gc_launch *launch, gc_placement *placement);
 
 /* hosting.c: starts the driver if that falls to this task, and completes `launch`. */
 gc_status gc_hosting_arrange(gc_task *task, gc_launch *launch);
+bool gc_hosting_falls_to(const gc_task *task, const gc_launch *launch);
+/* After a failure to join, which ends the driver too: tells the other tasks `why`. */
+void gc_hosting_abandon(gc_task *task, const gc_launch *launch, const char *why);
 
 /* handshake.c: connects, unless the task has a connection, and proves the token. */
 gc_status gc_handshake_run(gc_task *task, const gc_launch *launch);
@@ -96,13 +107,20 @@ gc_status gc_handshake_run(gc_task *task, const gc_launch *launch);
 /* session.c */
 gc_status gc_session_start(gc_task *task);
 void gc_session_stop(gc_task *task);
-/* These take the lock. A failure is final, and the other tasks see it as a death. */
+/* On its thread: fails with `text`, followed by the peer's error that may have led to it. */
+gc_status gc_session_explain(const gc_task *task, gc_status status, const char *text);
+/* These take the lock. A failure is final: the other tasks see a death, and get `text` with it. */
 void gc_session_fail(gc_task *task, gc_status status, const char *text);
+/* Returns `status`. A shortage fails the task, since others may wait for what it could not do. */
+gc_status gc_session_fail_if_short(gc_task *task, gc_status status);
 void gc_session_tell(gc_task *task, gc_message message);
 void gc_session_copy_host(gc_task *task, char host[GC_HOST_TEXT_SIZE]);
 
 /* The rest are called with the lock held. A message that cannot be sent fails the task. */
 void gc_session_send(gc_task *task, gc_message message);
+void gc_session_fail_locked(gc_task *task, gc_status status, const char *text);
+/* Tells every task of an error that this one survives. */
+void gc_session_report_error(gc_task *task, const char *text);
 void gc_session_pose(gc_task *task, gc_message message, gc_question *question);
 gc_status gc_session_await_answer(gc_task *task, gc_question *question, gc_time patience);
 gc_status gc_session_ask(gc_task *task, gc_message message, gc_question *question);

@@ -9,7 +9,12 @@
 gc_status gc_group_adopt_news(gc_group *group)
 {
     gc_members next;
-    GC_TRY(gc_members_advance(&group->members, &group->news, group->task->id, &next));
+    gc_status status = gc_members_advance(&group->members, &group->news, group->task->id, &next);
+    if (status != GC_OK) {
+        /* The other members have the epoch, and would wait in it for this one. */
+        gc_session_fail_locked(group->task, status, gc_last_error());
+        return status;
+    }
     gc_members_release(&group->members);
     group->members = next;
     free((void *)group->news.body);
@@ -61,11 +66,8 @@ gc_status gc_group_update(gc_group *group, gc_group_change *change)
     gc_queue_drain(&group->queue);
 
     pthread_mutex_lock(&task->lock);
-    if (!group->updating) {
-        gc_message update = {
-            .type = GC_MSG_UPDATE, .sequence = group->standing.completed, .step = group->step};
-        gc_session_send(task, gc_standing_address(group, update));
-    }
+    if (!group->updating)
+        gc_standing_send_history(group, gc_standing_stop(group, GC_MSG_UPDATE), NULL);
     group->updating = true;
     gc_status status = await_members(group, GC_GATHERING_UPDATE);
     pthread_mutex_unlock(&task->lock);
@@ -126,8 +128,7 @@ static gc_status await_verdict(gc_group *group, bool vote)
     if (!group->voting) {
         gc_sequence_mark(group, GC_KIND_AGREE);
         group->standing.has_verdict = false;
-        gc_message message = {.type = GC_MSG_VOTE, .value = vote};
-        gc_session_send(group->task, gc_standing_address(group, message));
+        gc_standing_send_history(group, (gc_message){.type = GC_MSG_VOTE, .value = vote}, NULL);
     }
     gc_status status = await_members(group, GC_GATHERING_VOTE);
     group->voting = status != GC_OK;

@@ -84,8 +84,8 @@ static void strangers_are_told_why_and_take_no_rank(void **state)
     stage_reap(&stage->tasks[0]);
     expect_refusal(http, sizeof http, "does not speak groupcomm's protocol");
 
-    gc_message frame = {.magic = GC_PROTOCOL_MAGIC, .version = 2, .type = GC_MSG_HELLO};
-    expect_refusal(&frame, GC_HEADER_SIZE, "protocol version 2 is refused");
+    gc_message frame = {.magic = GC_PROTOCOL_MAGIC, .version = 1, .type = GC_MSG_HELLO};
+    expect_refusal(&frame, GC_HEADER_SIZE, "protocol version 1 is refused");
     frame.version = GC_PROTOCOL_VERSION;
     expect_refusal(&frame, GC_HEADER_SIZE, "is malformed");
     frame.body_size = GC_MAX_GREETING_BODY + 1;

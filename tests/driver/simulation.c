@@ -16,6 +16,15 @@ enum {
     WORLD = 1
 };
 
+/* The numbers of a task's questions. */
+enum {
+    ENTRY = 1,
+    FETCH,
+    FAREWELL,
+    SPLIT,
+    GOODBYE
+};
+
 #define require(condition)                                                                         \
     do {                                                                                           \
         if (!(condition)) {                                                                        \
@@ -37,6 +46,7 @@ typedef enum phase {
     ENTERING,
     FREE,
     CALLING,
+    SPLITTING,
     VOTING,
     UPDATING,
     LINGERING,
@@ -49,7 +59,9 @@ typedef struct task {
     bool cut_off; /* The driver has been told of its end. */
     gc_members members;
     uint64_t step, completed, limit;
-    bool revoked, owes_drained;
+    uint64_t recorded, reported; /* Signatures. */
+    bool revoked, owes_drained, saw_mismatch;
+    bool has_subgroup, farewell_sent, farewell_heard;
     int verdicts;
     gc_task_id root;
     gc_task_state announced;
@@ -65,6 +77,7 @@ typedef struct epoch {
     uint64_t step[MOST_TASKS], completed[MOST_TASKS];
     uint64_t ayes[MOST_TASKS]; /* A bit for each agreement. */
     uint64_t decided, verdicts;
+    uint64_t last_split, failed_split; /* Numbers of calls, from 1. */
     unsigned gone[MOST_VERDICTS]; /* A bit for each task that was out when the verdict was given. */
 } epoch;
 
@@ -79,6 +92,11 @@ static struct {
     int verdicts_sent[MOST_EPOCHS][MOST_TASKS];
     unsigned out; /* A bit for each task whose loss or leave the driver has been given. */
     int mishap_odds;
+    /* At most one task strays: it takes itself for the root of one broadcast. */
+    const task *stray;
+    uint64_t stray_epoch, stray_place;
+    unsigned witnesses; /* A bit for each other task that has sent its signature of that call. */
+    bool mismatch_told; /* A task's program has had the error. */
 } run;
 
 static int draw(int count)
@@ -106,11 +124,47 @@ static void tell(task *self, gc_message message)
     push(&self->up, message);
 }
 
+/* All members run one program: allreduces, broadcasts from rank 0, splits and agreements. */
+static int kind_at(const task *self, uint64_t place)
+{
+    static const int kinds[] = {GC_KIND_AGREE, GC_BROADCAST,  GC_BROADCAST,
+                                GC_ALLREDUCE,  GC_KIND_SPLIT, GC_ALLREDUCE};
+    return kinds[(place + self->members.change.epoch + run.seed) % 6];
+}
+
+static int colour_of(gc_task_id id, uint64_t place)
+{
+    return (int)((id * (place + 1) + run.seed) % 4) - 1;
+}
+
+static bool is_stray_call(const task *self, uint64_t place)
+{
+    return run.stray && self->members.change.epoch == run.stray_epoch && place == run.stray_place;
+}
+
+static void tell_with_history(task *self, gc_message message)
+{
+    gc_signature history[GC_HISTORY];
+    int count = 0;
+    for (; self->reported < self->recorded; self->reported++) {
+        uint64_t place = self->reported;
+        bool odd = is_stray_call(self, place) && self == run.stray;
+        history[count++] = (gc_signature){
+            .kind = kind_at(self, place), .sequence = place, .root = odd ? self->members.rank : 0};
+        if (is_stray_call(self, place) && !odd)
+            run.witnesses |= 1u << (self - run.tasks);
+    }
+    message.body = history;
+    message.body_size = count * sizeof *history;
+    tell(self, message);
+}
+
 static void send_down(void *context, gc_task_id id, const gc_message *message)
 {
     (void)context;
     if (message->type == GC_MSG_VERDICT)
         run.epochs[message->epoch].gone[run.verdicts_sent[message->epoch][id]++] = run.out;
+    run.tasks[id].farewell_sent |= message->call == FAREWELL;
     push(&run.tasks[id].down, *message);
 }
 
@@ -130,7 +184,7 @@ static void end(task *self, gc_task_state state)
 
 static void say_goodbye(task *self)
 {
-    tell(self, (gc_message){.type = GC_MSG_GOODBYE, .call = 9});
+    tell(self, (gc_message){.type = GC_MSG_GOODBYE, .call = GOODBYE});
     end(self, GC_TASK_DEAD);
 }
 
@@ -187,13 +241,14 @@ static void adopt(task *self, const gc_message *news)
     gc_members_release(&self->members);
     self->members = next;
     self->step = draw(4) ? news->step : self->step;
-    self->completed = self->verdicts = 0;
+    self->recorded = self->reported = self->completed = self->verdicts = 0;
     self->limit = UINT64_MAX;
-    self->revoked = self->owes_drained = false;
+    self->revoked = self->owes_drained = self->saw_mismatch = false;
     self->phase = FREE;
     gc_wire_operator wanted = {.name = "model"};
-    tell(self, (gc_message){
-                   .type = GC_MSG_FETCH, .call = 2, .body = &wanted, .body_size = sizeof wanted});
+    tell(self,
+         (gc_message){
+             .type = GC_MSG_FETCH, .call = FETCH, .body = &wanted, .body_size = sizeof wanted});
 }
 
 /* A task that follows the root from epoch to epoch must agree with one that asks afresh. */
@@ -227,10 +282,63 @@ static void take_verdict(task *self, bool verdict)
         self->phase = FREE;
 }
 
-static void take_revocation(task *self)
+/* It holds the parent's members of this colour, in their order. The task leaves it at once. */
+static void take_subgroup(task *self, const gc_message *news)
+{
+    gc_task_id id = (gc_task_id)(self - run.tasks);
+    gc_members subgroup;
+    require(self->phase == SPLITTING && news->call == SPLIT && !self->has_subgroup);
+    require(gc_members_advance(&(gc_members){0}, news, id, &subgroup) == GC_OK);
+    int size = 0;
+    for (int rank = 0; rank < self->members.roster.size; rank++) {
+        gc_task_id peer = self->members.roster.tasks[rank];
+        if (colour_of(peer, self->completed) == colour_of(id, self->completed))
+            require(size < subgroup.roster.size && subgroup.roster.tasks[size++] == peer);
+    }
+    require(size == subgroup.roster.size);
+    gc_members_release(&subgroup);
+    self->has_subgroup = true;
+    push(&self->up, (gc_message){.type = GC_MSG_LEAVE, .group = news->group});
+}
+
+static void take_split(task *self, bool made)
+{
+    epoch *shared = epoch_of(self);
+    bool coloured = colour_of((gc_task_id)(self - run.tasks), self->completed) >= 0;
+    require(self->phase == SPLITTING && self->has_subgroup == (made && coloured));
+    require(made || self->revoked);
+    uint64_t number = self->completed + 1;
+    if (made && number > shared->last_split)
+        shared->last_split = number;
+    if (!made)
+        shared->failed_split = number;
+    require(!shared->failed_split || shared->last_split < shared->failed_split);
+    self->completed += made;
+    self->has_subgroup = false;
+    self->phase = FREE;
+    run.totals->splits[made]++;
+}
+
+static void take_farewell(task *self, const gc_message *answer)
+{
+    if (answer->type == GC_MSG_REFUSAL) {
+        require(answer->value == GC_ERR_MISMATCH && run.stray && !self->saw_mismatch);
+        run.mismatch_told = true;
+        run.totals->late_mismatches++;
+    }
+    self->farewell_heard = true;
+    say_goodbye(self);
+}
+
+static void take_revocation(task *self, gc_status status)
 {
     const epoch *shared = epoch_of(self);
-    if (!shared->broken) {
+    if (status == GC_ERR_MISMATCH) {
+        /* The program may make no further call in this epoch. */
+        require(run.stray);
+        self->saw_mismatch = self->phase != UPDATING && draw(2);
+        run.mismatch_told |= self->saw_mismatch;
+    } else if (!shared->broken) {
         require(self->completed >= shared->earliest_stop);
         run.totals->orderly_ends++;
     }
@@ -243,6 +351,11 @@ static void hear(task *self, const gc_message *message)
 {
     if (self->phase == ENDED)
         return;
+    if (message->group > WORLD) {
+        if (message->type == GC_MSG_EPOCH)
+            take_subgroup(self, message);
+        return;
+    }
     if (message->group && message->type != GC_MSG_EPOCH)
         require(self->phase > ENTERING && message->epoch == self->members.change.epoch);
     if (message->type == GC_MSG_FATAL) {
@@ -251,22 +364,25 @@ static void hear(task *self, const gc_message *message)
     } else if (message->type == GC_MSG_START) {
         require(self->phase == STARTING);
         self->phase = STARTED;
+    } else if (message->call == SPLIT) {
+        take_split(self, message->type == GC_MSG_REPLY);
+    } else if (message->call == FAREWELL) {
+        take_farewell(self, message);
     } else if (message->type == GC_MSG_REFUSAL) {
         require(self->phase == ENTERING && strstr(message->body, "has finished"));
         say_goodbye(self);
     } else if (message->type == GC_MSG_EPOCH) {
         adopt(self, message);
-    } else if (message->type == GC_MSG_REPLY && message->call == 2) {
+    } else if (message->type == GC_MSG_REPLY && message->call == FETCH) {
         take_root(self, message->body);
     } else if (self->phase == LINGERING) {
-        if (message->type == GC_MSG_REPLY)
-            say_goodbye(self);
+        return;
     } else if (message->type == GC_MSG_LIMIT) {
         require(message->sequence < self->limit);
         self->limit = message->sequence;
         self->owes_drained = true;
     } else if (message->type == GC_MSG_REVOKE) {
-        take_revocation(self);
+        take_revocation(self, message->value);
     } else if (message->type == GC_MSG_VERDICT) {
         take_verdict(self, message->value);
     }
@@ -288,11 +404,13 @@ static bool deliver_up(task *self)
     gc_message message = self->up.messages[self->up.first++ % LINE_DEPTH];
     if (!message.type && self->announced != GC_TASK_LEFT)
         break_epochs_of(id);
-    if (!message.type || message.type == GC_MSG_LEAVE)
+    if (!message.type || message.call == FAREWELL)
         run.out |= 1u << id;
     self->cut_off = !message.type;
     require((message.type ? gc_job_receive(run.job, id, &message, 1)
                           : gc_job_lose(run.job, id, message.value)) == GC_OK);
+    /* A leaver waits for no other member, unless it asks to. */
+    require(message.call != FAREWELL || message.value & GC_STOP_LINGERS || self->farewell_sent);
     free((void *)message.body);
     return true;
 }
@@ -332,7 +450,12 @@ static void stop(task *self, gc_message message)
     if (self->completed < shared->earliest_stop)
         shared->earliest_stop = self->completed;
     message.sequence = self->completed;
-    tell(self, message);
+    if (message.type == GC_MSG_REFRAIN) {
+        tell(self, message);
+        return;
+    }
+    message.value |= self->saw_mismatch ? GC_STOP_SAW_MISMATCH : 0;
+    tell_with_history(self, message);
 }
 
 static void update(task *self)
@@ -347,11 +470,9 @@ static void update(task *self)
 
 static void leave(task *self)
 {
-    bool lingers = draw(2);
-    stop(self, (gc_message){.type = GC_MSG_LEAVE, .call = lingers ? 3 : 0});
+    stop(self, (gc_message){
+                   .type = GC_MSG_LEAVE, .call = FAREWELL, .value = draw(2) ? GC_STOP_LINGERS : 0});
     self->phase = LINGERING;
-    if (!lingers)
-        say_goodbye(self);
     run.totals->leaves++;
 }
 
@@ -359,21 +480,14 @@ static void vote(task *self)
 {
     bool aye = draw(8);
     epoch_of(self)->ayes[self - run.tasks] |= (uint64_t)aye << self->verdicts;
-    tell(self, (gc_message){.type = GC_MSG_VOTE, .value = aye});
+    tell_with_history(self, (gc_message){.type = GC_MSG_VOTE, .value = aye});
     self->phase = VOTING;
-}
-
-/* All members run one program: allreduces, broadcasts from rank 0, and agreements. */
-static gc_kind kind_at(const task *self)
-{
-    int place = (int)((self->completed + self->members.change.epoch + run.seed) % 5);
-    return place == 0 ? (gc_kind)GC_KIND_AGREE : place < 3 ? GC_BROADCAST : GC_ALLREDUCE;
 }
 
 static bool finish_call(task *self)
 {
     const epoch *shared = epoch_of(self);
-    int needed = kind_at(self) == GC_BROADCAST ? 1 : shared->size;
+    int needed = kind_at(self, self->completed) == GC_BROADCAST ? 1 : shared->size;
     for (int rank = 0; rank < needed; rank++)
         if (shared->started[shared->members[rank]] <= self->completed)
             return false;
@@ -385,20 +499,35 @@ static bool finish_call(task *self)
 
 static void begin_call(task *self)
 {
-    if (kind_at(self) == (gc_kind)GC_KIND_AGREE) {
+    gc_task_id id = (gc_task_id)(self - run.tasks);
+    uint64_t place = self->recorded++;
+    int kind = kind_at(self, place);
+    if (kind == GC_KIND_AGREE) {
         self->completed++;
         vote(self);
+    } else if (place >= self->limit) {
+        self->phase = CALLING;
+    } else if (kind == GC_KIND_SPLIT) {
+        tell_with_history(self, (gc_message){.type = GC_MSG_SPLIT,
+                                             .call = SPLIT,
+                                             .sequence = place,
+                                             .value = colour_of(id, place)});
+        self->phase = SPLITTING;
+    } else if (kind == GC_BROADCAST && self->members.rank && !run.stray && draw(4) == 0) {
+        run.stray = self;
+        run.stray_epoch = self->members.change.epoch;
+        run.stray_place = self->completed++;
     } else {
         self->phase = CALLING;
-        if (self->completed < self->limit)
-            epoch_of(self)->started[self - run.tasks] = self->completed + 1;
+        epoch_of(self)->started[id] = place + 1;
     }
 }
 
 static void choose(task *self, bool winding_down)
 {
     int choice = draw(run.mishap_odds);
-    if (choice == 0 || (winding_down && draw(4) == 0)) {
+    bool strayed = self == run.stray && is_stray_call(self, self->completed - 1);
+    if (choice == 0 || (winding_down && draw(4) == 0) || (strayed && draw(2))) {
         leave(self);
     } else if (self->revoked) {
         draw(3) || self->verdicts > MOST_VERDICTS / 2 ? update(self) : vote(self);
@@ -406,7 +535,7 @@ static void choose(task *self, bool winding_down)
         gc_message refrain = {.type = GC_MSG_REFRAIN, .value = GC_ERR_INVALID};
         stop(self, gc_message_with_text(refrain, "bad arguments"));
         self->revoked = true;
-    } else if (choice < 5 || self->verdicts > MOST_VERDICTS / 2) {
+    } else if (choice < 5 || strayed || self->verdicts > MOST_VERDICTS / 2) {
         update(self);
     } else {
         begin_call(self);
@@ -419,11 +548,12 @@ static bool act(task *self, bool winding_down)
     if (self->owes_drained && self->completed >= self->limit && !self->revoked &&
         self->phase < LINGERING) {
         self->owes_drained = false;
-        tell(self, (gc_message){.type = GC_MSG_DRAINED});
+        tell_with_history(self, (gc_message){.type = GC_MSG_DRAINED});
     } else if (self->phase == STARTED) {
         gc_wire_group world = {.name = "world"};
-        tell(self, (gc_message){
-                       .type = GC_MSG_ENTER, .call = 1, .body = &world, .body_size = sizeof world});
+        tell(self,
+             (gc_message){
+                 .type = GC_MSG_ENTER, .call = ENTRY, .body = &world, .body_size = sizeof world});
         self->phase = ENTERING;
     } else if (self->phase == FREE) {
         choose(self, winding_down);
@@ -438,11 +568,12 @@ static void suffer(task *self)
     if (self->phase == UNBORN && self - run.tasks < run.config.size) {
         self->phase = ENDED;
         require(gc_job_process_ended(run.job, self - run.tasks) == GC_OK);
-    } else if (self->phase == CALLING && draw(2)) {
+    } else if ((self->phase == CALLING || self->phase == SPLITTING) && draw(2)) {
         gc_message fault = {.type = GC_MSG_FAULT, .value = GC_ERR_CALLBACK};
         tell(self, gc_message_with_text(fault, "a callback failed"));
         epoch_of(self)->broken = self->revoked = true;
-        self->phase = FREE;
+        if (self->phase == CALLING)
+            self->phase = FREE;
     } else if (self->phase == VOTING && draw(2)) {
         update(self); /* Its wait has run out. */
     } else if (self->phase != UNBORN && self->phase != ENDED) {
@@ -472,7 +603,8 @@ static void check_losses_are_known(void)
             continue;
         for (int rank = 0; rank < each->members.roster.size; rank++) {
             const task *peer = &run.tasks[each->members.roster.tasks[rank]];
-            require(each->revoked || !peer->cut_off || peer->announced == GC_TASK_LEFT);
+            require(each->revoked || !peer->cut_off || peer->announced == GC_TASK_LEFT ||
+                    peer->farewell_sent);
         }
     }
 }
@@ -513,6 +645,9 @@ static void wind_down(void)
         gc_members_release(&each->members);
     }
     require(gc_job_is_over(run.job));
+    /* If both sides of a mismatch have left in good order, it has surfaced. */
+    for (int id = 0; run.stray && run.stray->farewell_heard && id < MOST_TASKS; id++)
+        require(run.mismatch_told || !(run.witnesses >> id & 1) || !run.tasks[id].farewell_heard);
 }
 
 void simulate(unsigned seed, simulation_totals *totals)

@@ -5,7 +5,7 @@
 /* What the schedules have exercised, which shows that the checks had something to check. */
 typedef struct simulation_totals {
     long epochs, joins, losses, leaves, replaced_roots, orderly_ends;
-    long verdicts[2];
+    long verdicts[2], splits[2], late_mismatches;
 } simulation_totals;
 
 void simulate(unsigned seed, simulation_totals *totals);

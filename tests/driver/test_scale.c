@@ -12,6 +12,7 @@ enum {
 
 typedef enum stage {
     START_UP,
+    SPLIT,
     STALL,
     RECOVERY,
     GROWTH,
@@ -43,7 +44,7 @@ static void send_down(void *context, gc_task_id task, const gc_message *message)
     crowd *self = context;
     count(self, message);
     self->heard[message->type]++;
-    if (task == 1 && message->type == GC_MSG_EPOCH) {
+    if (task == 1 && message->type == GC_MSG_EPOCH && message->group == WORLD) {
         gc_members next;
         check_ok(gc_members_advance(&self->members, message, task, &next));
         gc_members_release(&self->members);
@@ -58,7 +59,7 @@ static void ignore_event(void *context, gc_task_id task, gc_task_state state)
 
 static void tell(crowd *self, gc_task_id task, gc_message message)
 {
-    message.group = WORLD;
+    message.group = message.group ? message.group : WORLD;
     message.epoch = self->epoch;
     count(self, &message);
     check_ok(gc_job_receive(self->job, task, &message, GC_SECOND));
@@ -113,6 +114,12 @@ static void live_through(int size, traffic stages[STAGES])
     check(self.heard[GC_MSG_EPOCH] == size && self.members.roster.size == size);
     exchange_addresses(&self);
 
+    self.counted = &stages[SPLIT];
+    all_tell(&self, (gc_message){.type = GC_MSG_SPLIT, .call = 4});
+    check(self.heard[GC_MSG_EPOCH] == 2 * size);
+    all_tell(&self, (gc_message){.type = GC_MSG_LEAVE, .group = WORLD + 1, .call = 5});
+    self.heard[GC_MSG_REVOKE] = 0;
+
     self.counted = &stages[STALL];
     gc_signature barrier = {.kind = GC_BARRIER};
     all_tell(&self, (gc_message){.type = GC_MSG_STALLED});
@@ -139,7 +146,8 @@ static void live_through(int size, traffic stages[STAGES])
     self.size += JOINERS;
 
     self.counted = &stages[LEAVING];
-    all_tell(&self, (gc_message){.type = GC_MSG_LEAVE, .sequence = 5, .call = 2});
+    all_tell(&self, (gc_message){
+                        .type = GC_MSG_LEAVE, .sequence = 5, .call = 2, .value = GC_STOP_LINGERS});
     all_tell(&self, (gc_message){.type = GC_MSG_GOODBYE, .call = 3});
     check(gc_job_is_over(self.job));
     gc_members_release(&self.members);
@@ -149,7 +157,8 @@ static void live_through(int size, traffic stages[STAGES])
 static void ten_thousand_tasks_cost_each_about_what_a_thousand_do(void **state)
 {
     (void)state;
-    static const char *const names[] = {"start-up", "stall", "recovery", "growth", "leaving"};
+    static const char *const names[] = {"start-up", "split",  "stall",
+                                        "recovery", "growth", "leaving"};
     traffic small[STAGES] = {0}, large[STAGES] = {0};
     live_through(1000, small);
     live_through(10000, large);

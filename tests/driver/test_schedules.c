@@ -16,16 +16,20 @@ static void invariants_hold_over_seeded_schedules(void **state)
     /* The allocator's caches count as in use, but they are bounded. */
     check(mallinfo2().uordblks < held + (128 << 10));
 
-    print_message("%ld schedules: %ld epochs, %ld joins, %ld losses, %ld leaves, %ld roots "
-                  "replaced, %ld orderly ends, %ld true and %ld false verdicts\n",
-                  count, totals.epochs, totals.joins, totals.losses, totals.leaves,
-                  totals.replaced_roots, totals.orderly_ends, totals.verdicts[true],
-                  totals.verdicts[false]);
-    const long tallies[] = {totals.epochs,         totals.joins,          totals.losses,
-                            totals.leaves,         totals.replaced_roots, totals.orderly_ends,
-                            totals.verdicts[true], totals.verdicts[false]};
+    print_message(
+        "%ld schedules: %ld epochs, %ld joins, %ld losses, %ld leaves, %ld roots "
+        "replaced, %ld orderly ends, %ld true and %ld false verdicts, %ld splits made and %ld "
+        "failed, %ld mismatches heard on leaving\n",
+        count, totals.epochs, totals.joins, totals.losses, totals.leaves, totals.replaced_roots,
+        totals.orderly_ends, totals.verdicts[true], totals.verdicts[false], totals.splits[true],
+        totals.splits[false], totals.late_mismatches);
+    const long tallies[] = {totals.epochs,         totals.joins,           totals.losses,
+                            totals.leaves,         totals.replaced_roots,  totals.orderly_ends,
+                            totals.verdicts[true], totals.verdicts[false], totals.splits[true],
+                            totals.splits[false]};
     for (size_t i = 0; i < sizeof tallies / sizeof *tallies; i++)
         check(tallies[i] > count / 2);
+    check(totals.late_mismatches > count / 20);
 }
 
 int main(int argc, char **argv)

@@ -3,7 +3,7 @@ target_include_directories(test-stage PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(test-stage PUBLIC groupcomm-internal PkgConfig::cmocka)
 target_link_options(test-stage INTERFACE LINKER:--wrap=gc_server_turn)
 
-foreach(name loss diagnosis growth guest scarcity soak)
+foreach(name loss diagnosis senders split growth guest scarcity soak)
   gc_add_cmocka_test(${name} LIBRARIES test-stage ENVIRONMENT GC_TRANSPORT=auto)
   gc_add_test(failure.${name}.fabric ENVIRONMENT GC_TRANSPORT=fabric COMMAND test.failure.${name})
 endforeach()

@@ -1,16 +1,20 @@
-/* Descriptors or memory run out at each point of a job in turn, in a task or in the driver. */
+/* A resource runs out at each point of a job in turn, in a task or in the driver. */
 #include "failure/stage.h"
+
+#include "support/port.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 enum {
     FAILURES,
-    EXPLAINED,
     REFUSALS,
+    SPLITS,
     ENDED
 };
 
@@ -18,14 +22,25 @@ enum {
     THE_DRIVER = 2
 };
 
+typedef enum resource {
+    DESCRIPTORS,
+    ONE_ALLOCATION, /* Threads and mappings count too. */
+    ALL_MEMORY,
+    FILE_SIZE
+} resource;
+
+static const char *const causes[] = {"Too many open files", "memory", "memory", "ulimit -f"};
+
+static resource scarce;
 static int victim, allowance;
-static bool of_descriptors;
+static bool hosted;          /* Task 0 runs the driver. */
 static atomic_int countdown; /* The allocation that brings it to 0 is refused. */
 
 static bool refuse(void)
 {
-    if (countdown <= 0 || --countdown != 0)
+    if (countdown <= 0 || --countdown > 0)
         return false;
+    countdown = scarce == ALL_MEMORY;
     cue_give(REFUSALS);
     errno = ENOMEM;
     return true;
@@ -65,41 +80,51 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-static void limit_descriptors(rlim_t count)
+static void set_limit(int which, rlim_t value)
 {
     struct rlimit limit;
-    check(getrlimit(RLIMIT_NOFILE, &limit) == 0);
-    limit.rlim_cur = count < limit.rlim_max ? count : limit.rlim_max;
-    check(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    check(getrlimit(which, &limit) == 0);
+    limit.rlim_cur = value < limit.rlim_max ? value : limit.rlim_max;
+    check(setrlimit(which, &limit) == 0);
 }
 
 static void ration(void)
 {
-    if (!of_descriptors) {
+    if (scarce == DESCRIPTORS) {
+        int limit = 0;
+        for (int left = allowance; fcntl(limit, F_GETFD) >= 0 || left-- > 0;)
+            limit++;
+        set_limit(RLIMIT_NOFILE, limit);
+    } else if (scarce == FILE_SIZE) {
+        set_limit(RLIMIT_FSIZE, (rlim_t)1 << (16 + allowance));
+    } else {
         countdown = allowance + 1;
-        return;
     }
-    int limit = 0;
-    for (int left = allowance; fcntl(limit, F_GETFD) >= 0 || left-- > 0;)
-        limit++;
-    limit_descriptors(limit);
 }
 
 static void stop_rationing(void)
 {
     countdown = 0;
-    limit_descriptors(1024);
+    set_limit(RLIMIT_NOFILE, 1024);
+    set_limit(RLIMIT_FSIZE, RLIM_INFINITY);
 }
 
-/* Whoever fails says why, and that is never only that a wait ran out. */
+/* Below this allowance, the victim cannot reach anybody to say what is wrong. */
+static int least_allowance(void)
+{
+    if (victim == THE_DRIVER || scarce == ONE_ALLOCATION || scarce == FILE_SIZE)
+        return 0;
+    int for_one_socket = scarce == DESCRIPTORS ? 1 : 4;
+    return hosted && victim == 0 ? 2 * for_one_socket : for_one_socket;
+}
+
+/* Everyone who fails gives the cause, and nobody has waited for a limit to run out. */
 static bool succeeds(gc_status status)
 {
     if (status == GC_OK)
         return true;
     cue_give(FAILURES);
-    if (strstr(gc_last_error(), of_descriptors ? "Too many open files" : "memory"))
-        cue_give(EXPLAINED);
-    if (status == GC_ERR_TIMEOUT)
+    if (status == GC_ERR_TIMEOUT || !strstr(gc_last_error(), causes[scarce]))
         fail_msg("victim %d with an allowance of %d: %s", victim, allowance, gc_last_error());
     return false;
 }
@@ -115,18 +140,38 @@ static bool sums(gc_group *group)
     return true;
 }
 
+/* A split that fails on a task that survives has succeeded on none. */
+static bool splits(gc_task *task, gc_group *world, gc_group **copy)
+{
+    bool made = succeeds(gc_group_split(world, 0, copy));
+    if (made)
+        cue_give(SPLITS);
+    else if (gc_task_peer_state(task, 0, &(gc_task_state){0}) == GC_OK)
+        check(stage->cues[SPLITS] == 0);
+    return made;
+}
+
 static bool work(gc_task *task)
 {
-    gc_group *world, *copy;
+    gc_group *world, *copy, *made;
     gc_request *request;
     gc_collective barrier = {.struct_size = sizeof barrier, .kind = GC_BARRIER};
+    gc_group_spec pair = {.struct_size = sizeof pair,
+                          .name = "pair",
+                          .members = (gc_task_id[]){1, 0},
+                          .member_count = 2};
+    gc_operator_spec spec = {.struct_size = sizeof spec, .name = "meeting", .kind = GC_BARRIER};
+    gc_operator *meeting;
     gc_task_id peer = 1 - gc_task_self(task);
     bool verdict;
     return succeeds(gc_task_group(task, "world", &world)) && sums(world) &&
-           succeeds(gc_group_update(world, NULL)) && sums(world) &&
-           succeeds(gc_group_split(world, 0, &copy)) &&
+           succeeds(gc_group_update(world, NULL)) && sums(world) && splits(task, world, &copy) &&
            succeeds(gc_start(copy, &barrier, &request)) && succeeds(gc_wait(request)) &&
-           succeeds(gc_send(world, peer, 0, "", 1)) &&
+           succeeds(gc_task_create_group(task, &pair, &made)) &&
+           succeeds(gc_group_add_operator(made, &spec)) &&
+           succeeds(gc_group_operator(made, "meeting", GC_ROLE_ANY, &meeting)) &&
+           succeeds(gc_operator_run(meeting, NULL, NULL, 0)) &&
+           succeeds(gc_send(world, peer, 1, "", 1)) && succeeds(gc_send(world, peer, 0, "", 1)) &&
            succeeds(gc_receive(world, peer, 0, &(char){0}, 1, NULL)) &&
            succeeds(gc_group_agree(world, true, &verdict));
 }
@@ -134,16 +179,20 @@ static bool work(gc_task *task)
 static void live(int id)
 {
     int held = count_descriptors(0);
+    gc_task_options options = stage_options(id);
+    options.host_driver = hosted;
     if (id == victim)
         ration();
     gc_task *task;
-    if (succeeds(stage_join(id, &task))) {
-        work(task);
+    if (succeeds(gc_task_join(&options, &task))) {
+        /* A program may as well exit, so leaving must not be what spreads the cause. */
+        if (!work(task) && id == victim && allowance % 2)
+            _Exit(0);
         succeeds(gc_task_leave(task));
     }
     stop_rationing();
-    check(count_descriptors(0) == held);
-    cue_give(ENDED);
+    /* Finding the sockets that libfabric leaves behind takes memory. */
+    check(count_descriptors(0) == held || (scarce == ALL_MEMORY && stage_uses_fabric()));
 }
 
 static void ration_the_driver(gc_driver *driver)
@@ -153,50 +202,114 @@ static void ration_the_driver(gc_driver *driver)
         ration();
 }
 
-/* As a launcher would, it reports a process that ended without ever connecting. */
-static void oversee(gc_driver *driver)
+static void relieve_the_driver(gc_driver *driver)
 {
+    (void)driver;
     cue_await(ENDED, 1);
-    gc_driver_task_ended(driver, 0);
-    gc_driver_task_ended(driver, 1);
-    cue_await(ENDED, 2);
     stop_rationing();
+}
+
+/* No launcher tells the driver of a process that has ended. */
+static void open_stage(int size)
+{
+    stage_plan plan = {.size = size, .started = ration_the_driver, .watch = relieve_the_driver};
+    if (hosted) {
+        stage_clear(plan);
+        snprintf(stage->address, sizeof stage->address, "%s", getenv("FREE_ADDRESS"));
+    } else {
+        stage_open(plan);
+    }
+}
+
+static void close_stage(void)
+{
+    for (int id = 0; id < STAGE_TASKS; id++)
+        if (stage->tasks[id])
+            stage_reap(&stage->tasks[id]);
+    cue_give(ENDED);
+    stage_close();
 }
 
 /* Returns whether anything ran short. */
 static bool run_once(void)
 {
-    stage_open(
-        (stage_plan){.size = 2, .timeout = 10, .started = ration_the_driver, .watch = oversee});
+    open_stage(2);
     stage_spawn(0, live);
     stage_spawn(1, live);
-    stage_close();
-    if (stage->cues[FAILURES] && !stage->cues[EXPLAINED])
-        fail_msg("victim %d with an allowance of %d: no error gave the cause", victim, allowance);
+    close_stage();
     return stage->cues[FAILURES] || stage->cues[REFUSALS];
 }
 
-static void run_with_every_allowance(void)
+static void run_with_every_allowance(resource which, int who, bool in_task_0)
 {
-    for (victim = 0; victim <= THE_DRIVER; victim++) {
-        for (allowance = 0; run_once(); allowance++)
-            check(allowance < 500);
-        check(allowance >= 2);
+    scarce = which;
+    victim = who;
+    hosted = in_task_0;
+    for (allowance = least_allowance(); run_once(); allowance++)
+        check(allowance < 500);
+    check(allowance > least_allowance());
+}
+
+static void strike_everyone(resource which)
+{
+    for (int who = 0; who <= THE_DRIVER; who++)
+        run_with_every_allowance(which, who, false);
+    run_with_every_allowance(which, 0, true);
+}
+
+static void every_task_hears_that_descriptors_ran_out(void **state)
+{
+    (void)state;
+    strike_everyone(DESCRIPTORS);
+    run_with_every_allowance(DESCRIPTORS, 1, true);
+}
+
+static void every_task_hears_that_an_allocation_failed(void **state)
+{
+    (void)state;
+    strike_everyone(ONE_ALLOCATION);
+}
+
+static void every_task_hears_that_memory_ran_out_for_good(void **state)
+{
+    (void)state;
+    run_with_every_allowance(ALL_MEMORY, 1, false);
+    run_with_every_allowance(ALL_MEMORY, THE_DRIVER, false);
+}
+
+static void every_task_hears_that_shared_memory_is_over_the_limit(void **state)
+{
+    (void)state;
+    for (int who = 0; who < THE_DRIVER && !stage_uses_fabric(); who++)
+        run_with_every_allowance(FILE_SIZE, who, false);
+}
+
+static void fail_to_join(int id)
+{
+    gc_task_options options = stage_options(id);
+    options.host_driver = hosted;
+    if (id == victim)
+        ration();
+    check(!succeeds(gc_task_join(&options, &(gc_task *){NULL})));
+    stop_rationing();
+}
+
+/* Task 0 and its driver would be gone by then, if it did not wait. */
+static void a_task_that_comes_after_the_failure_hears_the_cause(void **state)
+{
+    (void)state;
+    scarce = DESCRIPTORS;
+    allowance = 2;
+    for (int turn = 0; turn < 4; turn++) {
+        hosted = turn / 2;
+        victim = turn % 2;
+        open_stage(3);
+        stage_spawn(0, fail_to_join);
+        stage_spawn(1, fail_to_join);
+        stage_reap(&stage->tasks[1]);
+        stage_spawn(2, fail_to_join);
+        close_stage();
     }
-}
-
-static void too_few_descriptors_are_a_clear_error(void **state)
-{
-    (void)state;
-    of_descriptors = true;
-    run_with_every_allowance();
-}
-
-static void too_little_memory_is_a_clear_error(void **state)
-{
-    (void)state;
-    of_descriptors = false;
-    run_with_every_allowance();
 }
 
 static void hear_of_the_failure(int id)
@@ -208,7 +321,7 @@ static void hear_of_the_failure(int id)
 static void a_driver_that_has_failed_tells_latecomers_why(void **state)
 {
     (void)state;
-    of_descriptors = false;
+    scarce = ONE_ALLOCATION;
     victim = THE_DRIVER;
     allowance = 1; /* For the first caller's record, but not for its challenge. */
     stage_open((stage_plan){.size = 2, .started = ration_the_driver});
@@ -230,8 +343,7 @@ static bool starts_alone(bool as_task)
     if (status == GC_OK && driver)
         status = gc_driver_start(driver);
     stop_rationing();
-    check(status == GC_OK ||
-          strstr(gc_last_error(), of_descriptors ? "Too many open files" : "memory"));
+    check(status == GC_OK || strstr(gc_last_error(), causes[scarce]));
     gc_task_leave(task);
     gc_driver_free(driver);
     check(count_descriptors(0) == held);
@@ -243,7 +355,7 @@ static void a_driver_or_lone_task_that_cannot_start_says_why(void **state)
     (void)state;
     stage_clear((stage_plan){0});
     for (int turn = 0; turn < 4; turn++) {
-        of_descriptors = turn % 2;
+        scarce = turn % 2 ? DESCRIPTORS : ONE_ALLOCATION;
         for (allowance = 0; !starts_alone(turn / 2); allowance++)
             check(allowance < 500);
         check(allowance >= 2);
@@ -253,10 +365,14 @@ static void a_driver_or_lone_task_that_cannot_start_says_why(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(too_few_descriptors_are_a_clear_error),
-        cmocka_unit_test(too_little_memory_is_a_clear_error),
+        cmocka_unit_test(every_task_hears_that_descriptors_ran_out),
+        cmocka_unit_test(every_task_hears_that_an_allocation_failed),
+        cmocka_unit_test(every_task_hears_that_memory_ran_out_for_good),
+        cmocka_unit_test(every_task_hears_that_shared_memory_is_over_the_limit),
+        cmocka_unit_test(a_task_that_comes_after_the_failure_hears_the_cause),
         cmocka_unit_test(a_driver_that_has_failed_tells_latecomers_why),
         cmocka_unit_test(a_driver_or_lone_task_that_cannot_start_says_why),
     };
+    test_reserve_port("FREE_ADDRESS", "127.0.0.1:");
     return cmocka_run_group_tests(tests, stage_setup, NULL);
 }
