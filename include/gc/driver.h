@@ -71,6 +71,9 @@ GC_EXPORT int gc_driver_event_fd(const gc_driver *driver);
 /**
  * Waits up to @p wait seconds (INFINITY is allowed) for the job to be over: it started or cannot,
  * and no task is running. Returns GC_ERR_TIMEOUT if it is not.
+ *
+ * @retval GC_ERR_MISMATCH It is over, and a task heard of a mismatch only as it left a group.
+ * @retval GC_ERR_DRIVER   The driver ran out of a resource, and ended the job.
  */
 GC_EXPORT gc_status gc_driver_wait(gc_driver *driver, double wait);
 

@@ -48,6 +48,7 @@ GC_EXPORT gc_status gc_task_group(gc_task *task, const char *name, gc_group **gr
 /**
  * Makes a group of the listed tasks. Each of them, and no other, calls this with the same @p spec;
  * none waits for the others. Thread-safe. The name is free again after gc_group_free().
+ * Running out of memory here, or in gc_task_group() or gc_group_update(), is final for the task.
  *
  * @retval GC_ERR_MISMATCH Another task described the group differently.
  */
@@ -56,13 +57,15 @@ GC_EXPORT gc_status gc_task_create_group(gc_task *task, const gc_group_spec *spe
 
 /**
  * A collective that makes one subgroup for each @p colour, keeping the ranks' order. A negative
- * colour gets NULL. Fails as any collective does.
+ * colour gets NULL. It fails as any collective does, but on every surviving member or on none.
  */
 GC_EXPORT gc_status gc_group_split(gc_group *group, int colour, gc_group **subgroup);
 
 /**
  * Leaves @p group as gc_task_leave() does, and frees it and its operators, whatever it returns.
  * NULL is ignored.
+ *
+ * @retval GC_ERR_MISMATCH As from gc_task_leave(), which will then return it too.
  */
 GC_EXPORT gc_status gc_group_free(gc_group *group);
 
@@ -84,7 +87,8 @@ GC_EXPORT int gc_group_children(const gc_group *group, int rank, int *children, 
 /**
  * Waits for every surviving member, then starts the next epoch: without the lost, with the tasks
  * that wait to join, and no longer revoked. A member still issuing collectives gets
- * GC_ERR_MEMBERSHIP, so one caller brings in the rest. @p change may be NULL.
+ * GC_ERR_MEMBERSHIP, so one caller brings in the rest. @p change may be NULL. A mismatch that no
+ * member's call has returned revokes the next epoch too.
  *
  * @retval GC_ERR_TIMEOUT A member did not arrive; the call may be repeated.
  * @retval GC_ERR_DRIVER  Final, as is GC_ERR_EVICTED.

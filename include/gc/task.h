@@ -43,7 +43,7 @@ typedef struct gc_task_options {
  *
  * @retval GC_ERR_DRIVER     The driver cannot be reached, or refused this task.
  * @retval GC_ERR_TIMEOUT    Other tasks did not arrive; the error names them.
- * @retval GC_ERR_MEMBERSHIP A task ended before a job that is not elastic could start.
+ * @retval GC_ERR_MEMBERSHIP A task ended or failed before a job that is not elastic could start.
  */
 GC_EXPORT gc_status gc_task_join(const gc_task_options *options, gc_task **task);
 
@@ -51,6 +51,9 @@ GC_EXPORT gc_status gc_task_join(const gc_task_options *options, gc_task **task)
  * Finishes started collectives, delivers sent messages, and frees @p task with its groups and
  * operators, whatever it returns. Collectives that this task took part in complete on the others;
  * later ones fail there. No other thread may be using the task. NULL is ignored.
+ *
+ * @retval GC_ERR_MISMATCH Members made different calls, and none of this task's has said so. A task
+ *                         that leaves before the others have made theirs may not learn of it.
  */
 GC_EXPORT gc_status gc_task_leave(gc_task *task);
 

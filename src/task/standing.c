@@ -31,7 +31,7 @@ void gc_standing_break(gc_group *group, gc_message_type type, gc_status status, 
     if (group->standing.revoked)
         return;
     gc_standing_revoke(group, status, text);
-    if (gc_is_shortage(status))
+    if (gc_is_shortage(status) || status == GC_ERR_TRANSPORT)
         gc_session_report_error(group->task, group->standing.cause.text);
     gc_message message = {.type = type, .value = status, .sequence = group->standing.completed};
     tell(group, gc_message_with_text(message, group->standing.cause.text));
