@@ -167,7 +167,10 @@ gc_status gc_group_finish_leave(gc_group *group)
     pthread_mutex_lock(&task->lock);
     gc_status status = gc_session_await_answer(task, &group->farewell, task->timeout);
     pthread_mutex_unlock(&task->lock);
-    if (status == GC_ERR_TIMEOUT && group->channel.endpoint)
+    /* Nothing is lost, and gc_task_leave() reports what the driver would have said, or its loss. */
+    if (!group->farewell.answered && !group->channel.endpoint)
+        return GC_OK;
+    if (status == GC_ERR_TIMEOUT)
         return gc_fail(status, "members of group \"%s\" were still behind this task after %g s",
                        group->name, gc_seconds(task->timeout));
     return status;

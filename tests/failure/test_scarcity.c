@@ -247,7 +247,8 @@ static void run_with_every_allowance(resource which, int who, bool in_task_0)
     hosted = in_task_0;
     for (allowance = least_allowance(); run_once(); allowance++)
         check(allowance < 500);
-    check(allowance > least_allowance());
+    bool needless = which == FILE_SIZE && stage_uses_fabric();
+    check((allowance == least_allowance()) == needless);
 }
 
 static void strike_everyone(resource which)
@@ -280,7 +281,7 @@ static void every_task_hears_that_memory_ran_out_for_good(void **state)
 static void every_task_hears_that_shared_memory_is_over_the_limit(void **state)
 {
     (void)state;
-    for (int who = 0; who < THE_DRIVER && !stage_uses_fabric(); who++)
+    for (int who = 0; who < THE_DRIVER; who++)
         run_with_every_allowance(FILE_SIZE, who, false);
 }
 
