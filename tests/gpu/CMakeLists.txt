@@ -1,3 +1,14 @@
+# gc_add_gpu_test(NAME MODULE [LABELS ...] [ENVIRONMENT ...] COMMAND FILE ...)
+# A test on a real GPU, if the target MODULE is built. The GPU archive takes all of these, and runs
+# those labelled "kernels" under compute-sanitizer too.
+function(gc_add_gpu_test name module)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LABELS;ENVIRONMENT;COMMAND")
+  if(TARGET ${module})
+    gc_add_test(${name} TIMEOUT 60 LABELS gpu ${arg_LABELS} ENVIRONMENT ${arg_ENVIRONMENT}
+                COMMAND ${PROJECT_SOURCE_DIR}/tests/support/with-gpu ${arg_COMMAND})
+  endif()
+endfunction()
+
 gc_add_program(gpu-probe SOURCES probe.c LIBRARIES groupcomm)
 set(loading ${CMAKE_CURRENT_SOURCE_DIR}/test_loading.sh $<TARGET_FILE:gpu-probe>
     $<TARGET_SONAME_FILE:groupcomm>)
@@ -25,28 +36,46 @@ target_link_libraries(stand-in-nccl PRIVATE stand-in-cudart)
 
 gc_add_test(gpu.loading COMMAND ${loading} $<TARGET_FILE:groupcomm-nccl> ${stand_ins})
 
-# Runs COMMAND as gpu.NAME on a GPU, and as gpu.NAME.stand-in on the host.
-function(add_gpu_test name)
-  # These two are about how threads meet.
-  if(name MATCHES "streams|failures")
-    set(labels threads)
-  endif()
-  gc_add_test(gpu.${name} TIMEOUT 900 LABELS gpu COMMAND ${ARGN})
-  gc_add_test(gpu.${name}.stand-in LABELS ${labels} ENVIRONMENT LD_LIBRARY_PATH=${stand_ins}
-              COMMAND ${ARGN})
-  # The stand-in is always there, so a skip would be a failure.
-  set_tests_properties(gpu.${name}.stand-in PROPERTIES SKIP_RETURN_CODE 255)
-endfunction()
-
 add_library(gpu-rig STATIC rig.c)
 target_include_directories(gpu-rig SYSTEM PUBLIC ${cuda_headers})
 target_link_libraries(gpu-rig PUBLIC groupcomm test-job ${CUDA_cudart_LIBRARY} ${CMAKE_DL_LIBS} m)
 add_dependencies(gpu-rig groupcomm-nccl stand-in-nccl)
-foreach(name IN ITEMS results streams failures)
+foreach(name IN ITEMS results streams failures faults)
   gc_add_program(test.gpu.${name} SOURCES test_${name}.c LIBRARIES gpu-rig)
-  add_gpu_test(${name} test.gpu.${name})
+  # All but the first are about how threads meet.
+  if(NOT name STREQUAL results)
+    set(labels threads)
+  endif()
+  gc_add_test(gpu.${name}.stand-in LABELS ${labels} ENVIRONMENT LD_LIBRARY_PATH=${stand_ins}
+              COMMAND test.gpu.${name})
 endforeach()
 
-add_gpu_test(benches ${CMAKE_CURRENT_SOURCE_DIR}/test_benches.sh $<TARGET_FILE:gpu-probe>
-             $<TARGET_FILE:gcrun> $<TARGET_FILE:gc-bench>
-             $<$<TARGET_EXISTS:bench-nccl>:${PROJECT_BINARY_DIR}/bin/bench-nccl>)
+# On a card every job takes seconds to start, so each case is a test of its own.
+foreach(name IN ITEMS results streams failures)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS test_${name}.c)
+  file(STRINGS test_${name}.c cases REGEX "cmocka_unit_test")
+  list(TRANSFORM cases REPLACE ".*[(]test_(.*)[)].*" "\\1")
+  foreach(case IN LISTS cases)
+    gc_add_gpu_test(gpu.${name}.${case} groupcomm-nccl ENVIRONMENT TEST_CASE=test_${case}
+                    COMMAND $<TARGET_FILE:test.gpu.${name}>)
+  endforeach()
+endforeach()
+
+set(benches ${CMAKE_CURRENT_SOURCE_DIR}/test_benches.sh $<TARGET_FILE:gcrun> $<TARGET_FILE:gc-bench>
+    $<$<TARGET_EXISTS:bench-nccl>:${PROJECT_BINARY_DIR}/bin/bench-nccl>)
+foreach(transport IN ITEMS staged nccl)
+  gc_add_gpu_test(gpu.benches.${transport} groupcomm-nccl ENVIRONMENT GC_GPU_TRANSPORT=${transport}
+                  COMMAND ${benches})
+  gc_add_test(gpu.benches.${transport}.stand-in
+              ENVIRONMENT LD_LIBRARY_PATH=${stand_ins} GC_GPU_TRANSPORT=${transport}
+              COMMAND ${benches})
+endforeach()
+gc_add_test(gpu.benches.no-gpu ENVIRONMENT CUDA_VISIBLE_DEVICES=-1
+            COMMAND $<TARGET_FILE:gc-bench> --device gpu)
+set_tests_properties(gpu.benches.no-gpu PROPERTIES
+                     PASS_REGULAR_EXPRESSION "needs an NVIDIA driver|cannot use a GPU")
+
+if(TARGET groupcomm-cuda AND GC_BUILD_BENCH)
+  gc_add_test(gpu.archive TIMEOUT 600
+              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/archive/test_archive.sh ${PROJECT_BINARY_DIR})
+endif()

@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 typedef struct setup {
     route route;
@@ -14,18 +12,6 @@ typedef struct setup {
 stand_in_panel *panel(void)
 {
     return dlsym(RTLD_DEFAULT, "stand_in");
-}
-
-bool has_gpu(void)
-{
-    int status = 1, count = 0;
-    pid_t child = fork();
-    if (child == 0)
-        _exit(cudaGetDeviceCount(&count) != cudaSuccess || count == 0);
-    waitpid(child, &status, 0);
-    if (status)
-        puts("There is no GPU.");
-    return status == 0;
 }
 
 static void run_body(gc_task *task, gc_group *world, void *context)
@@ -138,6 +124,40 @@ void warm_up(rig *own)
     sum.op = GC_OR;
     check_ok(gc_run(own->group, &sum));
     check_cuda(cudaFree(ones));
+}
+
+gc_status attempt(const rig *own, gc_collective collective)
+{
+    gc_request *request;
+    gc_status status = gc_start(own->group, &collective, &request);
+    /* The stream must come free although nobody waits for the request. */
+    check_cuda(cudaStreamSynchronize(own->stream));
+    return status == GC_OK ? gc_wait(request) : status;
+}
+
+void recover(rig *own)
+{
+    check_ok(gc_group_update(own->group, NULL));
+    warm_up(own);
+    check(!panel() || panel()->communicators == (own->route == BY_NCCL && own->size > 1));
+    /* A rank that went on to leave or fail would have that communicator aborted. */
+    check_ok(gc_barrier(own->group));
+}
+
+void shake_hands(const rig *own)
+{
+    check_ok(gc_send(own->group, 1 - own->rank, 0, NULL, 0));
+    check_ok(gc_receive(own->group, 1 - own->rank, 0, NULL, 0, NULL));
+}
+
+rig twin_of(rig *own)
+{
+    rig twin = *own;
+    check_ok(gc_group_split(own->group, 0, &twin.group));
+    check_cuda(cudaStreamCreateWithFlags(&twin.stream, cudaStreamNonBlocking));
+    warm_up(own);
+    warm_up(&twin);
+    return twin;
 }
 
 static void await_latch(void *latch)

@@ -10,7 +10,6 @@
 #define check_cuda(call) check((call) == cudaSuccess)
 
 enum {
-    SKIPPED = 77,
     /* Of the calls that must not wait. NCCL connects, and loads kernels, anew for other sizes. */
     COUNT = 1000
 };
@@ -32,9 +31,6 @@ typedef struct rig {
 /* NULL on a real GPU. */
 stand_in_panel *panel(void);
 
-/* It asks in a child, since a process that has used CUDA cannot fork tasks. */
-bool has_gpu(void);
-
 /* `job` gives all but the body and its context. */
 void rig_run(test_job job, route by, void (*body)(rig *), const void *context);
 void rig_run_both(test_job job, void (*body)(rig *));
@@ -53,6 +49,14 @@ gc_collective sum_of(const rig *own, int32_t *memory, size_t count);
 gc_request *started(const rig *own, gc_collective collective);
 /* Gets the set-up of an epoch over with, and checks that the group works. */
 void warm_up(rig *own);
+/* A failure shows in gc_start() if the group is revoked by then, and otherwise in the request. */
+gc_status attempt(const rig *own, gc_collective collective);
+/* Starts the next epoch, and checks that it works. */
+void recover(rig *own);
+/* A barrier for two ranks that does not wait for their collectives. */
+void shake_hands(const rig *own);
+/* A second group of the same ranks, on a stream of its own. Both are warm. */
+rig twin_of(rig *own);
 
 /* The stream stands still until sem_post(). */
 void hold(cudaStream_t stream, sem_t *latch);

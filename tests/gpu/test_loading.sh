@@ -15,7 +15,8 @@ expect() {
     echo "$said" | grep -q "$1" || { echo "expected \"$1\", but got: $said" && exit 1; }
 }
 
-if readelf -d lib/* | grep -i 'NEEDED.*\(cuda\|nccl\)'; then
+needed=$(readelf -d lib/*)
+if echo "$needed" | grep -i 'NEEDED.*\(cuda\|nccl\)'; then
     exit 1
 fi
 expect 'GC_ERR_DEVICE .*did not load .*lib/libgroupcomm-nccl.so: cannot open'

@@ -260,5 +260,5 @@ int main(void)
         cmocka_unit_test(test_what_nccl_cannot_do),
         cmocka_unit_test(test_staging_in_rounds),
     };
-    return has_gpu() ? cmocka_run_group_tests(tests, NULL, NULL) : SKIPPED;
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -287,5 +287,5 @@ int main(void)
         cmocka_unit_test(test_a_group_leaves_nothing_behind),
         cmocka_unit_test(test_messages),
     };
-    return has_gpu() ? cmocka_run_group_tests(tests, NULL, NULL) : SKIPPED;
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

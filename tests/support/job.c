@@ -8,6 +8,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* TEST_CASE names the only case to run. cmocka has no such variable before 1.1.6. */
+__attribute__((constructor)) static void choose_case(void)
+{
+    cmocka_set_test_filter(getenv("TEST_CASE"));
+}
+
 static void move_to_namespace(const char *host)
 {
     char path[32];

@@ -50,9 +50,22 @@ gc_status gc_cudnn_status(cudnnStatus_t status, const char *what)
                   what, cudnnGetErrorString(status));
 }
 
+/* Else an older card would pass, and fail at its first kernel. */
+static gc_status check_architecture(gc_device device)
+{
+    int major;
+    GC_ML_TRY(GC_CUDA(cudaDeviceGetAttribute, &major, cudaDevAttrComputeCapabilityMajor, device));
+    if (major >= 8)
+        return GC_OK;
+    return gc_ml_fail(GC_ERR_DEVICE,
+                      "GPU %d has compute capability %d, but groupcomm's kernels need 8 or later",
+                      device, major);
+}
+
 gc_status gc_cuda_open(gc_session *session)
 {
     cudaStream_t stream;
+    GC_ML_TRY(check_architecture(session->device));
     GC_ML_TRY(GC_CUDA(cudaSetDevice, session->device));
     GC_ML_TRY(GC_CUDA(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking));
     session->handles = calloc(1, sizeof(handles));

@@ -84,10 +84,10 @@ int end_test(void **state)
 
 int run_on_device(int argc, char **argv, const struct CMUnitTest *tests, size_t count)
 {
-    mode = argc > 1 ? GC_MODE_GPU : GC_MODE_CPU;
+    mode = argc > 1 && strcmp(argv[1], "gpu") == 0 ? GC_MODE_GPU : GC_MODE_CPU;
     if (gc_context_set_mode(NULL, mode) != GC_OK) {
         puts(gc_last_error());
-        return argc > 1 && strcmp(argv[1], "gpu-or-skip") == 0 ? 77 : 1;
+        return 1;
     }
     int failures = 0;
     for (real_type = GC_FLOAT32; real_type <= GC_FLOAT64; real_type++)

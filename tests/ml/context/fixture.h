@@ -13,7 +13,7 @@
 /* The type of the tensors made here: the tests run once with float32 and once with float64. */
 extern gc_type real_type;
 
-/* The program's argument is "gpu", "gpu-or-skip", or absent for the CPU. */
+/* The program's argument is "gpu", or absent for the CPU. */
 int run_on_device(int argc, char **argv, const struct CMUnitTest *tests, size_t count);
 
 #define DEVICE_TEST(function) cmocka_unit_test_setup_teardown(function, begin_test, end_test)

@@ -20,11 +20,14 @@ set_target_properties(cuda-stand-in PROPERTIES OUTPUT_NAME groupcomm-cuda CXX_ST
 gc_add_program(test.ml.cuda.parity SOURCES test_parity.c
                LIBRARIES groupcomm-ml-internal PkgConfig::cmocka)
 target_include_directories(test.ml.cuda.parity PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-gc_add_test(ml.cuda.parity.gpu LABELS gpu COMMAND test.ml.cuda.parity or-skip)
+gc_add_gpu_test(ml.cuda.parity.gpu groupcomm-cuda LABELS kernels
+                COMMAND $<TARGET_FILE:test.ml.cuda.parity>)
 gc_add_module_test(ml.cuda.parity.stand-in cuda-stand-in COMMAND test.ml.cuda.parity)
 
 set(programs ${CMAKE_CURRENT_SOURCE_DIR}/test_programs.sh $<TARGET_FILE_DIR:gc-bgd>)
-gc_add_test(ml.cuda.programs.gpu LABELS gpu COMMAND ${programs} or-skip)
+gc_add_gpu_test(ml.cuda.programs.gpu groupcomm-cuda COMMAND ${programs})
+gc_add_gpu_test(ml.cuda.programs.nccl.gpu groupcomm-cuda ENVIRONMENT GC_GPU_TRANSPORT=nccl
+                COMMAND ${programs})
 # The examples run collectives on their tensors, so they need the kvstore's joint stand-in.
 if(TARGET stand-in-cudart)
   set(runtime LD_LIBRARY_PATH=$<TARGET_FILE_DIR:stand-in-cudart>)

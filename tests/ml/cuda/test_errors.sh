@@ -30,3 +30,4 @@ expect "module did not load.*libgroupcomm-cuda" LD_LIBRARY_PATH="$work/damaged"
 expect "no CUDA-capable device" LD_LIBRARY_PATH="$stand_in" CUDA_VISIBLE_DEVICES=-1
 expect "driver is for CUDA 11.4, but" LD_LIBRARY_PATH="$stand_in" STAND_IN_DRIVER=11040
 expect "driver is not installed" LD_LIBRARY_PATH="$stand_in" STAND_IN_DRIVER=0
+expect "compute capability 7, but" LD_LIBRARY_PATH="$stand_in" STAND_IN_TURING=1

@@ -277,13 +277,13 @@ static void exhausted_memory_is_an_error_that_passes(void **state)
     gc_tensor_free(tensor);
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
     if (gc_context_set_mode(NULL, GC_MODE_GPU) != GC_OK ||
         gc_context_session(NULL, GC_DEVICE_CPU, &sessions[0]) != GC_OK ||
         gc_context_session(NULL, 0, &sessions[1]) != GC_OK) {
         puts(gc_last_error());
-        return argc > 1 && strcmp(argv[1], "or-skip") == 0 ? 77 : 1;
+        return 1;
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reductions_agree_over_many_stages),

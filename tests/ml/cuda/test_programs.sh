@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: test_programs.sh PROGRAM_FOLDER [or-skip]
+# Usage: test_programs.sh PROGRAM_FOLDER
 # With --device gpu on several ranks, gc-bgd reaches the CPU's optimum and the examples learn.
 set -eu
 programs=$1
@@ -15,11 +15,7 @@ awk 'BEGIN {
     }
 }' >"$work/rows"
 
-if ! "$programs/gc-bgd" --device gpu --loss squared --data "$work/rows" >/dev/null 2>"$work/said"; then
-    cat "$work/said"
-    test "${2:-}" = or-skip && grep -q "no GPU can be used" "$work/said" && exit 77
-    exit 1
-fi
+"$programs/gc-bgd" --device gpu --loss squared --data "$work/rows" >/dev/null
 
 objective() {
     "$programs/gcrun" -n 2 "$programs/gc-bgd" --data "$work/rows" --intercept --tolerance 1e-10 \

@@ -2,8 +2,8 @@
 # Usage: small_set.sh FOLDER
 # Writes the first 2,048 training and 512 test images of Fashion-MNIST.
 set -eu
-data=/usr/share/datasets/fashion-mnist
-[ -d $data ] || exit 77
+data=${FASHION_MNIST:-/usr/share/datasets/fashion-mnist}
+[ -d "$data" ] || exit 77
 
 # Copies an IDX file with COUNT items of BYTES each, for a COUNT that is a multiple of 256.
 shorten() {

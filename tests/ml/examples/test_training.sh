@@ -3,8 +3,8 @@
 # Trains on RANKS (2) ranks. The program itself fails if their weights come to differ.
 set -euo pipefail
 export LC_ALL=C
-data=/usr/share/datasets/fashion-mnist
-[ -d $data ] || exit 77
+data=${FASHION_MNIST:-/usr/share/datasets/fashion-mnist}
+[ -d "$data" ] || exit 77
 if [ "$3" = small ]; then
     data=$(mktemp -d)
     trap 'rm -rf "$data"' EXIT

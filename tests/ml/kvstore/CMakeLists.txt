@@ -4,7 +4,6 @@ if(TARGET cuda-stand-in AND TARGET stand-in-cudart)
   target_include_directories(joint-stand-in SYSTEM PRIVATE ${cuda_headers})
   target_include_directories(joint-stand-in PRIVATE ${PROJECT_SOURCE_DIR}/src
                              ${PROJECT_SOURCE_DIR}/tests)
-  target_compile_definitions(joint-stand-in PRIVATE ML_STAND_IN="$<TARGET_FILE:cuda-stand-in>")
   target_link_libraries(joint-stand-in PRIVATE groupcomm stand-in-cudart ${CMAKE_DL_LIBS})
   add_dependencies(joint-stand-in cuda-stand-in stand-in-nccl groupcomm-nccl)
   set_target_properties(joint-stand-in PROPERTIES OUTPUT_NAME groupcomm-cuda
@@ -15,7 +14,7 @@ foreach(name IN ITEMS local jobs failures)
   set(test ml.kvstore.${name})
   gc_add_cmocka_test(${name} SOURCES support.c examples.c model.c
                      LIBRARIES groupcomm-ml test-job ${CMAKE_DL_LIBS} LABELS kvstore threads)
-  gc_add_test(${test}.gpu TIMEOUT 900 LABELS gpu COMMAND test.${test} gpu-or-skip)
+  gc_add_gpu_test(${test}.gpu groupcomm-cuda COMMAND $<TARGET_FILE:test.${test}> gpu)
   if(TARGET joint-stand-in)
     gc_add_module_test(${test}.stand-in joint-stand-in LABELS kvstore
                        ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:stand-in-cudart>

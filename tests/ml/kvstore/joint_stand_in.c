@@ -37,14 +37,15 @@ static gc_status allocate(gc_session *session, size_t bytes, void **memory)
 
 static void release(gc_device device, void *memory)
 {
-    stand_in_return(memory);
+    if (memory)
+        stand_in_return(memory);
     inner->release(device, memory);
 }
 
 const gc_device_ops *gc_gpu_module(const char *version)
 {
     static gc_device_ops ops;
-    void *library = dlopen(ML_STAND_IN, RTLD_NOW | RTLD_LOCAL);
+    void *library = dlopen("$ORIGIN/../cuda-stand-in/" GC_GPU_MODULE, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         stand_in_die(dlerror());
     inner = ((__typeof__(gc_gpu_module) *)dlsym(library, "gc_gpu_module"))(version);

@@ -1,7 +1,6 @@
 #include "ml/kvstore/support.h"
 
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 bool on_gpu;
@@ -12,15 +11,7 @@ static size_t tensor_count, array_count;
 
 void choose_device(int argc, char **argv)
 {
-    on_gpu = argc > 1;
-    if (!on_gpu)
-        return;
-    int status = 1;
-    pid_t child = fork();
-    if (child == 0)
-        _exit(gc_device_check(0) != GC_OK && fprintf(stderr, "%s\n", gc_last_error()));
-    if (waitpid(child, &status, 0) != child || status)
-        exit(strcmp(argv[1], "gpu-or-skip") == 0 ? 77 : 1);
+    on_gpu = argc > 1 && strcmp(argv[1], "gpu") == 0;
 }
 
 const char *enter_device(const char *type)

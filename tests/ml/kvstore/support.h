@@ -23,7 +23,7 @@ typedef struct setting {
 } setting;
 
 /*
- * Reads a test's argument. With "gpu" or "gpu-or-skip", workers' tensors and "dist_sync" stores
+ * Reads a test's argument. With "gpu", workers' tensors and "dist_sync" stores
  * move to a GPU; without one, the test ends. CUDA stays untouched here, so the caller may fork.
  */
 void choose_device(int argc, char **argv);

@@ -1,7 +1,8 @@
 gc_add_cmocka_test(passes LIBRARIES groupcomm-ml-internal)
 gc_add_cmocka_test(model LIBRARIES groupcomm-ml test-scratch)
 gc_add_cmocka_test(trainer LIBRARIES test-job groupcomm-ml test-scratch)
-gc_add_test(ml.linear.trainer.gpu LABELS gpu COMMAND test.ml.linear.trainer gpu-or-skip)
+gc_add_gpu_test(ml.linear.trainer.gpu groupcomm-cuda
+                COMMAND $<TARGET_FILE:test.ml.linear.trainer> gpu)
 if(TARGET cuda-stand-in)
   set(on_gpu COMMAND test.ml.linear.trainer gpu)
   gc_add_module_test(ml.linear.trainer.stand-in cuda-stand-in ${on_gpu})

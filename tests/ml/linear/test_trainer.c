@@ -1,6 +1,6 @@
 /*
  * The solver on awkward data, and its state across a loss.
- * The argument is "gpu", "gpu-or-skip", or absent for the CPU.
+ * The argument is "gpu", or absent for the CPU.
  */
 #include "ml/data/scratch.h"
 #include "support/job.h"
@@ -348,27 +348,11 @@ static void members_need_the_same_options(void **state)
     test_job_run(&(test_job){.size = 2, .body = disagree});
 }
 
-/* CUDA does not survive a fork, so a child asks, and the tests that start jobs come first. */
-static bool has_gpu(void)
-{
-    pid_t child = fork();
-    if (child == 0) {
-        gc_status status = gc_context_set_mode(NULL, GC_MODE_GPU);
-        if (status != GC_OK)
-            fprintf(stderr, "%s\n", gc_last_error());
-        _exit(status != GC_OK);
-    }
-    int ending;
-    return child > 0 && waitpid(child, &ending, 0) == child && ending == 0;
-}
-
 int main(int argc, char **argv)
 {
-    if (argc > 1) {
-        if (!has_gpu())
-            return strcmp(argv[1], "gpu-or-skip") == 0 ? 77 : 1;
+    if (argc > 1 && strcmp(argv[1], "gpu") == 0)
         tested_mode = GC_MODE_GPU;
-    }
+    /* CUDA does not survive a fork, so the tests that start jobs come first. */
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(survivors_continue_the_same_path),
         cmocka_unit_test(survivors_reach_the_same_optimum),

@@ -1,4 +1,7 @@
-/* One GPU of 1 GiB. STAND_IN_DRIVER, as 12040 for CUDA 12.4, gives it an older driver. */
+/*
+ * One GPU of 1 GiB. STAND_IN_DRIVER, as 12040 for CUDA 12.4, gives it an older driver, and
+ * STAND_IN_TURING an older architecture.
+ */
 #include "stand_in.h"
 
 #include <cuda_runtime_api.h>
@@ -179,6 +182,13 @@ cudaError_t cudaGetDeviceCount(int *count)
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device)
 {
     *prop = (struct cudaDeviceProp){.name = "stand-in", .major = 9, .totalGlobalMem = capacity};
+    return cudaSetDevice(device);
+}
+
+cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attr, int device)
+{
+    demand(attr == cudaDevAttrComputeCapabilityMajor);
+    *value = getenv("STAND_IN_TURING") ? 7 : 9;
     return cudaSetDevice(device);
 }
 

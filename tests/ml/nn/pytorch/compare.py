@@ -15,7 +15,6 @@ from safetensors.torch import save_file
 from torch.nn import functional
 
 SHAPES = [(5,), (33, 10), (2, 3, 300)]
-SKIPPED = 77
 
 
 def compare_linear(judge: Judge) -> None:
@@ -154,18 +153,14 @@ def exchange_files(ours: Library, folder: str) -> None:
     print(f"safetensors and DLPack: {len(tensors)} tensors exchanged")
 
 
-def main(path: str, device: str) -> int:
+def main(path: str, device: str) -> None:
     ours = Library(path)
     torch.manual_seed(0)
     torch.set_num_threads(1)
     if device == "cpu":
         with tempfile.TemporaryDirectory() as folder:
             exchange_files(ours, folder)
-    try:
-        ours.call("context_set_mode", None, int(device == "gpu"))
-    except RuntimeError as error:
-        print("skipped:", error)
-        return SKIPPED
+    ours.call("context_set_mode", None, int(device == "gpu"))
 
     print("PyTorch", torch.__version__)
     for dtype in (torch.float32, torch.float64):
@@ -181,8 +176,7 @@ def main(path: str, device: str) -> int:
             print(
                 f"{dtype} {layer:13} {cases:4} cases, largest error {judge.worst[layer]:.1e}"
             )
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    main(*sys.argv[1:])
