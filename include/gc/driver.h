@@ -17,6 +17,7 @@ typedef struct gc_driver_options {
     const char *token;        /**< The job's secret; by default, a random one. */
     double heartbeat_timeout; /**< Seconds of silence that evict a task (GC_HEARTBEAT_TIMEOUT). */
     bool elastic;             /**< Admits late tasks, and starts without those lost early. */
+    GC_SKIP_PADDING;
 } gc_driver_options;
 
 /** A task became GC_TASK_RUNNING, or stopped being so. */
@@ -25,6 +26,7 @@ typedef struct gc_driver_event {
     gc_task_id task;
     gc_task_state state;
     bool took_part; /**< It has entered a group, as opposed to waiting for one or being refused. */
+    GC_SKIP_PADDING;
 } gc_driver_event;
 
 /**

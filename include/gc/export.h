@@ -8,6 +8,14 @@
 
 #define GC_EXPORT __attribute__((visibility("default")))
 
+/*
+ * Follows the last field of a struct that was released with padding at its end. A program leaves
+ * anything there, so this makes a later field start past it. It takes no initialiser.
+ */
+/* clang-format off */
+#define GC_SKIP_PADDING size_t : 0
+/* clang-format on */
+
 #ifdef __cplusplus
 #define GC_BEGIN_DECLS extern "C" {
 #define GC_END_DECLS }

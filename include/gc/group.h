@@ -21,6 +21,7 @@ typedef struct gc_group_spec {
     int member_count;
     gc_topology topology;
     int fanout; /**< Of a tree; 2 by default. */
+    GC_SKIP_PADDING;
 } gc_group_spec;
 
 /** How an epoch differs from the one before. The arrays live until the group's next update. */

@@ -12,6 +12,7 @@ typedef struct gc_profile_options {
     const char *file;
     double period; /**< Seconds between dumps while it runs: 1 by default, INFINITY for none. */
     bool append; /**< Adds to the file, which other processes may share, instead of emptying it. */
+    GC_SKIP_PADDING;
 } gc_profile_options;
 
 /**

@@ -34,6 +34,7 @@ typedef struct gc_task_options {
     const char *transport; /**< "auto" or "fabric" (GC_TRANSPORT). */
     const char *host;      /**< Tasks that differ in this count as on different hosts (GC_HOST). */
     bool host_driver;      /**< Task 0 runs the driver, at that address (GC_HOST_DRIVER). */
+    GC_SKIP_PADDING;
 } gc_task_options;
 
 /**

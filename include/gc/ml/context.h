@@ -48,6 +48,7 @@ typedef struct gc_solver {
     int rank;          /**< Rank 0 is the root. */
     int count;         /**< 1 by default. */
     bool multiprocess; /**< Solvers are processes, not threads. */
+    GC_SKIP_PADDING;
 } gc_solver;
 
 /** How many GPUs the process sees, usable or not; GC_ERR_DEVICE if none. Thread-safe. */

@@ -32,6 +32,7 @@ typedef struct gc_dataset_options {
     const gc_dataset *like;
     gc_index_base index_base; /**< LIBSVM. */
     bool classes;             /**< Labels name classes, so they must be whole numbers. */
+    GC_SKIP_PADDING;
 } gc_dataset_options;
 
 typedef enum gc_dataset_layout {

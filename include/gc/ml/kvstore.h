@@ -55,6 +55,7 @@ typedef struct gc_kv_item {
     gc_sparse **sparse_out;        /**< Gets a new array; the one that it held, if any, is freed. */
     const gc_tensor *row_ids;      /**< For gc_kvstore_pull_rows(): any type, order and repeats. */
     int priority;                  /**< Higher goes first. */
+    GC_SKIP_PADDING;
 } gc_kv_item;
 
 /** In C, spells an item: GC_KV_ITEM(.name = "w", .value = gradient). */

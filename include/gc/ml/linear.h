@@ -100,6 +100,7 @@ typedef struct gc_linear_options {
     double positive_class;
     bool one_against_rest; /**< Logistic: positive_class against all other labels. */
     bool intercept;
+    GC_SKIP_PADDING;
 } gc_linear_options;
 
 typedef enum gc_linear_stop {
