@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.22)
-project(GroupComm VERSION 0.1.0 LANGUAGES C
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/gc/version.h)
+file(STRINGS include/gc/version.h version REGEX "^#define GROUPCOMM_VERSION_[A-Z]+ [0-9]+$")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(GroupComm VERSION ${version} LANGUAGES C
         DESCRIPTION "MPI-style collectives for machine learning")
 
 option(GC_BUILD_ML "Build libgroupcomm-ml, which needs OpenBLAS" ${PROJECT_IS_TOP_LEVEL})

@@ -90,7 +90,8 @@ endfunction()
 
 # gc_add_library(NAME SOURCES ... [PUBLIC ...] [PRIVATE ...] [INTERNAL ...])
 # Makes the shared library NAME and the archive NAME-static, which link PUBLIC; and NAME-internal,
-# with the private headers for tests and tools, which links INTERNAL. All link PRIVATE.
+# with the private headers for tests and tools, which links INTERNAL. All link PRIVATE. The file
+# NAME.map has the symbol versions.
 function(gc_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE;INTERNAL")
   set(headers ${PROJECT_SOURCE_DIR}/include)
@@ -104,8 +105,10 @@ function(gc_add_library name)
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${headers}>
                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/groupcomm>)
   target_link_libraries(${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  set(map ${CMAKE_CURRENT_SOURCE_DIR}/${name}.map)
+  target_link_options(${name} PRIVATE LINKER:--version-script=${map})
   set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION}
-                        SOVERSION ${PROJECT_VERSION_MAJOR})
+                        SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${map})
   install(TARGETS ${name} EXPORT GroupCommTargets)
   if(NOT SKBUILD)
     gc_add_static_library(${name} "${arg_PUBLIC}" "${arg_PRIVATE}")

@@ -18,5 +18,6 @@
 #include <gc/status.h>
 #include <gc/task.h>
 #include <gc/type.h>
+#include <gc/version.h>
 
 #endif

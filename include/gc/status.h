@@ -3,6 +3,7 @@
 #define GROUPCOMM_STATUS_H
 
 #include <gc/export.h>
+#include <gc/version.h>
 
 GC_BEGIN_DECLS
 

@@ -19,6 +19,14 @@ fail() {
     exit 1
 }
 
+# Usage: never_says PATTERN COMPLAINT COMMAND...
+# Unlike "! COMMAND | grep", it does not pass when the command fails.
+never_says() {
+    local said
+    said=$("${@:3}" 2>&1) || fail "$3 failed: $said"
+    ! grep -E -- "$1" <<<"$said" || fail "$2"
+}
+
 check_setup() {
     rm -rf "$folder"
     DESTDIR='' "$CMAKE" --install "$BUILD" --prefix "$folder/first"
@@ -113,8 +121,8 @@ END
         -DURL="file://$work/origin" -DPKG_CONFIG_EXECUTABLE="$work/pkg-config" \
         -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON
     "$CMAKE" --build "$work/build" --parallel "$(nproc)"
-    ! grep '"command".*consumer/sum.c' "$work/build/compile_commands.json" | grep -E ' -[DOWfgs]' ||
-        fail "the parent's flags have changed"
+    never_says ' -[DOWfgs]' "the parent's flags have changed" \
+        grep '"command".*consumer/sum.c' "$work/build/compile_commands.json"
     grep '"command".*src/task/task.c' "$work/build/compile_commands.json" | grep -q -- ' -O2' ||
         fail "the library is not optimised"
     [ "$("$bin/gcrun" -n 3 "$work/build/sum")" = 6 ] || fail "three tasks gave a wrong sum"
@@ -132,9 +140,8 @@ check_deb() {
     for needed in libc6 libfabric1 libsodium libjansson libhwloc libopenblas; do
         [[ $(dpkg-deb --field "$package" Depends) == *"$needed"* ]] || fail "it omits $needed"
     done
-    ! dpkg-deb --contents "$package" | grep -E 'libgroupcomm-(cuda|nccl)' || fail "it needs CUDA"
-    ! dpkg-deb --field "$package" Depends Recommends | grep -iE 'cud|nccl|nvidia' ||
-        fail "it depends on CUDA"
+    never_says 'libgroupcomm-(cuda|nccl)' "it needs CUDA" dpkg-deb --contents "$package"
+    never_says 'cud|nccl|nvidia' "it depends on CUDA" dpkg-deb --field "$package" Depends Recommends
     unshare --mount true || exit 77
     local modules=()
     [ "$GPU_MODULES" = 0 ] || modules=("$work/groupcomm-cuda_${VERSION}_"*.deb)
@@ -148,7 +155,8 @@ declared() {
 }
 
 exported() {
-    nm --dynamic --defined-only --format=just-symbols "$lib/$1" | sort
+    # A symbol without a version is left out, and so counts as missing.
+    nm --dynamic --defined-only --format=just-symbols "$lib/$1" | sed -n 's/@@GROUPCOMM_.*//p' | sort
 }
 
 check_symbols() {
@@ -159,15 +167,34 @@ check_symbols() {
         diff - <(exported libgroupcomm-ml.so)
 }
 
+# Release 0.1 had no symbol versions. A program that was linked to such libraries, and asks for
+# every released function, runs on today's.
+check_unversioned() {
+    local out=$folder/unversioned name
+    mkdir -p "$out"
+    for name in groupcomm groupcomm-ml; do
+        sed -nE "s/.*<elf-symbol name='(\w+)'.*/\1/p" "$here/../../.ci/abi/lib$name.abi" >"$out/$name.names"
+        sed 's/.*/void &(void) {}/' "$out/$name.names" |
+            "$CC" -shared -fPIC -Wl,-soname,lib$name.so.0 -o "$out/lib$name.so" -x c -
+    done
+    sed 's/.*/void &(void), (*use_&)(void) = &;/' "$out"/*.names >"$out/uses.c"
+    for name in sum ml; do
+        "$CC" -I"$include" -o "$out/$name" "$consumer/$name.c" "$out/uses.c" -L"$out" \
+            -lgroupcomm-ml -lgroupcomm -Wl,-rpath,"$lib"
+        nm --dynamic "$out/$name" >"$out/wanted"
+        grep -q ' U gc_kvstore_push$' "$out/wanted" || fail "$name asks for no unversioned symbol"
+    done
+    run_consumers "$out"
+}
+
 check_libraries() {
     for name in libgroupcomm.so libgroupcomm-ml.so; do
         [ -f "$lib/$name.$VERSION" ] || fail "$name.$VERSION is missing"
         [[ $(readelf --dynamic "$lib/$name") == *"soname: [$name.${VERSION%%.*}]"* ]] ||
             fail "$name has no versioned soname"
-        ! ldd -r "$lib/$name" 2>&1 | grep -E 'undefined symbol|not found' || fail "$name is incomplete"
+        never_says 'undefined symbol|not found' "$name is incomplete" ldd -r "$lib/$name"
     done
-    ! ldd "$lib/libgroupcomm.so" | awk '{ print $1 }' | grep -E 'blas|cud|nccl' ||
-        fail "libgroupcomm needs BLAS or CUDA"
+    never_says '^\s*\S*(blas|cud|nccl)' "libgroupcomm needs BLAS or CUDA" ldd "$lib/libgroupcomm.so"
     [ ! -e "$prefix/$INCLUDEDIR/gc" ] || fail "include/gc is the Boehm collector's"
 }
 
@@ -179,6 +206,18 @@ check_headers() {
         "$CC" -std=c11 "${strict[@]}" "$folder/header.c"
         "${CXX:-c++}" -std=c++11 -x c++ "${strict[@]}" "$folder/header.c"
     done
+
+    local major minor patch
+    IFS=. read -r major minor patch <<<"$VERSION"
+    "$CC" "${strict[@]}" -x c - <<END
+#include <gc/groupcomm.h>
+#if !GROUPCOMM_VERSION_AT_LEAST($major, $minor, $patch) || !GROUPCOMM_VERSION_AT_LEAST(0, 1, 99)
+#error The version macros are too low.
+#elif GROUPCOMM_VERSION_AT_LEAST($major, $minor, $patch + 1) || \\
+    GROUPCOMM_VERSION_AT_LEAST($major, $minor + 1, 0) || GROUPCOMM_VERSION_AT_LEAST($major + 1, 0, 0)
+#error The version macros are too high.
+#endif
+END
 }
 
 "check_$1"
