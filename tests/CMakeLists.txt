@@ -1,6 +1,10 @@
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
+# .ci/check-skips reads what the tests print, of which ctest would report only the first kilobyte.
+file(WRITE ${PROJECT_BINARY_DIR}/CTestCustom.cmake
+     "set(CTEST_CUSTOM_MAXIMUM_PASSED_TEST_OUTPUT_SIZE 100000000)\n")
+
 # Builds only what the tests labelled "threads" run, for ThreadSanitizer.
 add_custom_target(threads-tests)
 
