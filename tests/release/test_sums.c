@@ -101,7 +101,8 @@ static void reduce(const layout *shape, gc_group *group, const format *number, c
     int rank = gc_group_rank(group), size = gc_group_size(group);
     gc_type type = number->type;
     size_t width = gc_type_size(type), most = op == GC_SUM ? LARGE : PERIOD * size;
-    char *send = malloc(most * width), *recv = malloc(most * width), result[PERIOD * 8];
+    char *send = malloc(most * width), *recv = malloc(most * width);
+    _Alignas(double) char result[PERIOD * sizeof(double)];
     check(send && recv);
     for (size_t i = 0; i < PERIOD; i++)
         memcpy(send + i * width, &(uint64_t){input(number, rank, size, i)}, width);
