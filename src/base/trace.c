@@ -235,8 +235,7 @@ gc_status gc_profile_configure(const gc_profile_options *options)
 {
     gc_profile_options own = {0};
     if (options)
-        GC_TRY(gc_sized_read(&own, sizeof own, GC_SIZE_THROUGH(gc_profile_options, append), options,
-                             "gc_profile_options"));
+        GC_TRY(gc_sized_read(&own, sizeof own, options, "gc_profile_options"));
     GC_TRY(take_control());
     return give_up_control(configure(own));
 }

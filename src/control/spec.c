@@ -10,8 +10,7 @@ gc_status gc_group_spec_pack(const gc_group_spec *spec, gc_wire_group *wire,
                              const gc_task_id **members, int *member_count)
 {
     gc_group_spec own;
-    GC_TRY(gc_sized_read(&own, sizeof own, GC_SIZE_THROUGH(gc_group_spec, fanout), spec,
-                         "gc_group_spec"));
+    GC_TRY(gc_sized_read(&own, sizeof own, spec, "gc_group_spec"));
     GC_TRY(gc_name_copy(wire->name, own.name, "a group"));
     if ((unsigned)own.topology > GC_TOPOLOGY_TREE)
         return gc_fail(GC_ERR_INVALID, "group \"%s\": %d is no topology", own.name, own.topology);
@@ -68,8 +67,7 @@ static gc_status pack_operator(const gc_operator_spec *spec, gc_wire_operator *w
 gc_status gc_operator_spec_pack(const gc_operator_spec *spec, gc_wire_operator *wire)
 {
     gc_operator_spec own;
-    GC_TRY(gc_sized_read(&own, sizeof own, GC_SIZE_THROUGH(gc_operator_spec, reduce), spec,
-                         "gc_operator_spec"));
+    GC_TRY(gc_sized_read(&own, sizeof own, spec, "gc_operator_spec"));
     memset(wire, 0, sizeof *wire);
     GC_TRY(gc_name_copy(wire->name, own.name, "an operator"));
     gc_status status = pack_operator(&own, wire);

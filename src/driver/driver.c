@@ -113,8 +113,7 @@ static gc_status create(gc_driver_options *options, gc_driver **out)
 gc_status gc_driver_create(const gc_driver_options *options, gc_driver **driver)
 {
     gc_driver_options own;
-    GC_TRY(gc_sized_read(&own, sizeof own, GC_SIZE_THROUGH(gc_driver_options, elastic), options,
-                         "gc_driver_options"));
+    GC_TRY(gc_sized_read(&own, sizeof own, options, "gc_driver_options"));
     if (!driver)
         return gc_fail(GC_ERR_INVALID, "gc_driver_create needs a place for the driver");
     if (!own.listen)
@@ -241,7 +240,7 @@ gc_status gc_driver_next_event(gc_driver *driver, double wait, gc_driver_event *
 {
     if (!event)
         return gc_fail(GC_ERR_INVALID, "gc_driver_next_event needs a place for the event");
-    GC_TRY(gc_sized_check(event, GC_SIZE_THROUGH(gc_driver_event, state), "gc_driver_event"));
+    GC_TRY(gc_sized_check(event, "gc_driver_event"));
     gc_time deadline = gc_now() + gc_duration(wait);
     GC_TRY(lock(driver));
     while (driver->events.count == 0)

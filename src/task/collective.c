@@ -13,8 +13,7 @@ static bool is_message(const gc_collective *collective)
 static gc_status read_descriptor(gc_group *group, const gc_collective *given, gc_collective *own)
 {
     GC_TRY(gc_group_check(group));
-    gc_status status = gc_sized_read(own, sizeof *own, GC_SIZE_THROUGH(gc_collective, context),
-                                     given, "gc_collective");
+    gc_status status = gc_sized_read(own, sizeof *own, given, "gc_collective");
     if (status == GC_OK && own->flags & ~GC_CANONICAL)
         status = gc_fail(GC_ERR_INVALID, "gc_collective has unknown flags");
     return status == GC_OK ? GC_OK : gc_queue_refuse(group, status);

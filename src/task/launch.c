@@ -50,8 +50,7 @@ gc_status gc_launch_read(const gc_task_options *options, gc_launch *launch)
 {
     gc_task_options own = {0};
     if (options)
-        GC_TRY(gc_sized_read(&own, sizeof own, GC_SIZE_THROUGH(gc_task_options, host_driver),
-                             options, "gc_task_options"));
+        GC_TRY(gc_sized_read(&own, sizeof own, options, "gc_task_options"));
     *launch = (gc_launch){.driver = own.driver ? own.driver : gc_setting_text(GC_SETTING_DRIVER),
                           .token = own.token ? own.token : gc_setting_text(GC_SETTING_TOKEN),
                           .host = own.host ? own.host : gc_setting_text(GC_SETTING_HOST),

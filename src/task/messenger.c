@@ -51,7 +51,7 @@ static gc_status describe_errand(const gc_group *group, const gc_collective *giv
         return gc_fail(GC_ERR_INVALID, "a tag is 0 or more, not %lld", (long long)given->tag);
     if (!(given->timeout >= 0))
         return gc_fail(GC_ERR_INVALID, "the timeout is not a number of seconds");
-    GC_TRY(gc_sized_check(envelope, GC_SIZE_THROUGH(gc_envelope, bytes), "gc_envelope"));
+    GC_TRY(gc_sized_check(envelope, "gc_envelope"));
     *errand = (gc_errand){.kind = sending ? GC_ERRAND_SEND : GC_ERRAND_RECEIVE,
                           .group = group->id,
                           .peer = given->peer,

@@ -48,7 +48,7 @@ gc_status gc_task_register_op(gc_task *task, const gc_op *op)
 gc_status gc_task_register_codec(gc_task *task, const gc_codec *codec)
 {
     gc_codec own;
-    GC_TRY(gc_sized_read(&own, sizeof own, GC_SIZE_THROUGH(gc_codec, context), codec, "gc_codec"));
+    GC_TRY(gc_sized_read(&own, sizeof own, codec, "gc_codec"));
     if (!own.encode || !own.decode || !own.destroy)
         return gc_fail(GC_ERR_INVALID, "a codec needs encode, decode and destroy");
     return add_registration(task, own.name, (gc_registration){.codec = own});
@@ -190,7 +190,10 @@ gc_status gc_operator_describe(const gc_operator *named, gc_collective *collecti
 {
     if (!named || !collective)
         return gc_fail(GC_ERR_INVALID, "the operator or the collective is NULL");
-    GC_TRY(gc_sized_check(collective, GC_SIZE_THROUGH(gc_collective, context), "gc_collective"));
+    GC_TRY(gc_sized_check(collective, "gc_collective"));
+    if (collective->struct_size < offsetof(gc_collective, send_counts))
+        return gc_fail(GC_ERR_INVALID,
+                       "gc_collective.struct_size leaves no room for the operation");
     if (named->spec.codec[0])
         return gc_fail(GC_ERR_INVALID, "operator \"%s\" has a codec: use gc_operator_run_value()",
                        named->spec.name);

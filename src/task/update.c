@@ -4,8 +4,6 @@
 #include "base/fork.h"
 #include "base/sized.h"
 
-#define CHANGE_SIZE GC_SIZE_THROUGH(gc_group_change, step)
-
 gc_status gc_group_adopt_news(gc_group *group)
 {
     gc_members next;
@@ -56,7 +54,7 @@ static gc_status await_members(gc_group *group, gc_gathering what)
 gc_status gc_group_update(gc_group *group, gc_group_change *change)
 {
     GC_TRY(gc_group_check(group));
-    GC_TRY(gc_sized_check(change, CHANGE_SIZE, "gc_group_change"));
+    GC_TRY(gc_sized_check(change, "gc_group_change"));
     gc_task *task = group->task;
     gc_queue_drain(&group->queue);
 
@@ -86,7 +84,7 @@ gc_status gc_group_last_change(const gc_group *group, gc_group_change *change)
     GC_TRY(gc_group_check(group));
     if (!change)
         return gc_fail(GC_ERR_INVALID, "gc_group_last_change needs a place for the change");
-    GC_TRY(gc_sized_check(change, CHANGE_SIZE, "gc_group_change"));
+    GC_TRY(gc_sized_check(change, "gc_group_change"));
     gc_sized_write(change, &group->members.change, sizeof *change);
     return GC_OK;
 }

@@ -33,8 +33,9 @@ if "$check" "$tree" >/dev/null; then
     exit 1
 fi
 
-for header in include/gc/task.h src/base/error.h src/transport/shm/ring.h src/task/group.h \
-    src/ml/nn/layer.h tools/arguments.h tools/gcrun/keeper.h examples/bgd/options.h tests/support/check.h; do
+for header in include/gc/task.h src/base/error.h src/base/sized.h src/transport/shm/ring.h \
+    src/task/group.h src/ml/nn/layer.h tools/arguments.h tools/gcrun/keeper.h examples/bgd/options.h \
+    tests/support/check.h; do
     add $header
 done
 
@@ -42,6 +43,8 @@ expect allowed src/task/a.c '#include "base/error.h"'
 expect allowed src/transport/fabric/a.c '#include "transport/shm/ring.h"'
 expect allowed src/base/a.c '#include <gc/task.h>'
 expect allowed src/ml/optim/a.c '#include "ml/nn/layer.h"'
+expect allowed src/ml/optim/a.c '#include "base/sized.h"'
+expect refused tools/gcrun/a.c '#include "base/sized.h"'
 expect allowed tools/gc-info/a.c '#include "task/group.h"'
 expect allowed tools/gcrun/a.c '#include "../arguments.h"'
 expect refused examples/bgd/a.c '#include "../../tools/arguments.h"'

@@ -1,9 +1,9 @@
 #include "ml/context/context.h"
 
+#include "base/sized.h"
 #include "ml/context/blas_threads.h"
 #include "ml/context/fail.h"
 #include "ml/context/gpu.h"
-#include "ml/context/sized.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -197,13 +197,13 @@ gc_status gc_context_random_state(gc_context *context, gc_random_state *state)
     gc_draw draw;
     GC_ML_TRY(gc_context_draw(context, 0, &draw));
     gc_random_state ours = {.seed = draw.seed, .position = draw.position};
-    return gc_sized_give(&ours, sizeof ours, "gc_random_state", state);
+    return gc_sized_give(state, &ours, sizeof ours, "gc_random_state");
 }
 
 gc_status gc_context_set_random_state(gc_context *context, const gc_random_state *state)
 {
     gc_random_state ours;
-    GC_ML_TRY(gc_sized_take(state, "gc_random_state", &ours, sizeof ours));
+    GC_ML_TRY(gc_sized_read(&ours, sizeof ours, state, "gc_random_state"));
     gc_context_set_seed(context, ours.seed);
     OR_DEFAULT(context)->stream.position = ours.position;
     return GC_OK;
@@ -227,13 +227,13 @@ gc_status gc_context_solver(const gc_context *context, gc_solver *solver)
     gc_solver ours = OR_DEFAULT(context)->solver;
     if (!ours.count)
         ours.count = 1;
-    return gc_sized_give(&ours, sizeof ours, "gc_solver", solver);
+    return gc_sized_give(solver, &ours, sizeof ours, "gc_solver");
 }
 
 gc_status gc_context_set_solver(gc_context *context, const gc_solver *solver)
 {
     gc_solver ours;
-    GC_ML_TRY(gc_sized_take(solver, "gc_solver", &ours, sizeof ours));
+    GC_ML_TRY(gc_sized_read(&ours, sizeof ours, solver, "gc_solver"));
     if (!ours.count)
         ours.count = 1;
     if (ours.rank < 0 || ours.rank >= ours.count)

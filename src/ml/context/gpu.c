@@ -1,8 +1,8 @@
 /* Loads the GPU module, and answers questions about GPUs. */
 #include "ml/context/gpu.h"
 
+#include "base/sized.h"
 #include "ml/context/fail.h"
-#include "ml/context/sized.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -83,5 +83,5 @@ gc_status gc_device_describe(gc_device device, gc_device_info *info)
     GC_ML_TRY(gc_gpu_ops(device, &ops));
     gc_device_info found = {0};
     GC_ML_TRY(ops->describe(device, &found));
-    return gc_sized_give(&found, sizeof found, "gc_device_info", info);
+    return gc_sized_give(info, &found, sizeof found, "gc_device_info");
 }

@@ -1,7 +1,7 @@
 #include "ml/data/dataset.h"
 
+#include "base/sized.h"
 #include "ml/context/fail.h"
-#include "ml/context/sized.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -91,7 +91,7 @@ gc_status gc_dataset_describe(const gc_dataset *dataset, gc_dataset_info *info)
 {
     if (!dataset)
         return gc_ml_invalid("gc_dataset_describe needs a data set");
-    return gc_sized_give(&dataset->info, sizeof dataset->info, "gc_dataset_info", info);
+    return gc_sized_give(info, &dataset->info, sizeof dataset->info, "gc_dataset_info");
 }
 
 gc_status gc_dataset_copy_rows(const gc_dataset *dataset, const size_t *rows, size_t count,

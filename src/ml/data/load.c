@@ -1,6 +1,6 @@
 /* Picks a file's reader, and has the ranks agree on what they read. */
+#include "base/sized.h"
 #include "ml/context/fail.h"
-#include "ml/context/sized.h"
 #include "ml/data/readers.h"
 #include "ml/data/together.h"
 
@@ -127,7 +127,7 @@ static gc_status load(gc_group *group, const gc_dataset_options *options, gc_sou
 gc_status gc_dataset_load(gc_group *group, const gc_dataset_options *options, gc_dataset **dataset)
 {
     gc_dataset_options given;
-    GC_ML_TRY(gc_sized_take(options, "gc_dataset_options", &given, sizeof given));
+    GC_ML_TRY(gc_sized_read(&given, sizeof given, options, "gc_dataset_options"));
     if (!given.path || !dataset)
         return gc_ml_invalid("gc_dataset_load needs a path, and a place for the data set");
     if ((unsigned)given.index_base > GC_INDEX_FROM_ONE)

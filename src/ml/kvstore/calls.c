@@ -1,7 +1,7 @@
 /* The data calls: checking their items, and queueing them as ops. */
 #include "ml/kvstore/store.h"
 
-#include "ml/context/sized.h"
+#include "base/sized.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -31,7 +31,7 @@ typedef struct batch {
 static gc_status read_item(const gc_kv_item *items, size_t index, gc_kv_item *item)
 {
     const char *theirs = (const char *)items + index * items->struct_size;
-    GC_ML_TRY(gc_sized_take(theirs, "gc_kv_item", item, sizeof *item));
+    GC_ML_TRY(gc_sized_read(item, sizeof *item, theirs, "gc_kv_item"));
     const char *name = item->name;
     if (!name && item->key < 0)
         return gc_ml_invalid("an integer key is 0 or more, not %" PRId64, item->key);

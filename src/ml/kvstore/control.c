@@ -1,7 +1,7 @@
 /* Barriers, settings, and requests to the servers. */
 #include "ml/kvstore/store.h"
 
-#include "ml/context/sized.h"
+#include "base/sized.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -83,7 +83,7 @@ gc_status gc_kvstore_set_optimiser(gc_kvstore *store, const gc_optimiser_spec *s
     gc_optimiser_spec ours;
     if (spec) {
         GC_ML_TRY(check_spec(spec));
-        GC_ML_TRY(gc_sized_take(spec, "gc_optimiser_spec", &ours, sizeof ours));
+        GC_ML_TRY(gc_sized_read(&ours, sizeof ours, spec, "gc_optimiser_spec"));
         ours.struct_size = sizeof ours;
     }
     if (store->running)
@@ -137,7 +137,7 @@ gc_status gc_kvstore_profile_servers(gc_kvstore *store, gc_kv_profile_action act
         return gc_ml_invalid("%d is not a gc_kv_profile_action", action);
     gc_profile_options ours = {0};
     if (options && action == GC_KV_PROFILE_CONFIGURE)
-        GC_ML_TRY(gc_sized_take(options, "gc_profile_options", &ours, sizeof ours));
+        GC_ML_TRY(gc_sized_read(&ours, sizeof ours, options, "gc_profile_options"));
     profile_request request = {.period = ours.period, .append = ours.append};
     const char *file = ours.file ? ours.file : "profile.json";
     if (snprintf(request.file, sizeof request.file, "%s", file) >= (int)sizeof request.file)

@@ -1,7 +1,7 @@
 /* Making, describing, serving and freeing a store. */
 #include "ml/kvstore/store.h"
 
-#include "ml/context/sized.h"
+#include "base/sized.h"
 
 #include <math.h>
 #include <strings.h>
@@ -77,7 +77,7 @@ gc_status gc_kvstore_create(const char *type, const gc_kvstore_options *options,
     gc_kvstore_options ours = {0};
     GC_ML_TRY(find_type(type, &found));
     if (options)
-        GC_ML_TRY(gc_sized_take(options, "gc_kvstore_options", &ours, sizeof ours));
+        GC_ML_TRY(gc_sized_read(&ours, sizeof ours, options, "gc_kvstore_options"));
     gc_kvstore *made = malloc(sizeof *made);
     if (!made)
         return gc_ml_fail_memory();

@@ -1,7 +1,7 @@
 #include "ml/linear/model.h"
 
+#include "base/sized.h"
 #include "ml/context/fail.h"
-#include "ml/context/sized.h"
 #include "ml/linear/vector.h"
 
 #include <stdlib.h>
@@ -37,7 +37,7 @@ gc_status gc_linear_model_describe(const gc_linear_model *model, gc_linear_model
 {
     if (!model)
         return gc_ml_invalid("gc_linear_model_describe needs a model");
-    return gc_sized_give(&model->info, sizeof model->info, "gc_linear_model_info", info);
+    return gc_sized_give(info, &model->info, sizeof model->info, "gc_linear_model_info");
 }
 
 static size_t find_class(const gc_linear_model_info *model, double label)

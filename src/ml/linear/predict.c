@@ -1,7 +1,7 @@
 /* Applying a model: predictions, and how good they are. */
+#include "base/sized.h"
 #include "ml/context/blas_threads.h"
 #include "ml/context/fail.h"
-#include "ml/context/sized.h"
 #include "ml/data/dataset.h"
 #include "ml/data/together.h"
 #include "ml/linear/losses.h"
@@ -171,5 +171,5 @@ gc_status gc_linear_evaluate(gc_group *group, const gc_linear_model *model,
         .log_loss = ratio(classes, tally[LOSS], tally[ROWS] - tally[UNKNOWN]),
         .mean_squared_error = ratio(data->labelled && !classes, tally[LOSS], tally[ROWS]),
     };
-    return gc_sized_give(&found, sizeof found, "gc_linear_metrics", metrics);
+    return gc_sized_give(metrics, &found, sizeof found, "gc_linear_metrics");
 }

@@ -1,9 +1,9 @@
 /* One iteration: a direction, one reduction to search along it, and one for the new gradient. */
 #include "ml/linear/trainer.h"
 
+#include "base/sized.h"
 #include "ml/context/context.h"
 #include "ml/context/fail.h"
-#include "ml/context/sized.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -35,7 +35,7 @@ gc_status gc_linear_trainer_create(gc_task *task, gc_group *group, const gc_line
         return gc_ml_invalid("gc_linear_trainer_create needs the group's task, and a place for the "
                              "trainer");
     gc_linear_options given;
-    GC_ML_TRY(gc_sized_take(options, "gc_linear_options", &given, sizeof given));
+    GC_ML_TRY(gc_sized_read(&given, sizeof given, options, "gc_linear_options"));
     GC_ML_TRY(check_options(&given));
     gc_session *session;
     GC_ML_TRY(gc_context_session(NULL, gc_context_home(NULL), &session));
@@ -153,7 +153,7 @@ gc_status gc_trainer_report(gc_linear_trainer *trainer, gc_linear_progress *prog
                               .gap = trainer->gap,
                               .history = trainer->history,
                               .model = trainer->model};
-    return gc_sized_give(&now, sizeof now, "gc_linear_progress", progress);
+    return gc_sized_give(progress, &now, sizeof now, "gc_linear_progress");
 }
 
 /* The curvature changes fast at first and then settles. The squared loss's never changes. */

@@ -1,6 +1,6 @@
 #include "ml/nn/attention_plan.h"
 
-#include "ml/context/sized.h"
+#include "base/sized.h"
 #include "ml/nn/arena.h"
 
 #include <math.h>
@@ -22,7 +22,7 @@ enum {
 gc_status gc_attention_take(const gc_attention_tensors *theirs, gc_attention_operands *operands)
 {
     gc_attention_tensors t;
-    GC_ML_TRY(gc_sized_take(theirs, "gc_attention_tensors", &t, sizeof t));
+    GC_ML_TRY(gc_sized_read(&t, sizeof t, theirs, "gc_attention_tensors"));
     *operands = (gc_attention_operands){{t.q, t.k, t.v, t.y},
                                         {t.q_weights, t.k_weights, t.v_weights, t.y_weights},
                                         {t.q_bias, t.k_bias, t.v_bias, t.y_bias}};
@@ -132,7 +132,7 @@ gc_status gc_attention_check_forward(gc_context *context, const gc_attention_spe
                                      gc_attention_plan *plan)
 {
     gc_attention_spec ours;
-    GC_ML_TRY(gc_sized_take(spec, "gc_attention_spec", &ours, sizeof ours));
+    GC_ML_TRY(gc_sized_read(&ours, sizeof ours, spec, "gc_attention_spec"));
     GC_ML_TRY(begin_call(context, values, NULL, call));
     GC_ML_TRY(measure_paths(values, lengths, plan->paths));
     gc_attention_mask *mask = &plan->mask;

@@ -1,5 +1,5 @@
 /* Checks RNN calls, and hands them to the device. */
-#include "ml/context/sized.h"
+#include "base/sized.h"
 #include "ml/nn/dropout.h"
 #include "ml/nn/rnn_layout.h"
 
@@ -19,7 +19,7 @@ static gc_status check_size(const char *name, size_t size)
 
 static gc_status take_spec(const gc_rnn_spec *theirs, gc_rnn_spec *spec)
 {
-    GC_ML_TRY(gc_sized_take(theirs, "gc_rnn_spec", spec, sizeof *spec));
+    GC_ML_TRY(gc_sized_read(spec, sizeof *spec, theirs, "gc_rnn_spec"));
     if (spec->cell < GC_RNN_RELU || spec->cell > GC_RNN_GRU)
         return gc_ml_invalid("%d is not a gc_rnn_cell", spec->cell);
     if ((unsigned)spec->bias > GC_RNN_BIAS_NONE)
@@ -144,7 +144,7 @@ gc_status gc_rnn_forward(gc_context *context, const gc_rnn_spec *spec, const gc_
     gc_rnn_tensors ours;
     gc_call call;
     GC_ML_TRY(take_spec(spec, &problem.spec));
-    GC_ML_TRY(gc_sized_take(values, "gc_rnn_tensors", &ours, sizeof ours));
+    GC_ML_TRY(gc_sized_read(&ours, sizeof ours, values, "gc_rnn_tensors"));
     GC_ML_TRY(begin_call(context, &ours, NULL, &call));
     GC_ML_TRY(gc_expect_ndim("x", ours.x, 3));
     problem.batch = ours.x->shape[problem.spec.time_major];
@@ -175,8 +175,8 @@ gc_status gc_rnn_backward(gc_context *context, gc_tape *tape, const gc_rnn_tenso
     gc_rnn_problem problem = ((const notes *)tape->notes)->problem;
     gc_rnn_tensors ours, derived;
     gc_call call;
-    GC_ML_TRY(gc_sized_take(values, "gc_rnn_tensors", &ours, sizeof ours));
-    GC_ML_TRY(gc_sized_take(gradients, "gc_rnn_tensors", &derived, sizeof derived));
+    GC_ML_TRY(gc_sized_read(&ours, sizeof ours, values, "gc_rnn_tensors"));
+    GC_ML_TRY(gc_sized_read(&derived, sizeof derived, gradients, "gc_rnn_tensors"));
     GC_ML_TRY(begin_call(context, &ours, &derived, &call));
     GC_ML_TRY(check_shapes(&problem, &ours));
     if (check_shapes(&problem, &derived) != GC_OK)

@@ -1,4 +1,4 @@
-#include "ml/context/sized.h"
+#include "base/sized.h"
 #include "ml/optim/ops.h"
 #include "ml/sparse/sparse.h"
 
@@ -80,7 +80,7 @@ gc_status gc_optimiser_create(gc_context *context, const gc_optimiser_spec *spec
 {
     GC_ML_NEED(optimiser);
     gc_optimiser_spec ours;
-    GC_ML_TRY(gc_sized_take(spec, "gc_optimiser_spec", &ours, sizeof ours));
+    GC_ML_TRY(gc_sized_read(&ours, sizeof ours, spec, "gc_optimiser_spec"));
     GC_ML_TRY(complete_spec(&ours));
     gc_call call;
     GC_ML_TRY(gc_call_begin(context, GC_OPERANDS({"weights", weights, 0}), &call));

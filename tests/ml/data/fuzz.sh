@@ -11,7 +11,7 @@ cd "$1"
 clang -g -O1 -D_GNU_SOURCE -DGROUPCOMM_VERSION='"fuzz"' -I"$root/include" -I"$root/src" \
     -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -o fuzz-input \
     "$root"/tests/ml/data/fuzz_input.c "$root"/src/base/error.c \
-    "$root"/src/ml/{context/sized,data/*,linear/{model,model_file,output,vector}}.c \
+    "$root"/src/ml/{data/*,linear/{model,model_file,output,vector}}.c \
     -lz -no-pie -Wl,--unresolved-symbols=ignore-all
 
 printf '+1 qid:3 2:0.5 1:-1e-3 # x\r\n\n-1 0:1234567890.1234567\n' >corpus/libsvm

@@ -12,7 +12,7 @@ mkdir -p "$2/corpus"
 clang -g -O1 -D_GNU_SOURCE -I"$root/include" -I"$root/src" -fsanitize=fuzzer,address,undefined \
     -fno-sanitize-recover=all -o "$2/fuzz" "$root/tests/ml/tensor/fuzz_safetensors.c" \
     "$root"/src/ml/tensor/{safetensors_load,checkpoint,tensor,copy,operands}.c \
-    "$root"/src/ml/context/{context,buffer,cpu,gpu,sized,blas_threads}.c \
+    "$root"/src/ml/context/{context,buffer,cpu,gpu,blas_threads}.c \
     "$1" -Wl,-rpath,"$(dirname "$1")" -ljansson -lopenblas \
     -no-pie -Wl,--unresolved-symbols=ignore-all
 
