@@ -220,5 +220,12 @@ PyType_Spec core_request_spec = {.name = "groupcomm._core.Request",
                                  .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                                  .slots = slots};
 
-PyMethodDef core_operation_methods[] = {
-    {"run", run, METH_VARARGS, NULL}, {"start", start, METH_VARARGS, NULL}, {0}};
+static PyObject *running_time(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    return PyFloat_FromDouble(gc_running_time());
+}
+
+PyMethodDef core_operation_methods[] = {{"run", run, METH_VARARGS, NULL},
+                                        {"start", start, METH_VARARGS, NULL},
+                                        {"running_time", running_time, METH_NOARGS, NULL},
+                                        {0}};

@@ -1,7 +1,6 @@
 """Groups: membership, and how their operations are issued."""
 
 import threading
-import time
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
@@ -216,10 +215,10 @@ class Group(Collectives[None]):
         """Describes the message that `receive` would take, waiting up to `wait` seconds for one."""
         if not wait >= 0:
             raise InvalidError(f"wait is {wait}, but must be 0 or more seconds")
-        deadline = time.monotonic() + wait
+        deadline = _core.running_time() + wait
         peer, tag = _abi.ANY if peer is None else peer, _abi.ANY if tag is None else tag
         while not (envelope := _core.probe(self._handle, peer, tag, min(wait, SLICE))):
-            wait = deadline - time.monotonic()
+            wait = deadline - _core.running_time()
             if wait <= 0:
                 return None
         return Envelope(*envelope)
@@ -232,7 +231,7 @@ class Group(Collectives[None]):
         if not on_main_thread():
             return _core.run(self._handle, False, operation)
         timeout = left = timeout or self._timeout
-        deadline = time.monotonic() + timeout
+        deadline = _core.running_time() + timeout
         patience = SLICE
         while left > 0:
             try:
@@ -243,7 +242,7 @@ class Group(Collectives[None]):
                     patience = min(2 * patience, _LONGEST_STALLED_SEND)
                 else:
                     patience = 2 * patience if _core.probe(self._handle, peer, tag, 0) else SLICE
-                left = deadline - time.monotonic()
+                left = deadline - _core.running_time()
         raise TimeoutError(
             f"a {'send to' if kind == _abi.SEND else 'receive from'} "
             f"{'any task' if peer == _abi.ANY else f'task {peer}'} with "

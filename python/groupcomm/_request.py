@@ -2,7 +2,6 @@
 
 import math
 import os
-import time
 from typing import Generic, NamedTuple, TypeVar, cast
 
 from . import _abi, _core
@@ -54,10 +53,10 @@ class Request(Generic[T_co]):
         return cast(T_co, Envelope(*envelope) if self._kind == _abi.RECEIVE else None)
 
     def _ends_within(self, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
+        deadline = _core.running_time() + seconds
         try:
             while not self._request.wait(min(seconds, SLICE)):
-                seconds = deadline - time.monotonic()
+                seconds = deadline - _core.running_time()
                 if not seconds > 0:
                     return False
         except BaseException as error:

@@ -1,7 +1,8 @@
-/* Monotonic time, in nanoseconds. */
+/* Time in nanoseconds: running time for deadlines, and the system's for measurements. */
 #ifndef GC_BASE_CLOCK_H
 #define GC_BASE_CLOCK_H
 
+#include <gc/clock.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -13,7 +14,21 @@ typedef int64_t gc_time;
 /* Seventy years: no limit, yet safe to add to the clock. */
 #define GC_FOREVER (INT64_MAX / 4)
 
-static inline gc_time gc_now(void)
+/* A thread with a deadline sleeps no longer than this, or gc_now() would take it for stopped. */
+#define GC_CLOCK_TICK ((gc_time)(GC_RUNNING_TIME_TICK * 1e9))
+
+/*
+ * Running time, which leaves out the time for which the process was stopped. Nothing tells a
+ * process of a stop, so one is inferred: if no thread has read this clock for two ticks, the gap
+ * counts as one. A process that is starved of CPU time therefore times out late, but it does.
+ */
+gc_time gc_now(void);
+
+/* Counts all the time since the last gc_now(), after a call that blocked for longer than a tick. */
+void gc_clock_count_gap(void);
+
+/* CLOCK_MONOTONIC, which includes stops. The system's absolute timeouts need it. */
+static inline gc_time gc_monotonic(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -37,12 +52,12 @@ static inline struct timespec gc_timespec(gc_time time)
     return (struct timespec){.tv_sec = time / GC_SECOND, .tv_nsec = time % GC_SECOND};
 }
 
-/* For poll(): rounded up, and at most a minute. */
+/* For poll(): rounded up, and at most a tick. */
 static inline int gc_milliseconds(gc_time duration)
 {
     if (duration <= 0)
         return 0;
-    return duration < 60 * GC_SECOND ? (int)((duration - 1) / GC_MILLISECOND + 1) : 60000;
+    return (int)(((duration < GC_CLOCK_TICK ? duration : GC_CLOCK_TICK) - 1) / GC_MILLISECOND + 1);
 }
 
 #endif

@@ -31,9 +31,11 @@ void gc_thread_join(gc_thread *thread)
 
 bool gc_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, gc_time deadline)
 {
-    if (gc_now() >= deadline)
+    gc_time left = deadline - gc_now();
+    if (left <= 0)
         return false;
-    struct timespec until = gc_timespec(deadline);
+    struct timespec until =
+        gc_timespec(gc_monotonic() + (left < GC_CLOCK_TICK ? left : GC_CLOCK_TICK));
     pthread_cond_clockwait(cond, lock, CLOCK_MONOTONIC, &until);
     return true;
 }

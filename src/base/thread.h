@@ -17,7 +17,7 @@ gc_status gc_thread_start(gc_thread *thread, const char *name, void *(*run)(void
 /* Does nothing if the thread never started. */
 void gc_thread_join(gc_thread *thread);
 
-/* One wait; false if `deadline` has passed. */
+/* One wait, of a tick at most; false if `deadline` has passed. */
 bool gc_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, gc_time deadline);
 
 #endif

@@ -75,7 +75,7 @@ static bool copy_strings(gc_trace_event *event)
 void gc_trace_record(gc_trace_event event)
 {
     static _Thread_local int thread;
-    event.duration = gc_now() - event.start;
+    event.duration = gc_monotonic() - event.start;
     event.thread = thread = thread ? thread : gettid();
     pthread_mutex_lock(&lock);
     gc_trace_summary_add(&state.summary, &event);
@@ -98,7 +98,7 @@ void gc_trace_add_wait(int awaited, gc_time waited)
 
 uint64_t gc_trace_begin(void)
 {
-    return gc_trace_recording && state.generation == gc_fork_generation ? gc_now() : 0;
+    return gc_trace_recording && state.generation == gc_fork_generation ? gc_monotonic() : 0;
 }
 
 void gc_trace_end(uint64_t begun, const char *category, const char *name, const char *key,
@@ -143,7 +143,9 @@ static void *dump_regularly(void *unused)
 {
     pthread_mutex_lock(&lock);
     while (state.running) {
-        gc_cond_wait_until(&state.changed, &lock, gc_now() + state.period);
+        /* Not running time: a dump may as well come early, and the thread need not tick. */
+        struct timespec due = gc_timespec(gc_monotonic() + state.period);
+        pthread_cond_clockwait(&state.changed, &lock, CLOCK_MONOTONIC, &due);
         pthread_mutex_unlock(&lock);
         dump();
         pthread_mutex_lock(&lock);

@@ -81,7 +81,7 @@ static bool compose(const gc_trace_event *events, int count, char **text, size_t
     clock_gettime(CLOCK_REALTIME, &wall);
     static gc_time shift; /* Fixed once, so that events of different dumps still nest. */
     if (!shift)
-        shift = wall.tv_sec * GC_SECOND + wall.tv_nsec - TIME_ORIGIN - gc_now();
+        shift = wall.tv_sec * GC_SECOND + wall.tv_nsec - TIME_ORIGIN - gc_monotonic();
     for (int i = 0; i < count; i++) {
         if (i == 0 || events[i].task != events[i - 1].task)
             fprintf(out,

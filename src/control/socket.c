@@ -65,8 +65,10 @@ static gc_status resolve(const char *host, const char *port, gc_status failure, 
 {
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *found;
     int error = getaddrinfo(host, port, &hints, &found);
-    if (error)
+    if (error) {
+        gc_clock_count_gap(); /* A silent name server takes seconds, and joining tries again. */
         return gc_fail(failure, "cannot resolve \"%s\": %s", host, gai_strerror(error));
+    }
     const struct addrinfo *chosen = found;
     for (const struct addrinfo *each = found->ai_next; each; each = each->ai_next)
         if (each->ai_family == AF_INET && chosen->ai_family != AF_INET)

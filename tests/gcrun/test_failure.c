@@ -49,12 +49,12 @@ static void an_exit_without_leaving_is_pointed_out(void **state)
 static void tasks_that_notice_nothing_are_ended(void **state)
 {
     (void)state;
-    gc_time start = gc_now();
+    gc_time start = gc_monotonic();
     shell *ran = shell_run("gcrun -n 2 --grace 0.1 sh -c 'trap \"\" TERM;"
                            "exec actor 1:make=deaf 1:sleep=100000 await=deaf exit=6'",
                            6);
     /* Half a second to end unprompted, and then the grace period. */
-    check(gc_now() - start >= 600 * GC_MILLISECOND);
+    check(gc_monotonic() - start >= 600 * GC_MILLISECOND);
     assert_string_equal(ran->err, "gcrun: task 0 exited with status 6\n");
 }
 

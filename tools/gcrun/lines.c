@@ -90,7 +90,7 @@ static bool hold(line_source *source, const char *bytes, size_t length)
         source->capacity = 2 * needed;
     }
     if (source->length == 0)
-        source->held_since = clock_now();
+        source->held_since = gc_running_time();
     memcpy(source->held + source->length, bytes, length);
     source->length = needed;
     return true;

@@ -95,7 +95,7 @@ static ssize_t forward(forwarder *self, int index)
 /* Returns when the next unfinished line is due. */
 static double show_unfinished_lines(forwarder *self)
 {
-    double next = INFINITY, now = clock_now();
+    double next = INFINITY, now = gc_running_time();
     for (int i = 1; i < self->count; i++) {
         line_source *source = &self->sources[i];
         double due = source->length > 0 ? source->held_since + SHOW_AFTER_SECONDS : INFINITY;
@@ -218,11 +218,9 @@ static bool join_forwarder(forwarder *self, bool hurry)
 {
     if (!hurry)
         return pthread_join(self->thread, NULL) == 0;
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec++;
-    if (pthread_timedjoin_np(self->thread, NULL, &deadline) == 0)
-        return true;
+    for (double deadline = gc_running_time() + 1; gc_running_time() < deadline; poll(NULL, 0, 1))
+        if (pthread_tryjoin_np(self->thread, NULL) == 0)
+            return true;
     pthread_detach(self->thread);
     return false;
 }

@@ -37,7 +37,7 @@ static void enter(supervisor *self, phase next, double seconds)
 {
     if (self->phase < next) {
         self->phase = next;
-        self->deadline = clock_now() + seconds;
+        self->deadline = gc_running_time() + seconds;
     }
 }
 
@@ -220,7 +220,7 @@ static void end_job_if_over(supervisor *self)
     else if (roster_is_doomed(&self->roster))
         enter(self, PHASE_SETTLING, fmax(MOMENT_SECONDS, given->grace / 2));
     else if (none_left)
-        self->deadline = clock_now() + MOMENT_SECONDS; /* A failure to start makes no event. */
+        self->deadline = gc_running_time() + MOMENT_SECONDS; /* A failure to start makes no event. */
     else
         self->deadline = INFINITY;
 
@@ -242,7 +242,7 @@ static void advance(supervisor *self)
 
     /* Tasks elsewhere get the moment too: without the driver they could not name the cause. */
     bool awaits_others = self->phase == PHASE_SETTLING && self->roster.elsewhere.running > 0;
-    bool is_due = clock_now() >= self->deadline;
+    bool is_due = gc_running_time() >= self->deadline;
     if (self->phase == PHASE_SETTLING && is_due && self->roster.alive)
         ask_tasks_to_end(self, SIGTERM, false);
     else if (is_due || (self->job->keeper.idle && !awaits_others))

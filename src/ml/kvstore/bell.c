@@ -9,19 +9,19 @@
 #include <string.h>
 #include <time.h>
 
-double gc_kv_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 bool gc_kv_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, double deadline)
 {
     if (deadline > INT32_MAX)
         return pthread_cond_wait(cond, lock) == 0;
-    struct timespec until = {(time_t)deadline, (long)((deadline - floor(deadline)) * 1e9)};
-    return pthread_cond_clockwait(cond, lock, CLOCK_MONOTONIC, &until) == 0;
+    double left = deadline - gc_running_time();
+    if (left <= 0)
+        return false;
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    long nanoseconds = until.tv_nsec + (long)ceil(1e9 * fmin(left, GC_RUNNING_TIME_TICK));
+    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    pthread_cond_clockwait(cond, lock, CLOCK_MONOTONIC, &until);
+    return true;
 }
 
 void gc_kv_bell_ring(gc_kv_bell *bell)

@@ -1,7 +1,8 @@
-/* What a store's threads share: one lock, a way to wake its engine, and the time. */
+/* What a store's threads share: one lock, and a way to wake its engine. */
 #ifndef GC_ML_KVSTORE_BELL_H
 #define GC_ML_KVSTORE_BELL_H
 
+#include <gc/clock.h>
 #include <gc/status.h>
 #include <pthread.h>
 
@@ -17,10 +18,7 @@ typedef struct gc_kv_failure {
     char text[1024];
 } gc_kv_failure;
 
-/* Seconds on the monotonic clock. */
-double gc_kv_now(void);
-
-/* One wait; false once `deadline`, which may be INFINITY, has passed. */
+/* One wait; false once gc_running_time() has passed `deadline`, which may be INFINITY. */
 bool gc_kv_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, double deadline);
 
 /* With the lock held. */

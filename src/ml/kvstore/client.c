@@ -260,7 +260,7 @@ static gc_status take_turn(gc_kvstore *store)
         GC_ML_TRY(launch(self, op));
     GC_ML_TRY(gc_kv_link_flush(&self->link));
     /* A server names absent workers after one timeout, so silence for two is its own. */
-    double now = gc_kv_now(), patience = 2 * store->options.timeout + 1;
+    double now = gc_running_time(), patience = 2 * store->options.timeout + 1;
     if (busy)
         self->heard = now;
     if (now > self->heard + patience)

@@ -106,7 +106,7 @@ static void *watch(void *self)
     pthread_mutex_t *lock = &cluster->bell->lock;
     pthread_mutex_lock(lock);
     while (!cluster->failure.status) {
-        double due = gc_kv_now() + TICK;
+        double due = gc_running_time() + TICK;
         gc_kv_standing told = cluster->self.standing;
         while (!cluster->stopping && cluster->self.standing == told &&
                gc_kv_wait_until(&cluster->changed, lock, due))
@@ -261,7 +261,7 @@ gc_status gc_kv_cluster_await_welcome(gc_kv_cluster *cluster, int64_t tag, doubl
                                       gc_tensor **message)
 {
     gc_envelope envelope = {.struct_size = sizeof envelope};
-    double deadline = gc_kv_now() + timeout;
+    double deadline = gc_running_time() + timeout;
     for (bool found = false; !found;) {
         pthread_mutex_lock(&cluster->bell->lock);
         bool over = find_active_worker(cluster) < 0 || cluster->failure.status;
@@ -269,7 +269,7 @@ gc_status gc_kv_cluster_await_welcome(gc_kv_cluster *cluster, int64_t tag, doubl
         GC_ML_TRY(gc_probe(cluster->group, GC_ANY_TASK, tag, TICK, &found, &envelope));
         if (!found && over)
             return gc_ml_fail(GC_ERR_MEMBERSHIP, "the workers finished without admitting this one");
-        if (!found && gc_kv_now() > deadline)
+        if (!found && gc_running_time() > deadline)
             return gc_ml_fail(GC_ERR_TIMEOUT,
                               "this late worker waited %g s for the others to admit it, which "
                               "they do in gc_kvstore_barrier() when nothing is pending",
@@ -285,7 +285,7 @@ gc_status gc_kv_cluster_await_welcome(gc_kv_cluster *cluster, int64_t tag, doubl
 
 gc_status gc_kv_cluster_await_done(gc_kv_cluster *cluster, double timeout)
 {
-    double deadline = gc_kv_now() + timeout;
+    double deadline = gc_running_time() + timeout;
     pthread_mutex_lock(&cluster->bell->lock);
     gc_status status = GC_OK;
     for (gc_task_id active; status == GC_OK && (active = find_active_worker(cluster)) >= 0;) {

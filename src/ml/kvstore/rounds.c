@@ -121,7 +121,7 @@ static gc_status join_round(gc_kv_server *server, gc_kv_request *request)
 {
     gc_kv_shard *shard = request->shard;
     if (!shard->round.count)
-        shard->opened = gc_kv_now();
+        shard->opened = gc_running_time();
     GC_ML_TRY(gc_kv_append(&shard->round, request));
     return shard->round.count == server->workers.count ? gc_kv_server_close_round(server, shard)
                                                        : GC_OK;

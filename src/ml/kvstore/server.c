@@ -251,7 +251,7 @@ static gc_status serve(gc_kv_server *server)
         gc_kv_bell_await(&store->bell, due);
         GC_ML_TRY(gc_kv_link_dispatch(&server->link, &listener, server, &(bool){false}));
         GC_ML_TRY(heed_news(server));
-        double now = gc_kv_now();
+        double now = gc_running_time();
         if (now >= due) {
             GC_ML_TRY(expire_rounds(server, now));
             due = now + fmin(1, store->options.timeout / 4);

@@ -227,7 +227,7 @@ static gc_status conclude(gc_kv_team *team)
 /* Workers have different ops ready. One with nothing new tries again, ever more seldom. */
 static gc_status stall(gc_kv_team *team)
 {
-    double now = gc_kv_now(), timeout = team->store->options.timeout;
+    double now = gc_running_time(), timeout = team->store->options.timeout;
     if (team->stalled_since == 0)
         team->stalled_since = now;
     double stalled = now - team->stalled_since;

@@ -1,0 +1,40 @@
+#include "base/clock.h"
+
+#include <stdatomic.h>
+
+/* Readings are noted in slots of 34 ms, so that the clock's whole state fits one atomic word. */
+#define SLOT_BITS 25
+#define TICK_SLOTS ((int32_t)(GC_CLOCK_TICK >> SLOT_BITS) + 1)
+
+/* The slot of the last reading in the low half, and in the high half the slots left out so far. */
+static _Atomic uint64_t readings;
+
+static gc_time read_clock(int32_t longest_gap)
+{
+    uint64_t last = atomic_load_explicit(&readings, memory_order_acquire);
+    for (;;) {
+        gc_time now = gc_monotonic();
+        uint32_t slot = (uint32_t)(now >> SLOT_BITS), stopped = last >> 32;
+        int32_t gap = last ? (int32_t)(slot - (uint32_t)last) : 1;
+        if (gap > longest_gap)
+            stopped += gap - TICK_SLOTS;
+        if (gap <= 0 ||
+            atomic_compare_exchange_weak(&readings, &last, (uint64_t)stopped << 32 | slot))
+            return now - ((gc_time)stopped << SLOT_BITS);
+    }
+}
+
+gc_time gc_now(void)
+{
+    return read_clock(2 * TICK_SLOTS);
+}
+
+void gc_clock_count_gap(void)
+{
+    read_clock(INT32_MAX);
+}
+
+double gc_running_time(void)
+{
+    return gc_seconds(gc_now());
+}
