@@ -98,7 +98,7 @@ static error_t parse_number(struct argp_state *state, int key, const char *text,
     double value = strtod(text, &end);
     if (end == text || *end || !isfinite(value))
         return refuse_value(state, key, text, "a number");
-    bool whole = value == floor(value) && fabs(value) <= 0x1p53;
+    bool whole = value == floor(value) && fabs(value) < 0x1p53; /* 2^53 + 1 reads as 2^53. */
     if (key == KEY_POSITIVE_CLASS) {
         training->one_against_rest = true;
         training->positive_class = value;

@@ -151,17 +151,19 @@ static void train(gc_kvstore *store, const settings *given)
 static error_t parse(int key, char *value, struct argp_state *state)
 {
     settings *given = state->input;
-    char *end = value;
-    if (key == 't')
+    if (key == 't') {
         given->type = value;
-    else if (key == 'c')
+    } else if (key == 'c') {
         given->compression = value;
-    else if (key != 'k')
+    } else if (key == 'k') {
+        char *end;
+        long rank = strtol(value, &end, 10);
+        if (*end || end == value || rank < 0 || rank > INT32_MAX)
+            argp_error(state, "--kill takes a rank, not \"%s\"", value);
+        given->victim = (int)rank;
+    } else {
         return ARGP_ERR_UNKNOWN;
-    else
-        given->victim = (int)strtol(value, &end, 10);
-    if (key == 'k' && (*end || end == value))
-        argp_error(state, "--kill takes a rank, not \"%s\"", value);
+    }
     return 0;
 }
 

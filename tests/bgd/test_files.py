@@ -28,6 +28,7 @@ class Files(Case):
         self.refused("would replace", "--data", "bad", "--model", "./bad")
         self.refused("No space left", "--data", HEART, "--curve", "/dev/full")
         self.refused("--lambda takes a number", "--data", HEART, "--lambda", "1,5", status=2)
+        self.refused("--seed takes a whole", "--data", HEART, "--seed", 2**53 + 1, status=2)
         self.refused("give --data", status=2)
 
     def test_help_appears_once(self) -> None:

@@ -135,7 +135,10 @@ GC_EXPORT gc_status gc_kvstore_pull(gc_kvstore *store, const gc_kv_item *items, 
 GC_EXPORT gc_status gc_kvstore_pull_with_sparse(gc_kvstore *store, const gc_kv_item *items,
                                                 size_t count);
 
-/** Pulls the rows that row_ids name, of row-sparse keys. A dense output is zero elsewhere. */
+/**
+ * Pulls the rows that row_ids name, of row-sparse keys. A dense output is zero elsewhere. An id is
+ * invalid unless it is whole, and small enough for its type to tell it from the next.
+ */
 GC_EXPORT gc_status gc_kvstore_pull_rows(gc_kvstore *store, const gc_kv_item *items, size_t count);
 
 /** Push, then pull. An item has a value, an output or both, and they may be one tensor. */

@@ -138,7 +138,8 @@ static gc_status find_label(const gc_csv *reader, const survey *seen, const char
         *label = NO_FIELD;
     else if (strcmp(label_column, "last") == 0)
         *label = seen->used - 1;
-    else if (*gc_parse_digits(label_column, &number) == '\0' && number - 1 < seen->used)
+    else if (*gc_parse_digits(label_column, &number) == '\0' && strlen(label_column) <= 19 &&
+             number - 1 < seen->used)
         *label = number - 1;
     else
         return gc_ml_fail(GC_ERR_FORMAT, "there is no label column \"%s\" among the %zu columns",

@@ -179,13 +179,7 @@ static gc_status add_ids(gc_context *context, const gc_tensor *given, gc_kv_op *
         return gc_ml_invalid("key %s was not initialised row-sparse", op->key->label);
     if (!given)
         return gc_ml_invalid("an item of key %s has no row_ids", op->key->label);
-    gc_tensor *ids, flat = gc_kv_window(given, 0, given->count);
-    GC_ML_TRY(gc_ids_create(context, given->count, &ids));
-    gc_status status = gc_tensor_copy(context, &flat, ids);
-    if (status == GC_OK)
-        status = gc_ids_distinct(context, ids, op->key->form.shape[0], &op->ids);
-    gc_tensor_free(ids);
-    return status;
+    return gc_ids_distinct_of_any(context, given, op->key->form.shape[0], &op->ids);
 }
 
 /* Makes one op of entries that name one key. Values come first, since an init defines the key. */

@@ -1,6 +1,7 @@
 /* Saving and loading. Each value is stored under its key, as the type that the store keeps. */
 #include "ml/kvstore/store.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -125,8 +126,9 @@ static gc_status read_step(const gc_checkpoint *file, uint64_t *step)
     char *end;
     if (gc_checkpoint_get_metadata(file, STEP_ENTRY, &text) != GC_OK)
         return GC_OK;
+    errno = 0;
     *step = strtoull(text, &end, 10);
-    if (*text < '0' || *text > '9' || *end)
+    if (errno || *text < '0' || *text > '9' || *end)
         return gc_ml_fail(GC_ERR_FORMAT, STEP_ENTRY " is \"%s\", which is no step", text);
     return GC_OK;
 }

@@ -1,6 +1,9 @@
 /* The DMLC_* and MXNET_* variables, and entering the job that they describe. */
 #include "ml/kvstore/store.h"
 
+#include "ml/data/number.h"
+
+#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -18,11 +21,23 @@ static gc_status read_count(const char *name, long long low, long long high, siz
     if (!text)
         return GC_OK;
     char *end;
+    errno = 0;
     long long number = strtoll(text, &end, 10);
-    if (*end || number < low || number > high)
+    if (errno || *end || number < low || number > high)
         return gc_ml_invalid("%s is \"%s\", but must be a whole number from %lld to %lld", name,
                              text, low, high);
     *value = number;
+    return GC_OK;
+}
+
+static gc_status read_timeout(double *seconds)
+{
+    const char *text = variable("GC_TIMEOUT");
+    char *end = "";
+    *seconds = text ? strtod_l(text, &end, gc_plain_locale()) : 600;
+    if (*end || !(*seconds > 0))
+        return gc_ml_invalid("GC_TIMEOUT is \"%s\", but must be a positive number of seconds",
+                             text);
     return GC_OK;
 }
 
@@ -54,9 +69,9 @@ gc_status gc_kv_complete_options(gc_kvstore *store)
         GC_ML_TRY(read_count("MXNET_KVSTORE_BIGARRAY_BOUND", 1, INT64_MAX, &options->shard_bound));
     }
     if (options->timeout == 0)
-        options->timeout = variable("GC_TIMEOUT") ? strtod(variable("GC_TIMEOUT"), NULL) : 600;
+        GC_ML_TRY(read_timeout(&options->timeout));
     if (!(options->timeout > 0))
-        return gc_ml_invalid("the timeout (or GC_TIMEOUT) must be a positive number of seconds");
+        return gc_ml_invalid("the timeout must be a positive number of seconds");
     return GC_OK;
 }
 

@@ -206,6 +206,8 @@ static gc_status read_comments(model_reader *reader)
         if (value) {
             shape->one_against_rest = true;
             GC_ML_TRY(parse_exactly(value, line.end, 1, &shape->positive_class));
+            if (!is_whole(shape->positive_class, -INT32_MAX, INT32_MAX))
+                return fail_format("positive_class must be a whole number within 32 bits");
         }
     }
 }

@@ -1,6 +1,7 @@
 /* Lists of indices on the host, and moving rows by them. */
 #include "ml/sparse/sparse.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,6 +62,49 @@ gc_status gc_ids_distinct(gc_context *context, const gc_tensor *ids, size_t limi
     if (status == GC_OK)
         status = keep_distinct(context, scratch->data, ids->count, limit, distinct);
     gc_tensor_free(scratch);
+    return status;
+}
+
+/* From 2^digits on, a float of `type` may be a neighbouring id, rounded. The rest pass as float64.
+ */
+static int exact_digits(gc_type type)
+{
+    return type == GC_BFLOAT16 ? 8 : type == GC_FLOAT16 ? 11 : type == GC_FLOAT32 ? 24 : 53;
+}
+
+static gc_status check_exact(const gc_tensor *wide, gc_type given, size_t limit)
+{
+    double inexact = ldexp(1, exact_digits(given));
+    for (size_t i = 0; i < wide->count; i++) {
+        double id = ((const double *)wide->data)[i];
+        if (!(id >= 0 && id < (double)limit && id == floor(id)))
+            return gc_ml_invalid("id %.17g is not one of the %zu rows", id, limit);
+        if (id >= inexact)
+            return gc_ml_invalid("id %.0f may have been rounded: from %.0f on, give ids as int64, "
+                                 "not %s",
+                                 id, inexact, gc_type_name(given));
+    }
+    return GC_OK;
+}
+
+gc_status gc_ids_distinct_of_any(gc_context *context, const gc_tensor *ids, size_t limit,
+                                 gc_tensor **distinct)
+{
+    if (ids->type == GC_INT64)
+        return gc_ids_distinct(context, ids, limit, distinct);
+    gc_tensor *wide, *whole = NULL;
+    GC_ML_TRY(gc_tensor_allocate(context, GC_DEVICE_CPU, GC_FLOAT64, ids->ndim, ids->shape, &wide));
+    gc_status status = gc_tensor_copy(context, ids, wide);
+    if (status == GC_OK)
+        status = check_exact(wide, ids->type, limit);
+    if (status == GC_OK)
+        status = gc_ids_create(context, 2 * ids->count, &whole);
+    for (size_t i = 0; status == GC_OK && i < ids->count; i++)
+        gc_ids(whole)[i] = (int64_t)((const double *)wide->data)[i];
+    if (status == GC_OK)
+        status = keep_distinct(context, whole->data, ids->count, limit, distinct);
+    gc_tensor_free(wide);
+    gc_tensor_free(whole);
     return status;
 }
 

@@ -28,6 +28,10 @@ gc_status gc_ids_create(gc_context *context, size_t count, gc_tensor **ids);
 gc_status gc_ids_distinct(gc_context *context, const gc_tensor *ids, size_t limit,
                           gc_tensor **distinct);
 
+/* The same, for a tensor of any type and shape. Each element must be an exact index. */
+gc_status gc_ids_distinct_of_any(gc_context *context, const gc_tensor *ids, size_t limit,
+                                 gc_tensor **distinct);
+
 /* Where `id` is in a rising host list, or -1. */
 int64_t gc_ids_find(const gc_tensor *ids, int64_t id);
 

@@ -72,6 +72,8 @@ static void the_label_column_can_be_chosen(void **state)
     check_sample(OPTIONS(.path = path, .label_column = "last"));
     check_refused(OPTIONS(.path = path, .label_column = "5"), GC_ERR_FORMAT, "no label column");
     check_refused(OPTIONS(.path = path, .label_column = "0"), GC_ERR_FORMAT, "no label column");
+    check_refused(OPTIONS(.path = path, .label_column = "18446744073709551620"), GC_ERR_FORMAT,
+                  "no label column");
 
     gc_dataset *dataset;
     check_ok(gc_dataset_load(NULL, OPTIONS(.path = path, .label_column = "none"), &dataset));

@@ -14,6 +14,8 @@ converges() {
         $1 == "accuracy" && $2 > 0.9 && $4 == workers { good++ } END { exit good != 1 }'
 }
 
+"$example" --kill 4294967296 2>&1 | grep "takes a rank"
+
 workers=3
 converges ""
 converges "--servers 2"

@@ -75,6 +75,7 @@ static void a_bad_model_is_explained(void **state)
         {HEADER "bias -1\nw\n1 2\n", "bad:7: the line has more than 1"},
         {HEADER "bias -1\nlabel 1 1\nw\n", "the label 1 is repeated"},
         {HEADER "bias -1\nnr_feature 1e12\nw\n", "nr_feature must be"},
+        {HEADER "bias -1\nw\n1\n2\n# positive_class 1.5\n", "positive_class must be a whole"},
     };
     gc_linear_model *model;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
