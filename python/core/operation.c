@@ -61,9 +61,9 @@ static bool read_operation(PyObject *handle, PyObject *fields, int size, gc_coll
     int kind;
     long long tag;
     PyObject *send, *recv, *op, *stream, *send_counts, *recv_counts;
-    if (!PyArg_ParseTuple(fields, "iOOkkOiOOOLd", &kind, &send, &recv, &operation->count,
-                          &operation->type, &op, &operation->root, &send_counts, &recv_counts,
-                          &stream, &tag, &operation->timeout))
+    if (!PyArg_ParseTuple(fields, "iOOk(kz)OiOOOLd", &kind, &send, &recv, &operation->count,
+                          &operation->type, &operation->type_name, &op, &operation->root,
+                          &send_counts, &recv_counts, &stream, &tag, &operation->timeout))
         return false;
     operation->kind = kind;
     operation->peer = operation->root;

@@ -14,23 +14,26 @@ SUM, PROD, MIN, MAX, AVG, AND, OR, XOR = range(1, 9)
 ANY = -1
 
 # _core.pyi names the fields.
+ElementType: TypeAlias = tuple[int, str | None]
 Operation: TypeAlias = tuple[
-    int, int, int, int, int, int, int, bytes | None, bytes | None, int | None, int, float
+    int, int, int, int, ElementType, int, int, bytes | None, bytes | None, int | None, int, float
 ]
 
 _ON_BOOLEANS = {SUM: OR, MAX: OR, PROD: AND, MIN: AND, AND: AND, OR: OR, XOR: XOR}
 
 
 class Element(NamedTuple):
-    """An array's element, as `parts` of the library's `type`."""
+    """An array's element, as `parts` of the library's type.
 
-    type: int
+    Where that does not identify the element, `type` also has a name, which ranks must agree on.
+    """
+
+    type: ElementType
     parts: int = 1
-    boolean: bool = False
 
     def translate(self, op: int) -> int:
         """The operation on the parts that has the effect of `op` on whole elements."""
-        if self.boolean:
+        if self is BOOLEAN:
             if op == AVG:
                 raise InvalidError("booleans have no average")
             return _ON_BOOLEANS[op]
@@ -38,9 +41,33 @@ class Element(NamedTuple):
             raise InvalidError("complex numbers can only be summed or averaged")
         return op
 
-    def pack(self, counts: Iterable[int] | None) -> bytes | None:
-        return None if counts is None else array("L", [n * self.parts for n in counts]).tobytes()
+    def pack(self, counts: Iterable[int]) -> bytes:
+        return array("L", [n * self.parts for n in counts]).tobytes()
 
 
-def opaque(size: int) -> Element:
-    return Element(size << 8 | 0xFF)
+BOOLEAN = Element((UINT8, "bool"))
+
+
+def barrier(timeout: float) -> Operation:
+    return (BARRIER, 0, 0, 0, (0, None), 0, 0, None, None, None, 0, timeout)
+
+
+def number(type: int) -> Element:
+    return Element((type, None))
+
+
+def complex_number(part: int, size: int) -> Element:
+    return Element((part, f"complex{8 * size}"), 2)
+
+
+def opaque(size: int, name: str) -> Element:
+    return Element((size << 8 | 0xFF, name))
+
+
+def or_any(name: str, value: int | None) -> int:
+    """A message's peer or tag. Only None matches any, although the library has -1 for that."""
+    if value is None:
+        return ANY
+    if value < 0:
+        raise InvalidError(f"{name} is {value}, but must be 0 or more")
+    return value

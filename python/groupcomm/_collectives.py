@@ -1,10 +1,12 @@
 """From arrays to the operation that the C library takes, with every length checked."""
 
 from collections.abc import Sequence
+from operator import index
 from typing import TYPE_CHECKING, Generic, Literal, TypeAlias, TypeVar
 
 from . import _abi, _core
-from ._arrays import CUDA_DEVICES, Array, borrow, element_of
+from ._arrays import CUDA_DEVICES, Array, borrow
+from ._elements import element_of
 from ._errors import InvalidError
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ _OPS = {
 }
 # Stands for an argument that this rank does not use; None is a user's mistake.
 _UNUSED = object()
+_BARRIER = _abi.barrier(0.0)
 
 
 def _blocks(name: str, total: int, counts: Counts, size: int) -> Sequence[int]:
@@ -105,8 +108,11 @@ class Collectives(Generic[R]):
                     raise InvalidError("one of send and recv is on a GPU, and the other is not")
             if op is not None and op not in _OPS:
                 raise InvalidError(f"op is {op!r}, but must be one of {', '.join(_OPS)}")
-            if not 0 <= root < size:
+            if not (hasattr(root, "__index__") and 0 <= root < size):
                 raise InvalidError(f"root is {root}, but the group has {size} ranks")
+            # As Python's integers, since NumPy's wrap in sums and products.
+            send_counts = None if send_counts is None else list(map(index, send_counts))
+            recv_counts = None if recv_counts is None else list(map(index, recv_counts))
             count = _count(group.rank, size, kind, source, target, send_counts, recv_counts)
             if kind == _abi.ALLTOALL and (send_counts is None) != (recv_counts is None):
                 raise InvalidError("give both send_counts and recv_counts, or neither")
@@ -120,11 +126,11 @@ class Collectives(Generic[R]):
                 element.type,
                 0 if op is None else element.translate(_OPS[op]),
                 root.__index__(),
-                element.pack(send_counts),
-                element.pack(recv_counts),
+                None if send_counts is None else element.pack(send_counts),
+                None if recv_counts is None else element.pack(recv_counts),
                 stream if on_gpu else None,
                 0,
-                seconds(timeout),
+                0.0 if timeout is None else seconds(timeout),
             )
         except Exception as error:
             group._refuse(error)
@@ -133,8 +139,7 @@ class Collectives(Generic[R]):
 
     def barrier(self, *, timeout: float | None = None) -> R:
         """Ends once every rank has reached it."""
-        operation = (_abi.BARRIER, 0, 0, 0, 0, 0, 0, None, None, None, 0, seconds(timeout))
-        return self._issue(operation, None)
+        return self._issue(_BARRIER if timeout is None else _abi.barrier(seconds(timeout)), None)
 
     def broadcast(
         self, array: Array, root: int = 0, *, stream: int = 0, timeout: float | None = None
@@ -267,11 +272,11 @@ def message(
         buffer.count * element.parts,
         element.type,
         0,
-        _abi.ANY if peer is None else peer,
+        _abi.or_any("peer", peer),
         None,
         None,
         stream if buffer.device in CUDA_DEVICES else None,
-        _abi.ANY if tag is None else tag,
+        _abi.or_any("tag", tag),
         seconds(timeout),
     )
     return operation, buffer

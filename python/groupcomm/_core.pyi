@@ -2,10 +2,11 @@
 
 from typing import TypeAlias, final
 
+_Type: TypeAlias = tuple[int, str | None]  # With its type_name.
 # kind, send, recv, count, type, op, root or peer, send counts, recv counts, stream, tag, timeout.
 # Counts are packed as size_t. With a stream, the addresses are of CUDA memory.
 _Operation: TypeAlias = tuple[
-    int, int, int, int, int, int, int, bytes | None, bytes | None, int | None, int, float
+    int, int, int, int, _Type, int, int, bytes | None, bytes | None, int | None, int, float
 ]
 _Envelope: TypeAlias = tuple[int, int, int]
 _Ids: TypeAlias = tuple[int, ...]

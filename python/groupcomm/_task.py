@@ -96,7 +96,7 @@ class Task:
         """Makes a group of the tasks `members`, in rank order. Each of them calls this alike."""
         if topology not in _TOPOLOGIES:
             raise InvalidError(f"the topology is {topology!r}, but must be auto, flat or tree")
-        packed = array("i", members).tobytes()
+        packed = array("i", list(members)).tobytes()  # array() would read bytes as raw memory.
         return self._enter(name, packed, _TOPOLOGIES.index(topology), fanout)
 
     def peer_state(self, peer: int) -> TaskState:

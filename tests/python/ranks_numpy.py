@@ -1,14 +1,17 @@
 """What each rank of test_numpy.py does: the scenarios named on the command line."""
 
+import ctypes
 import gc
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
 import unittest
 import weakref
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -185,6 +188,9 @@ def bad_arguments(task: Task, world: Group) -> None:
         "0 or more": lambda: world.scatter(four, np.zeros(5), counts=[5, -1]),
         "one of sum": lambda: world.allreduce(four, op="mean"),
         "root is 2": lambda: world.broadcast(four, 2),
+        "root is 0.5": lambda: world.broadcast(four, 0.5),
+        "as an integer": lambda: world.scatter(four, np.zeros(2), counts=[2.5, 1.5]),
+        "add up to 260": lambda: world.scatter(four, four.copy(), counts=np.uint8([5, 255])),
         "Python objects": lambda: world.broadcast(np.array([None])),
         "complex": lambda: world.allreduce(np.zeros(1, complex), op="max"),
         "opaque": lambda: world.allreduce(np.zeros(1, ">f4")),
@@ -208,6 +214,98 @@ def statuses(task: Task, world: Group) -> None:
         world.receive(bytearray(), 0)
     epoch = world.change.epoch
     assert world.update().epoch == epoch + 1
+
+
+def different_types(task: Task, world: Group) -> None:
+    """Each pair has the same bytes, and would be the same to the library but for their names."""
+    spread = {"names": ["a", "b"], "formats": ["i4", "i4"], "itemsize": 12}
+    for *dtypes, words in (
+        ("?", "u1", "type bool"),
+        ("c8", "f4", "type complex64"),
+        (">f4", ">i4", "type >f4"),
+        ("S4", "U1", "type U1"),
+        ("S8", "V8", "type S8"),
+        (np.longdouble, ">c8", "type >Zf"),
+        ("i4,f4", "f4,i4", "type T"),
+        ("<i4,<i4", "<i4,>i4", "type T"),
+        ([("x", "f4"), ("y", "f4")], [("y", "f4"), ("x", "f4")], "type T"),
+        (spread | {"offsets": [0, 4]}, spread | {"offsets": [0, 8]}, "type T"),
+    ):
+        mine = np.zeros(48, np.uint8).view(dtypes[world.rank])
+        with raises(groupcomm.MismatchError, words):
+            world.allgather(mine, np.zeros(96, np.uint8).view(mine.dtype))
+        world.update()
+    with raises(groupcomm.MismatchError, "type bool"):
+        world.start.allreduce(np.zeros(4, "?B"[world.rank]), op="or").wait()
+    world.update()
+    with raises(groupcomm.InvalidError, "different element types"):
+        world.allgather(np.zeros(1, ">f4"), np.zeros(2, ">i4"))
+    world.update()
+
+
+def same_types(task: Task, world: Group) -> None:
+    """One type has many formats, by who exports it and where it lies."""
+
+    class Record(ctypes.Structure):
+        _fields_ = (("a", ctypes.c_int8), ("b", ctypes.c_long), ("c", ctypes.c_float * 3))
+
+    record = np.dtype([("a", "i1"), ("b", "l"), ("c", "f4", 3)], align=True)
+    packed = np.dtype("l,f8")
+    for pair in (
+        (np.zeros(2, record), (Record * 2)()),
+        (np.zeros(2, record), np.zeros(65, np.uint8)[1:].view(record)),
+        (np.zeros(2, packed), np.zeros(33, np.uint8)[1:].view(packed)),
+        (np.zeros(2, "S1"), ctypes.create_string_buffer(2)),
+        (np.zeros(2, "U1"), ctypes.create_unicode_buffer(2)),
+        (np.zeros(2, ">i8"), (ctypes.c_int64.__ctype_be__ * 2)()),
+        (np.zeros(2, "?"), (ctypes.c_bool * 2)()),
+        (np.zeros(2, "?"), OnlyDLPack(np.zeros(2, "?"))),
+        (np.zeros(2, "c8"), OnlyDLPack(np.zeros(2, "c8"))),
+        (np.zeros(2, "u1"), bytearray(2)),
+    ):
+        if world.rank == 0:
+            pair[0].view(np.uint8)[0] = 1
+        world.broadcast(pair[world.rank])
+        mine = pair[world.rank]
+        assert bytes(np.from_dlpack(mine) if isinstance(mine, OnlyDLPack) else mine)[0] == 1
+        world.barrier()
+
+
+def exact_integers(task: Task, world: Group) -> None:
+    for wrong in (-1, 0.5, 2**64):
+        for call in (
+            lambda n: world.receive(bytearray(), n, timeout=0.1),
+            lambda n: world.receive(bytearray(), tag=n, timeout=0.1),
+            lambda n: world.probe(n),
+            lambda n: world.probe(tag=n),
+            lambda n: world.send(b"", n),
+            lambda n: world.send(b"", 0, n),
+        ):
+            with raises((groupcomm.InvalidError, TypeError, OverflowError), ""):
+                call(wrong)
+    assert task.create_group("of bytes", bytes([1, 0])).members == (1, 0)
+    # In the counts' own type, twice 100 would wrap.
+    blocks = np.zeros(200, np.complex64)
+    world.allgather(np.full(100, 1j, np.complex64), blocks, counts=np.int8([100, 100]))
+    same(blocks, 1j)
+
+
+def suspension(task: Task, world: Group) -> None:
+    """The task is stopped for longer than it may wait, and only then sends itself messages."""
+
+    def stop_and_send() -> None:
+        time.sleep(0.2)
+        subprocess.run("kill -STOP $PPID; sleep 3; kill -CONT $PPID", shell=True, check=True)
+        time.sleep(0.2)
+        for tag in range(3):
+            world.send(b"", task.id, tag)
+
+    with ThreadPoolExecutor(3) as pool:
+        waited = pool.submit(world.start.receive(bytearray(), tag=0).wait, 3)
+        probed = pool.submit(world.probe, tag=1, wait=3)
+        pool.submit(stop_and_send)
+        assert world.receive(bytearray(), tag=2, timeout=3).tag == 2
+        assert waited.result().tag == 0 and probed.result().tag == 1
 
 
 def threads_run_meanwhile(task: Task, world: Group) -> None:

@@ -199,6 +199,12 @@ def errors(rank: int, size: int) -> None:
     group = dist.new_group()
     with raises(groupcomm.Error, "dense"):
         dist.all_reduce(torch.ones(2).to_sparse(), group=group)
+    for first, others in ((torch.bool, torch.uint8), (torch.float8_e5m2, torch.float8_e4m3fn)):
+        tensor = torch.zeros(1, dtype=others if rank else first)
+        with raises(groupcomm.MismatchError, str(first).removeprefix("torch.")):
+            dist.all_gather_single(tensor.repeat(size), tensor, dist.new_group())
+    with raises(groupcomm.InvalidError, "tag is -1"):
+        dist.irecv(torch.zeros(1), (rank + 1) % size, tag=-1)
     group = dist.new_group(timeout=timedelta(milliseconds=200))
     if rank == 0:
         with raises(groupcomm.TimeoutError, ""):

@@ -29,6 +29,12 @@ class Jobs(unittest.TestCase):
     def test_errors_and_interrupts(self) -> None:
         self.check(2, "bad_arguments", "statuses", "threads_run_meanwhile", "interrupts")
 
+    def test_input_is_never_changed(self) -> None:
+        self.check(2, "different_types", "same_types", "exact_integers")
+
+    def test_suspension(self) -> None:
+        self.check(1, "suspension")
+
     def test_survivors_regroup(self) -> None:
         self.check(3, "loss", survivors=2, options=["--elastic"])
 
@@ -88,7 +94,7 @@ class Alone(unittest.TestCase):
     def test_numbers_match_the_headers(self) -> None:
         headers = "".join(path.read_text() for path in (HERE / "../../include/gc").glob("*.h"))
         names = [name for name in vars(_abi) if re.fullmatch("[A-Z0-9][A-Z0-9_]+", name)]
-        self.assertEqual(len(names), 32)
-        for name in set(names) - {"ANY"}:
+        self.assertEqual(len(names), 33)
+        for name in set(names) - {"ANY", "BOOLEAN"}:
             found = re.search(rf"GC_{name} (?:= |\(\([\w *]+\))(\d+)", headers)
             self.assertEqual(int(found[1]), getattr(_abi, name), name)

@@ -8,27 +8,26 @@ import torch.distributed as dist
 from torch import Tensor
 
 from .. import _abi
-from .._abi import Element
 from .._errors import InvalidError, UnsupportedError
 from .work import Staged
 
 _ELEMENTS = {
-    torch.int8: Element(_abi.INT8),
-    torch.uint8: Element(_abi.UINT8),
-    torch.int16: Element(_abi.INT16),
-    torch.uint16: Element(_abi.UINT16),
-    torch.int32: Element(_abi.INT32),
-    torch.uint32: Element(_abi.UINT32),
-    torch.int64: Element(_abi.INT64),
-    torch.uint64: Element(_abi.UINT64),
-    torch.float16: Element(_abi.FLOAT16),
-    torch.bfloat16: Element(_abi.BFLOAT16),
-    torch.float32: Element(_abi.FLOAT32),
-    torch.float64: Element(_abi.FLOAT64),
-    torch.bool: Element(_abi.UINT8, boolean=True),
-    torch.complex32: Element(_abi.FLOAT16, 2),
-    torch.complex64: Element(_abi.FLOAT32, 2),
-    torch.complex128: Element(_abi.FLOAT64, 2),
+    torch.int8: _abi.number(_abi.INT8),
+    torch.uint8: _abi.number(_abi.UINT8),
+    torch.int16: _abi.number(_abi.INT16),
+    torch.uint16: _abi.number(_abi.UINT16),
+    torch.int32: _abi.number(_abi.INT32),
+    torch.uint32: _abi.number(_abi.UINT32),
+    torch.int64: _abi.number(_abi.INT64),
+    torch.uint64: _abi.number(_abi.UINT64),
+    torch.float16: _abi.number(_abi.FLOAT16),
+    torch.bfloat16: _abi.number(_abi.BFLOAT16),
+    torch.float32: _abi.number(_abi.FLOAT32),
+    torch.float64: _abi.number(_abi.FLOAT64),
+    torch.bool: _abi.BOOLEAN,
+    torch.complex32: _abi.complex_number(_abi.FLOAT16, 4),
+    torch.complex64: _abi.complex_number(_abi.FLOAT32, 8),
+    torch.complex128: _abi.complex_number(_abi.FLOAT64, 16),
 }
 _OPS = {
     dist.ReduceOp.SUM: _abi.SUM,
@@ -120,7 +119,9 @@ class Call:
         if send is not recv:
             _check_alike(tensors)
         tensor = tensors[0]
-        element = _ELEMENTS.get(tensor.dtype) or _abi.opaque(tensor.element_size())
+        element = _ELEMENTS.get(tensor.dtype) or _abi.opaque(
+            tensor.element_size(), str(tensor.dtype).removeprefix("torch.")
+        )
         stream = None
         if not tensor.is_cpu:
             if not tensor.is_cuda:
@@ -142,8 +143,8 @@ class Call:
                 element.type,
                 code,
                 root,
-                element.pack(send_counts),
-                element.pack(recv_counts),
+                None if send_counts is None else element.pack(send_counts),
+                None if recv_counts is None else element.pack(recv_counts),
                 stream,
                 tag,
                 self.timeout,

@@ -135,7 +135,7 @@ class ProcessGroup(dist.ProcessGroup):
 
     @_collective(_c10d.BarrierOptions)
     def barrier(self, call: Call, opts: Any) -> None:
-        call.operations.append((_abi.BARRIER, 0, 0, 0, 0, 0, 0, None, None, None, 0, call.timeout))
+        call.operations.append(_abi.barrier(call.timeout))
 
     @_collective(_c10d.BroadcastOptions)
     def broadcast(self, call: Call, tensors: Tensors, opts: Any) -> None:
@@ -273,7 +273,7 @@ class ProcessGroup(dist.ProcessGroup):
         call, tensor = Call(self._timeout), _only(tensors)
         buffer = readable(tensor) if kind == _abi.SEND else call.writable(tensor, read=True)
         peer = _abi.ANY if rank is None else self.members[rank]
-        call.add(kind, buffer, buffer, buffer.numel(), root=peer, tag=tag)
+        call.add(kind, buffer, buffer, buffer.numel(), root=peer, tag=_abi.or_any("tag", tag))
         operation, memory = call.operations[0], call.memory()
         if call.device is not None:
             with torch.cuda.device(call.device):
