@@ -67,17 +67,18 @@ int gc_fd_own(int fd)
     return -1;
 }
 
-void gc_fd_close(int *fd)
+int gc_fd_close(int *fd)
 {
     if (*fd < 0)
-        return;
+        return 0;
     int saved = errno;
     take_lock();
     owned.items[*fd] = false;
-    close(*fd);
+    int error = close(*fd) ? errno : 0;
     release_lock();
     *fd = -1;
     errno = saved;
+    return error;
 }
 
 gc_status gc_event_open(int *fd)

@@ -12,8 +12,8 @@ gc_status gc_check_generation(unsigned generation);
 /* Has a forked child close `fd`, and returns it. Passes -1 through; -1 also if memory runs out. */
 int gc_fd_own(int fd);
 
-/* Closes an owned descriptor, unless it is -1, and sets it to -1. */
-void gc_fd_close(int *fd);
+/* Closes an owned descriptor, unless it is -1, and sets it to -1. Returns close()'s errno or 0. */
+int gc_fd_close(int *fd);
 
 /* An owned eventfd, for waking a thread from poll(). */
 gc_status gc_event_open(int *fd);

@@ -113,9 +113,9 @@ void gc_trace_end(uint64_t begun, const char *category, const char *name, const 
                                          .task = process_task});
 }
 
-static gc_status write_unwritten(void)
+static gc_status write_unwritten(int complete)
 {
-    GC_TRY(gc_trace_file_append(file.path, file.unwritten.items, file.unwritten.count));
+    GC_TRY(gc_trace_file_append(file.path, file.unwritten.items, file.unwritten.count, complete));
     for (int i = 0; i < file.unwritten.count; i++)
         free((void *)file.unwritten.items[i].category);
     free(file.unwritten.items);
@@ -123,16 +123,18 @@ static gc_status write_unwritten(void)
     return GC_OK;
 }
 
-static gc_status dump(void)
+/* The `last` dump of a task says so in the file, unless events were dropped. */
+static gc_status dump(bool last)
 {
     pthread_mutex_lock(&file_lock);
-    gc_status status = file.unwritten.count ? write_unwritten() : GC_OK;
+    gc_status status = file.unwritten.count ? write_unwritten(-1) : GC_OK;
     if (status == GC_OK) {
         pthread_mutex_lock(&lock);
         file.unwritten = state.events;
         state.events = (event_list){0};
+        bool complete = last && !state.summary.dropped;
         pthread_mutex_unlock(&lock);
-        status = write_unwritten();
+        status = write_unwritten(complete ? process_task : -1);
     }
     pthread_mutex_unlock(&file_lock);
     return status;
@@ -147,7 +149,7 @@ static void *dump_regularly(void *unused)
         struct timespec due = gc_timespec(gc_monotonic() + state.period);
         pthread_cond_clockwait(&state.changed, &lock, CLOCK_MONOTONIC, &due);
         pthread_mutex_unlock(&lock);
-        dump();
+        dump(false);
         pthread_mutex_lock(&lock);
     }
     pthread_mutex_unlock(&lock);
@@ -208,9 +210,10 @@ static gc_status stop(void)
     if (!state.running)
         return GC_OK;
     set_running(false);
+    bool last = control.by_setting;
     control.by_setting = false;
     gc_thread_join(&control.dumper);
-    return dump();
+    return dump(last);
 }
 
 /* A forked child has a copy of the profiler, but not its thread, and its locks may be held. */
@@ -277,8 +280,9 @@ gc_status gc_profile_resume(void)
 gc_status gc_profile_dump(void)
 {
     GC_TRY(take_control());
-    return give_up_control(
-        control.ever_started ? dump() : gc_fail(GC_ERR_INVALID, "the profiler was never started"));
+    return give_up_control(control.ever_started
+                               ? dump(false)
+                               : gc_fail(GC_ERR_INVALID, "the profiler was never started"));
 }
 
 gc_status gc_profile_summary(char **text)
@@ -316,5 +320,5 @@ gc_status gc_trace_task_left(void)
     pthread_mutex_lock(&control_lock);
     if (--control.tasks == 0 && control.by_setting)
         return give_up_control(stop());
-    return give_up_control(state.running ? dump() : GC_OK);
+    return give_up_control(state.running ? dump(false) : GC_OK);
 }

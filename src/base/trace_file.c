@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/fork.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <jansson.h>
@@ -72,7 +73,8 @@ static void write_event(FILE *out, const gc_trace_event *event, gc_time shift)
 }
 
 /* Each event comes after a comma. */
-static bool compose(const gc_trace_event *events, int count, char **text, size_t *size)
+static bool compose(const gc_trace_event *events, int count, int complete, char **text,
+                    size_t *size)
 {
     FILE *out = open_memstream(text, size);
     if (!out)
@@ -90,9 +92,26 @@ static bool compose(const gc_trace_event *events, int count, char **text, size_t
                     events[i].task, events[i].task);
         write_event(out, &events[i], shift);
     }
+    if (complete >= 0)
+        fprintf(out,
+                ",\n{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_labels\","
+                "\"args\":{\"labels\":\"complete\"}}",
+                complete);
     fputs(closing, out);
     bool whole = !ferror(out);
     return fclose(out) == 0 && whole;
+}
+
+/* A short write sets no errno; the next one says why. */
+static bool write_at(int fd, const char *text, size_t size, off_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = pwrite(fd, text + done, size - done, offset + (off_t)done);
+        if (written <= 0)
+            return false;
+        done += written;
+    }
+    return true;
 }
 
 static gc_status splice_in(int fd, const char *path, char *text, size_t size)
@@ -115,24 +134,26 @@ static gc_status splice_in(int fd, const char *path, char *text, size_t size)
     bool first = start <= 1;
     if (first && size > CLOSING_SIZE)
         text++, size--;
-    if ((!first || pwrite(fd, "[", 1, 0) == 1) &&
-        pwrite(fd, text, size, first ? 1 : start) == (ssize_t)size)
+    if ((!first || write_at(fd, "[", 1, 0)) && write_at(fd, text, size, first ? 1 : start))
         return GC_OK;
     gc_status status = fail_on(path);
-    if (ftruncate(fd, end) || (end && pwrite(fd, closing, CLOSING_SIZE, start) != CLOSING_SIZE))
+    if (ftruncate(fd, end) || (end && !write_at(fd, closing, CLOSING_SIZE, start)))
         return gc_fail(status, "%s, and it is left unfinished", gc_last_error());
     return status;
 }
 
-gc_status gc_trace_file_append(const char *path, const gc_trace_event *events, int count)
+gc_status gc_trace_file_append(const char *path, const gc_trace_event *events, int count,
+                               int complete)
 {
     char *text = NULL;
     size_t size;
-    gc_status status = compose(events, count, &text, &size) ? GC_OK : gc_fail_memory();
+    gc_status status = compose(events, count, complete, &text, &size) ? GC_OK : gc_fail_memory();
     int fd = gc_fd_own(open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666));
     if (status == GC_OK)
         status = fd < 0 ? fail_on(path) : splice_in(fd, path, text, size);
-    gc_fd_close(&fd);
+    errno = gc_fd_close(&fd); /* A network file system may report a full disk only now. */
+    if (status == GC_OK && errno)
+        status = fail_on(path);
     free(text);
     return status;
 }

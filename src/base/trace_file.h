@@ -7,7 +7,11 @@
 /* Makes sure that the file can be written, and empties it unless it is to be appended to. */
 gc_status gc_trace_file_prepare(const char *path, bool append);
 
-/* Adds events under a lock on the file, so that processes can share one. */
-gc_status gc_trace_file_append(const char *path, const gc_trace_event *events, int count);
+/*
+ * Adds events under a lock on the file, so that processes can share one. The task `complete`,
+ * unless it is -1, is then labelled as one of which the file lacks nothing.
+ */
+gc_status gc_trace_file_append(const char *path, const gc_trace_event *events, int count,
+                               int complete);
 
 #endif

@@ -2,9 +2,11 @@
 
 #include "base/error.h"
 #include "base/fork.h"
+#include "base/log.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -88,6 +90,17 @@ static gc_status open_socket(const socket_address *address, int *fd)
     return GC_OK;
 }
 
+/* Whether `host` means loopback on every host: a number, or one of the names kept for that. */
+static bool always_means_loopback(const char *host)
+{
+    static const char *const names[] = {"localhost",    "localhost[.46]*",  "*.localhost",
+                                        "*.localhost.", "ip[46]-localhost", "ip[46]-loopback"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (fnmatch(names[i], host, FNM_CASEFOLD) == 0)
+            return true;
+    return inet_aton(host, &(struct in_addr){0});
+}
+
 gc_status gc_socket_listen(const char *address, int *fd, char bound[GC_ADDRESS_TEXT_SIZE])
 {
     char host[GC_HOST_TEXT_SIZE];
@@ -96,12 +109,15 @@ gc_status gc_socket_listen(const char *address, int *fd, char bound[GC_ADDRESS_T
     GC_TRY(split_address(address, host, &port));
     GC_TRY(resolve(host, port, GC_ERR_INVALID, &local));
 
-    struct in_addr numeric;
     if (is_wildcard(&local)) {
         gethostname(host, sizeof host);
     } else if (local.any.sa_family == AF_INET && is_loopback(&local) &&
-               !inet_aton(host, &numeric) && strcmp(host, "localhost") != 0) {
+               !always_means_loopback(host)) {
         /* Debian maps a host's own name to 127.0.1.1; to other hosts it means a real address. */
+        gc_log(GC_LOG_WARNING,
+               "%s is a loopback address here, so the driver listens on every IPv4 address of this "
+               "host; to listen on one, give it as a number",
+               host);
         local.v4.sin_addr.s_addr = INADDR_ANY;
     }
 

@@ -17,6 +17,9 @@ foreach(name start output signals failure elastic launchers)
 endforeach()
 target_include_directories(test.gcrun.failure PRIVATE ${PROJECT_SOURCE_DIR}/src)
 
+gc_add_test(gcrun.listen COMMAND ${PROJECT_SOURCE_DIR}/tests/support/with-hosts 1
+            ${CMAKE_CURRENT_SOURCE_DIR}/test_listen.sh $<TARGET_FILE:gcrun>)
+
 set(gcrun_folder ${PROJECT_SOURCE_DIR}/tools/gcrun)
 gc_add_cmocka_test(binding SOURCES ${gcrun_folder}/binding.c LIBRARIES groupcomm PkgConfig::hwloc)
 target_include_directories(test.gcrun.binding PRIVATE ${PROJECT_SOURCE_DIR}/tools)

@@ -56,6 +56,10 @@ static void act(const char *verb, const char *text)
         require(gc_task_group(task, "world", &world));
     } else if (strcmp(verb, "admit") == 0) {
         require(gc_task_group(task, "world", &world));
+    } else if (strcmp(verb, "enter") == 0) {
+        /* As most programs do, it exits at an error without leaving. */
+        if (gc_task_group(task, "world", &world) != GC_OK)
+            _exit(1);
     } else if (strcmp(verb, "sum") == 0) {
         int32_t sum;
         require(add_ids(&sum));

@@ -94,6 +94,30 @@ static void a_latecomer_may_fail_before_the_members_exit(void **state)
     assert_string_equal(ran->out, "saved\n");
 }
 
+static void a_latecomer_that_is_turned_away_is_no_loss(void **state)
+{
+    (void)state;
+    /* Task 2 asks after task 0 has finished with the group, and perhaps the job; or before. */
+    const char *commands[] = {
+        "gcrun -n 2 --elastic --restarts 5 actor 2:await=done join 2:enter admit 1:kill "
+        "0:await=here 0:leave 0:make=done 0:await=go",
+        "gcrun -n 2 --elastic --min 2 --restarts 5 actor 2:await=done join 2:enter admit 1:kill "
+        "0:free 0:make=done 0:await=go",
+        "gcrun -n 2 --elastic --restarts 5 actor join 2:make=done 2:enter admit 1:kill "
+        "0:await=done 0:sleep=100 0:free 0:await=go"};
+    for (int i = 0; i < 3; i++) {
+        shell_run("rm -f here done go", 0);
+        shell *job = shell_start(commands[i]);
+        shell_await(job, "task 2 replaces it", 1);
+        shell_run("touch here", 0);
+        shell_await(job, "gcrun: task 2 ", 1);
+        shell_run("touch go", 0);
+        const char *said = shell_finish(job, 0)->err;
+        check_contains(said, "task 2 came too late");
+        assert_int_equal(count_text(said, "gcrun: "), 2);
+    }
+}
+
 static void servers_follow_the_workers_and_are_not_replaced(void **state)
 {
     (void)state;
@@ -121,6 +145,7 @@ int main(void)
         shell_test(a_latecomer_neither_fails_nor_holds_up_the_job),
         shell_test(a_task_that_has_left_may_take_its_time),
         shell_test(a_latecomer_may_fail_before_the_members_exit),
+        shell_test(a_latecomer_that_is_turned_away_is_no_loss),
         shell_test(servers_follow_the_workers_and_are_not_replaced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -88,6 +88,15 @@ static void only_job_files_are_read_replaced_or_removed(void **state)
     assert_string_equal(shell_run("ls; cat notes", 0)->out, "job\nnotes\nprecious\n");
 }
 
+static void an_address_that_cannot_be_printed_is_reported(void **state)
+{
+    (void)state;
+    shell *driver = shell_start("exec gcrun --driver-only -n 1 --job-file job >/dev/full");
+    shell_await(driver, "cannot print the driver's address", 1);
+    shell_run("gcrun --join job -n 1 actor world sum", 0);
+    shell_finish(driver, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -96,6 +105,7 @@ int main(void)
         shell_test(a_joining_launcher_replaces_its_own_tasks),
         shell_test(a_driver_alone_serves_tasks_started_by_hand),
         shell_test(a_loss_elsewhere_ends_a_job_that_is_not_elastic),
+        shell_test(an_address_that_cannot_be_printed_is_reported),
         shell_test(any_text_serves_as_a_token),
         shell_test(only_job_files_are_read_replaced_or_removed),
     };

@@ -61,10 +61,35 @@ static void a_profile_that_cannot_be_written_stops_the_job_early(void **state)
     shell_check_error("GC_PROFILE=/missing/t.json straggler", 1, "cannot write the profile");
 }
 
+/* The tasks in $FULL can write no byte to a file, and ignore what gc_task_leave() says of it. */
+#define WITH_A_FULL_DISK                                                                           \
+    " gcrun -n 2 --profile t.json sh -c 'trap \"\" XFSZ; "                                         \
+    "case $FULL in *$GC_TASK_ID*) ulimit -f 0; esac; exec actor join'"
+
+static void a_trace_is_announced_only_as_far_as_it_was_written(void **state)
+{
+    (void)state;
+    const char *said = shell_run("FULL=01" WITH_A_FULL_DISK, 0)->err;
+    check_contains(said, "2 tasks did not write all events");
+    check_contains(said, "there is no trace");
+    check(!strstr(said, "trace is in"));
+
+    said = shell_run("FULL=1" WITH_A_FULL_DISK, 0)->err;
+    check_contains(said, "1 task did not write all events");
+    check_contains(said, "part of the trace is in t.json");
+
+    said = shell_run("FULL=none" WITH_A_FULL_DISK, 0)->err;
+    check(strstr(said, "gcrun: the trace is in t.json") == said);
+
+    said = shell_run("gcrun -n 1 --profile /dev/full actor world sum", 0)->err;
+    check_contains(said, "there is no trace");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         shell_test(one_trace_holds_every_task_and_names_the_straggler),
+        shell_test(a_trace_is_announced_only_as_far_as_it_was_written),
         shell_test(a_profile_that_cannot_be_written_stops_the_job_early)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

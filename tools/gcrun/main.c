@@ -3,6 +3,8 @@
 #include "signals.h"
 #include "supervisor.h"
 
+#include <gc/log.h>
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -48,6 +50,12 @@ static gc_status claim_descriptors(const options *given)
     return setrlimit(RLIMIT_NOFILE, &limit) ? fail_system("raise the limit on open files") : GC_OK;
 }
 
+static void print_warning(gc_log_level level, const char *line, void *context)
+{
+    (void)level, (void)context;
+    fprintf(stderr, "gcrun: warning: %s\n", line);
+}
+
 static gc_status create_driver(const options *given, gc_driver **driver, job_contact *contact)
 {
     const char *token = getenv("GC_TOKEN");
@@ -57,7 +65,14 @@ static gc_status create_driver(const options *given, gc_driver **driver, job_con
                                 .listen = given->listen,
                                 .token = token && *token ? token : NULL,
                                 .elastic = given->elastic};
+    /* A warning about the address should not need GC_LOG. */
+    const char *log = getenv("GC_LOG");
+    bool silent = !log || !*log;
+    if (silent)
+        gc_set_log(GC_LOG_WARNING, print_warning, NULL);
     gc_status status = gc_driver_create(&wanted, driver);
+    if (silent)
+        gc_set_log(GC_LOG_OFF, NULL, NULL);
     /* Reserved before anyone can join, the ids are 0 to N - 1. */
     gc_task_id id;
     for (int i = 0; status == GC_OK && i < given->tasks; i++)
@@ -104,8 +119,9 @@ static gc_status open_job(options *given, job *running, job_contact *contact)
         status = gc_driver_start(running->driver);
     if (status == GC_OK && given->job_file)
         status = job_file_write(given->job_file, contact);
-    if (status == GC_OK && given->driver_only)
-        dprintf(STDOUT_FILENO, "%s\n", contact->driver);
+    if (status == GC_OK && given->driver_only &&
+        dprintf(STDOUT_FILENO, "%s\n", contact->driver) < 0)
+        fprintf(stderr, "gcrun: warning: cannot print the driver's address: %s\n", strerror(errno));
     return status;
 }
 
@@ -114,7 +130,7 @@ int main(int argc, char **argv)
     fill_standard_descriptors();
     options given = options_parse(argc, argv);
     if (gc_check_settings() != GC_OK)
-        fprintf(stderr, "gcrun: warning: %s\n", gc_last_error());
+        print_warning(GC_LOG_WARNING, gc_last_error(), NULL);
 
     job running = {.given = &given};
     job_contact contact = {0};
@@ -129,7 +145,8 @@ int main(int argc, char **argv)
     if (running.keeper.lost && given.job_file)
         job_file_remove(given.job_file, &contact, getpid());
     if (given.profile && running.output && !result.interrupted)
-        profile_report(given.profile, running.output);
+        profile_report(given.profile, &result.roster, running.output);
+    free(result.roster.tasks);
     gc_driver_free(running.driver);
     job_contact_free(&contact);
 

@@ -3,6 +3,7 @@
 #define GCRUN_PROFILE_H
 
 #include "output.h"
+#include "roster.h"
 
 #include <gc/status.h>
 
@@ -10,6 +11,6 @@
 gc_status profile_begin(const char *file, bool fresh);
 
 /* Reads the trace back, and says how long each task waited and was waited for. */
-void profile_report(const char *file, output *out);
+void profile_report(const char *file, const roster *tasks, output *out);
 
 #endif

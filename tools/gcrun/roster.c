@@ -96,7 +96,7 @@ bool roster_members_finished(const roster *self)
 
 bool roster_take_restart(roster *self, task_record *task)
 {
-    if (task->fate != FATE_LOST || options_is_server(self->given, task->slot) ||
+    if (task->fate != FATE_LOST || task->too_late || options_is_server(self->given, task->slot) ||
         self->restarts_used == self->given->restarts || roster_members_finished(self))
         return false;
     self->restarts_used++;
@@ -150,7 +150,7 @@ static int minimum(const roster *self)
 /* Only the statuses of the tasks still alive will tell whether it came too late. */
 static bool may_be_too_late(const roster *self, const task_record *task)
 {
-    return !task->founder && self->alive > 0 && self->someone_left;
+    return !task->founder && self->alive > 0 && (task->too_late || self->someone_left);
 }
 
 /* Those that have finished count, and so do those that are yet to come. */
@@ -180,6 +180,8 @@ void roster_describe(const task_record *task, char *text)
     int status = task->wait_status;
     if (task->state == GC_TASK_EVICTED)
         snprintf(text + used, room, " was evicted: it was frozen or cut off");
+    else if (task->too_late)
+        snprintf(text + used, room, " came too late: no member was left to admit it");
     else if (task->serial < 0)
         snprintf(text + used, room, ", started elsewhere, ended without leaving the job");
     else if (WIFSIGNALED(status))

@@ -30,6 +30,7 @@ typedef struct task_record {
     long ended;     /* Orders the tasks by when they dropped out; 0 before. */
     bool founder;   /* The job waited for it to start. */
     bool took_part; /* It was in a group; known once it is out of the job. */
+    bool too_late;  /* The driver turned it away, and it ended without ever taking part. */
     bool replaced;
     bool was_last; /* When it was replaced, no other task was in the job. */
 } task_record;

@@ -155,8 +155,9 @@ static void take_events(supervisor *self)
         bool lost = event.state == GC_TASK_DEAD || event.state == GC_TASK_EVICTED;
         if (!task && lost && self->job->given->elastic && self->phase == PHASE_RUNNING) {
             char loss[ROSTER_TEXT_BYTES];
-            roster_describe(&(task_record){.id = event.task, .serial = -1, .state = event.state},
-                            loss);
+            task_record other = {.id = event.task, .serial = -1, .state = event.state};
+            other.too_late = gc_driver_task_came_too_late(self->job->driver, event.task);
+            roster_describe(&other, loss);
             output_say(self->job->output, "%s", loss);
         }
     }
@@ -169,8 +170,11 @@ static void take_exit(supervisor *self, pid_t pid, int status)
     task_record *task = roster_note_exit(&self->roster, pid, status);
     if (!task)
         return;
-    if (self->job->driver)
+    if (self->job->driver) {
         gc_driver_task_ended(self->job->driver, task->id);
+        task->too_late =
+            WIFEXITED(status) && gc_driver_task_came_too_late(self->job->driver, task->id);
+    }
     if (task->fate != FATE_LOST || self->phase != PHASE_RUNNING)
         return;
 
@@ -220,7 +224,8 @@ static void end_job_if_over(supervisor *self)
     else if (roster_is_doomed(&self->roster))
         enter(self, PHASE_SETTLING, fmax(MOMENT_SECONDS, given->grace / 2));
     else if (none_left)
-        self->deadline = gc_running_time() + MOMENT_SECONDS; /* A failure to start makes no event. */
+        self->deadline =
+            gc_running_time() + MOMENT_SECONDS; /* A failure to start makes no event. */
     else
         self->deadline = INFINITY;
 
@@ -281,6 +286,6 @@ outcome supervise(job *running)
     }
     if (!self.outcome.status)
         self.outcome.status = roster_verdict(&self.roster, self.outcome.reason);
-    free(self.roster.tasks);
+    self.outcome.roster = self.roster;
     return self.outcome;
 }

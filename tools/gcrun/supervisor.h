@@ -19,6 +19,7 @@ typedef struct job {
 typedef struct outcome {
     int status;
     bool interrupted;
+    roster roster;                  /* The caller frees its `tasks`. */
     char reason[ROSTER_TEXT_BYTES]; /* Empty if there is nothing to say. */
 } outcome;
 
