@@ -85,6 +85,11 @@ typedef struct gc_collective {
     gc_done_fn *on_done;
     void *context;
     uint64_t flags; /**< GC_CANONICAL, or 0. */
+    /**
+     * For elements that `type` does not identify, such as a binding's booleans, carried as
+     * GC_UINT8: ranks that differ in it are mismatched. It is read only while the call starts.
+     */
+    const char *type_name;
 } gc_collective;
 
 typedef struct gc_request gc_request;

@@ -64,6 +64,9 @@ GC_EXPORT void gc_driver_task_ended(gc_driver *driver, gc_task_id task);
 /** What has become of @p task. */
 GC_EXPORT gc_task_state gc_driver_task_state(gc_driver *driver, gc_task_id task);
 
+/** Whether @p task has been in no group, and was refused by one that had no member left. */
+GC_EXPORT bool gc_driver_task_came_too_late(gc_driver *driver, gc_task_id task);
+
 /** Takes the oldest event, waiting up to @p wait seconds; GC_ERR_TIMEOUT if there is none. */
 GC_EXPORT gc_status gc_driver_next_event(gc_driver *driver, double wait, gc_driver_event *event);
 

@@ -7,6 +7,7 @@
 #ifndef GROUPCOMM_GROUPCOMM_H
 #define GROUPCOMM_GROUPCOMM_H
 
+#include <gc/clock.h>
 #include <gc/codec.h>
 #include <gc/collective.h>
 #include <gc/group.h>

@@ -76,6 +76,7 @@ static void finish(gc_job_group *group)
 {
     while (group->joiners.count) {
         gc_seat *seat = group->joiners.items[--group->joiners.count];
+        gc_job_task_of(group->job, seat->task)->found_finished = true;
         gc_job_refuse(group->job, seat->task, seat->entry_call,
                       gc_fail(GC_ERR_MEMBERSHIP, "group \"%s\" has finished: no member is left",
                               group->spec.name));

@@ -27,11 +27,22 @@ void gc_diagnosis_reset(gc_diagnosis *diagnosis)
     *diagnosis = (gc_diagnosis){.probe = diagnosis->probe};
 }
 
+/* The hash tells apart names that are cut short, and types that share a name. */
+static void describe_named_type(const gc_signature *own, char phrase[PHRASE_SIZE])
+{
+    const char *end = own->op_name + sizeof own->op_name;
+    const char *name = own->op_name + strnlen(own->op_name, sizeof own->op_name - 1) + 1;
+    snprintf(phrase, PHRASE_SIZE, "type %.*s%s (hash %08" PRIx32 ")", (int)(end - name), name,
+             end[-1] ? "..." : "", (uint32_t)own->type);
+}
+
 static void describe_type(const gc_signature *own, char phrase[PHRASE_SIZE])
 {
     const char *name = gc_type_name(own->type);
     if (own->flags & GC_SIGNATURE_CODEC)
         snprintf(phrase, PHRASE_SIZE, "a codec whose name hashes to %016" PRIx64, own->type);
+    else if (own->flags & GC_SIGNATURE_NAMED_TYPE)
+        describe_named_type(own, phrase);
     else if (name && strcmp(name, "opaque") != 0)
         snprintf(phrase, PHRASE_SIZE, "type %s", name);
     else

@@ -236,6 +236,15 @@ gc_task_state gc_driver_task_state(gc_driver *driver, gc_task_id task)
     return state;
 }
 
+bool gc_driver_task_came_too_late(gc_driver *driver, gc_task_id task)
+{
+    if (lock(driver) != GC_OK)
+        return false;
+    bool too_late = gc_job_task_came_too_late(driver->server.job, task);
+    unlock(driver, GC_OK);
+    return too_late;
+}
+
 gc_status gc_driver_next_event(gc_driver *driver, double wait, gc_driver_event *event)
 {
     if (!event)

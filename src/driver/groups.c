@@ -240,8 +240,10 @@ static gc_status find_declared(gc_job *job, gc_task_id task, const char *name, g
         return gc_fail(GC_ERR_NOT_FOUND, "group \"%s\" does not list task %d", name, task);
     if (gc_seat_find(job, task, group->id))
         return gc_fail(GC_ERR_INVALID, "task %d is in group \"%s\" already", task, name);
-    if (group->members.count && group->missing[GC_MARK_GONE] == 0)
+    if (group->members.count && group->missing[GC_MARK_GONE] == 0) {
+        gc_job_task_of(job, task)->found_finished = true;
         return gc_fail(GC_ERR_MEMBERSHIP, "group \"%s\" has finished: no member is left", name);
+    }
     if (group->missing[GC_MARK_GONE] + group->joiners.count >= GC_MAX_GROUP_SIZE)
         return gc_fail(GC_ERR_MEMBERSHIP, "group \"%s\" is full", name);
 

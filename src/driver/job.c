@@ -99,6 +99,12 @@ bool gc_job_task_took_part(const gc_job *job, gc_task_id task)
     return gc_job_task_of(job, task)->took_part;
 }
 
+bool gc_job_task_came_too_late(const gc_job *job, gc_task_id task)
+{
+    return gc_job_task_state(job, task) != GC_TASK_UNKNOWN &&
+           gc_job_task_of(job, task)->found_finished && !gc_job_task_took_part(job, task);
+}
+
 bool gc_job_is_over(const gc_job *job)
 {
     return job->running == 0 && (job->started || job->cannot_start.status || job->unsettled == 0);

@@ -46,6 +46,7 @@ gc_time gc_job_tick(gc_job *job, gc_time now);
 gc_task_state gc_job_task_state(const gc_job *job, gc_task_id task);
 /* Whether a known task has been told of an epoch. The event callback may call this one. */
 bool gc_job_task_took_part(const gc_job *job, gc_task_id task);
+bool gc_job_task_came_too_late(const gc_job *job, gc_task_id task);
 bool gc_job_is_over(const gc_job *job);
 
 #endif

@@ -321,13 +321,6 @@ gc_time gc_server_turn(gc_server *server)
 {
     gc_time now = gc_now(), period = server->heartbeat_timeout / 8;
     period = period < GC_SECOND ? period : GC_SECOND;
-    /* If the driver itself was paused, its tasks may have been too, and their silence says nothing.
-     */
-    gc_client *client;
-    if (now > server->expected_turn + 2 * period)
-        TAILQ_FOREACH (client, &server->tasks, link)
-            client->heard = now;
-
     serve_ready(server, now);
     expire(server, &server->strangers, now - GREETING_PATIENCE);
     expire(server, &server->tasks, now - server->heartbeat_timeout);
@@ -343,8 +336,7 @@ gc_time gc_server_turn(gc_server *server)
     }
     while (!TAILQ_EMPTY(&server->unflushed))
         flush(server, TAILQ_FIRST(&server->unflushed));
-    server->expected_turn = now + period;
-    return due < server->expected_turn ? due : server->expected_turn;
+    return due < now + period ? due : now + period;
 }
 
 void gc_server_await(const gc_server *server, gc_time deadline)

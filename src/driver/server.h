@@ -39,7 +39,6 @@ typedef struct gc_server {
     int stranger_count;
     GC_ARRAY(gc_client *) by_task;
     char outward[GC_HOST_TEXT_SIZE];
-    gc_time expected_turn;
     gc_failure failure; /* Ends the job. */
 } gc_server;
 

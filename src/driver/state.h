@@ -92,6 +92,7 @@ typedef struct gc_job_task {
     bool taken;     /* Its id is not to be given out. */
     bool connected; /* Now or earlier. */
     bool took_part;
+    bool found_finished; /* A group that it asked for had no member left. */
     bool fabric_only;
     int machine;
     uint64_t host_id;

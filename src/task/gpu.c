@@ -115,7 +115,7 @@ static bool await_alarm(gc_gpu *gpu)
 {
     if (!gpu->connected)
         return sem_wait(&gpu->alarm) == 0;
-    struct timespec until = gc_timespec(gc_now() + 50 * GC_MILLISECOND);
+    struct timespec until = gc_timespec(gc_monotonic() + 50 * GC_MILLISECOND);
     if (sem_clockwait(&gpu->alarm, CLOCK_MONOTONIC, &until) == 0)
         return true;
     if (is_deserted(gpu->connected)) {

@@ -248,6 +248,15 @@ void gc_signature_set_op(gc_signature *signature, const gc_name name, uint64_t n
     memcpy(signature->op_name, name, sizeof signature->op_name);
 }
 
+static void sign_type_name(const char *name, gc_signature *signature)
+{
+    signature->type = gc_hash(name, strlen(name), signature->type);
+    signature->flags |= GC_SIGNATURE_NAMED_TYPE;
+    size_t used = strnlen(signature->op_name, sizeof signature->op_name) + 1;
+    if (used < sizeof signature->op_name)
+        strncpy(signature->op_name + used, name, sizeof signature->op_name - used);
+}
+
 static void sign_counts(const gc_call *call, gc_signature *signature)
 {
     /* In gather, scatter and alltoall only each pair knows its count, and checks it. */
@@ -289,6 +298,8 @@ static gc_status read_data(gc_group *group, const gc_collective *given, gc_plan 
     }
     GC_TRY(read_buffers(plan, given));
     plan->signature.type = given->type;
+    if (given->type_name)
+        sign_type_name(given->type_name, &plan->signature);
     plan->signature.root = call->root;
     sign_counts(call, &plan->signature);
     return GC_OK;

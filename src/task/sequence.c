@@ -203,7 +203,7 @@ __attribute__((cold)) static gc_status perform_traced(gc_group *group, gc_plan *
     if (plan->signature.flags & GC_SIGNATURE_GPU)
         event.algorithm = plan->gpu.route == GC_ROUTE_NCCL ? "nccl" : "staged";
     gc_time *waits = group->watch.waits = calloc(roster->size, sizeof *waits);
-    event.start = gc_now();
+    event.start = gc_monotonic();
     event.status = perform(group, plan);
     group->watch.waits = NULL;
     for (int rank = 0; waits && rank < roster->size; rank++) {

@@ -194,13 +194,14 @@ static gc_status read_messages(gc_task *task)
 /* Does what time has made due. Returns when that is next so, or 0 once the session is over. */
 static gc_time keep_time(gc_task *task, gc_time *next_heartbeat, bool *unsent)
 {
-    gc_time now = gc_now();
+    /* Heartbeats go by the system's clock: the driver's runs on while this task is stopped. */
+    gc_time now = gc_now(), monotonic = gc_monotonic();
     pthread_mutex_lock(&task->lock);
-    if (now >= *next_heartbeat) {
+    if (monotonic >= *next_heartbeat) {
         gc_session_send(task, (gc_message){.type = GC_MSG_HEARTBEAT});
-        *next_heartbeat = now + task->heartbeat_period;
+        *next_heartbeat = monotonic + task->heartbeat_period;
     }
-    gc_time due = *next_heartbeat;
+    gc_time due = now + (*next_heartbeat - monotonic);
     gc_group *group;
     LIST_FOREACH (group, &task->groups, link) {
         gc_time next_look = gc_standing_watch_limit(group, now);
@@ -216,7 +217,7 @@ static gc_time keep_time(gc_task *task, gc_time *next_heartbeat, bool *unsent)
 static void *serve(void *self)
 {
     gc_task *task = self;
-    gc_time next_heartbeat = gc_now() + task->heartbeat_period, due;
+    gc_time next_heartbeat = gc_monotonic() + task->heartbeat_period, due;
     bool unsent;
     gc_status status = read_messages(task);
     while (status == GC_OK && (due = keep_time(task, &next_heartbeat, &unsent))) {

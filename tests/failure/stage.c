@@ -127,18 +127,22 @@ __typeof__(gc_server_turn) __real_gc_server_turn;
 
 /*
  * A loaded machine can stall a healthy task for longer than any timeout that a quick test can
- * afford. So while a spared task is late, the driver is made to think that it was paused, and
- * restarts its deadlines: without that task's heartbeats, nobody is ever evicted. After a real
- * pause the driver gets no such help.
+ * afford. So while a spared task is late, the driver is made to think that it has heard from all:
+ * without that task's heartbeats, nobody is ever evicted. After a pause of its own that its
+ * clock had counted, the driver would get no such help.
  */
 gc_time __wrap_gc_server_turn(gc_server *server)
 {
-    gc_time now = gc_now();
-    const gc_client *client;
-    if (now < server->expected_turn + server->heartbeat_timeout / 2)
+    static gc_time last_turn;
+    gc_time now = gc_now(), half = server->heartbeat_timeout / 2;
+    bool late = false;
+    gc_client *client;
+    TAILQ_FOREACH (client, &server->tasks, link)
+        late |= now - client->heard > half && is_spared(client->task);
+    if (late && now - last_turn < server->heartbeat_timeout)
         TAILQ_FOREACH (client, &server->tasks, link)
-            if (now - client->heard > server->heartbeat_timeout / 2 && is_spared(client->task))
-                server->expected_turn = 0;
+            client->heard = now;
+    last_turn = now;
     return __real_gc_server_turn(server);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

@@ -156,7 +156,7 @@ void gc_port_abort(gc_port *port)
         struct traffic *traffic = traffic_of(port);
         traffic->aborts++;
         /* A launch that takes longer is kept out by the program, which may wait for this abort. */
-        for (gc_time deadline = gc_now() + 5 * GC_SECOND; traffic->launches && gc_now() < deadline;)
+        for (int naps = 0; traffic->launches && naps < 20000; naps++) /* 5 s of running time. */
             nap();
         /* NCCL selects the GPU itself, after it has told its kernels to stop. */
         CUcontext outer = NULL;

@@ -65,10 +65,10 @@ void gc_copy_streaming(void *to, const void *from, size_t size)
 
 static gc_time time_load(const _Atomic uint64_t *word, uint64_t *value)
 {
-    gc_time start = gc_now();
+    gc_time start = gc_monotonic();
     _mm_lfence(); /* Or the load could start before the clock is read. */
     *value = atomic_load_explicit(word, memory_order_relaxed);
-    return gc_now() - start;
+    return gc_monotonic() - start;
 }
 
 static void sample(gc_gauge *gauge, const gc_beacon *beacon)
