@@ -62,12 +62,3 @@ def complex_number(part: int, size: int) -> Element:
 
 def opaque(size: int, name: str) -> Element:
     return Element((size << 8 | 0xFF, name))
-
-
-def or_any(name: str, value: int | None) -> int:
-    """A message's peer or tag. Only None matches any, although the library has -1 for that."""
-    if value is None:
-        return ANY
-    if value < 0:
-        raise InvalidError(f"{name} is {value}, but must be 0 or more")
-    return value

@@ -272,11 +272,11 @@ def message(
         buffer.count * element.parts,
         element.type,
         0,
-        _abi.or_any("peer", peer),
+        _abi.ANY if peer is None else peer,
         None,
         None,
         stream if buffer.device in CUDA_DEVICES else None,
-        _abi.or_any("tag", tag),
+        _abi.ANY if tag is None else tag,
         seconds(timeout),
     )
     return operation, buffer

@@ -216,7 +216,7 @@ class Group(Collectives[None]):
         if not wait >= 0:
             raise InvalidError(f"wait is {wait}, but must be 0 or more seconds")
         deadline = _core.running_time() + wait
-        peer, tag = _abi.or_any("peer", peer), _abi.or_any("tag", tag)
+        peer, tag = _abi.ANY if peer is None else peer, _abi.ANY if tag is None else tag
         while not (envelope := _core.probe(self._handle, peer, tag, min(wait, SLICE))):
             wait = deadline - _core.running_time()
             if wait <= 0:

@@ -272,7 +272,7 @@ def same_types(task: Task, world: Group) -> None:
 
 
 def exact_integers(task: Task, world: Group) -> None:
-    for wrong in (-1, 0.5, 2**64):
+    for wrong in (-2, 0.5, 2**64):
         for call in (
             lambda n: world.receive(bytearray(), n, timeout=0.1),
             lambda n: world.receive(bytearray(), tag=n, timeout=0.1),

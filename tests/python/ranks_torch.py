@@ -203,8 +203,6 @@ def errors(rank: int, size: int) -> None:
         tensor = torch.zeros(1, dtype=others if rank else first)
         with raises(groupcomm.MismatchError, str(first).removeprefix("torch.")):
             dist.all_gather_single(tensor.repeat(size), tensor, dist.new_group())
-    with raises(groupcomm.InvalidError, "tag is -1"):
-        dist.irecv(torch.zeros(1), (rank + 1) % size, tag=-1)
     group = dist.new_group(timeout=timedelta(milliseconds=200))
     if rank == 0:
         with raises(groupcomm.TimeoutError, ""):

@@ -273,7 +273,7 @@ class ProcessGroup(dist.ProcessGroup):
         call, tensor = Call(self._timeout), _only(tensors)
         buffer = readable(tensor) if kind == _abi.SEND else call.writable(tensor, read=True)
         peer = _abi.ANY if rank is None else self.members[rank]
-        call.add(kind, buffer, buffer, buffer.numel(), root=peer, tag=_abi.or_any("tag", tag))
+        call.add(kind, buffer, buffer, buffer.numel(), root=peer, tag=tag)
         operation, memory = call.operations[0], call.memory()
         if call.device is not None:
             with torch.cuda.device(call.device):
