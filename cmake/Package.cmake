@@ -20,7 +20,7 @@ set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_NAME groupcomm)
 set(CPACK_DEBIAN_UNSPECIFIED_DESCRIPTION "The libraries, their headers, gcrun and other programs.")
 set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_SHLIBDEPS ON)
 # These are loaded on first use, so dpkg-shlibdeps cannot see them.
-set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_DEPENDS "libfabric1 (>= 1.11)")
+set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_DEPENDS "libfabric1 (>= 1.16)")
 set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_RECOMMENDS libpmix2)
 
 # NVIDIA's libraries are seldom from packages whose names could be known here.

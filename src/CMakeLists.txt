@@ -1,7 +1,8 @@
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET GLOBAL libsodium)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET GLOBAL jansson)
 # Only their headers are needed: libfabric is loaded on first use, and xxHash is inlined.
-pkg_check_modules(fabric REQUIRED libfabric>=1.11)
+# Before 1.16, no TCP provider of libfabric survives a peer's death.
+pkg_check_modules(fabric REQUIRED libfabric>=1.16)
 pkg_check_modules(xxhash REQUIRED libxxhash>=0.8)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS

@@ -14,8 +14,9 @@ typedef struct gc_transfer {
 
     bool sending;
     bool done;
-    int peer;     /* A rank. */
-    uint64_t tag; /* Differs for every pending transfer to a rank, whoever sends it. */
+    bool untagged; /* For an endpoint only: any untagged receive takes any such send. */
+    int peer;      /* A rank. */
+    uint64_t tag;  /* Differs for every pending transfer to a rank, whoever sends it. */
     void *buffer;
     size_t size;
     size_t moved;

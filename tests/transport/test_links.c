@@ -47,12 +47,17 @@ static int open_fabric(void **state)
     return 0;
 }
 
+static void lose_rank(int rank)
+{
+    gc_endpoint_close(endpoints[rank]);
+    endpoints[rank] = NULL;
+}
+
 static int close_links(void **state)
 {
     (void)state;
     for (int rank = 0; rank < 2; rank++) {
-        gc_endpoint_close(endpoints[rank]);
-        endpoints[rank] = NULL;
+        lose_rank(rank);
         gc_segment_unmap(&segments[rank]);
         free(links[rank]);
     }
@@ -210,11 +215,63 @@ static void a_stray_socket_is_closed_however_high_its_descriptor(void **state)
             stray = fcntl(fd, F_DUPFD_CLOEXEC, 700);
     }
     check(stray >= 0);
-    for (int rank = 0; rank < 2; rank++) {
-        gc_endpoint_close(endpoints[rank]);
-        endpoints[rank] = NULL;
-    }
+    lose_rank(0);
+    lose_rank(1);
     check(fcntl(stray, F_GETFD) < 0);
+}
+
+static void connect_ranks(void)
+{
+    static gc_transfer send, receive;
+    send = (gc_transfer){.sending = true, .peer = 1}, receive = (gc_transfer){0};
+    links[0]->ops->post(links[0], &send);
+    links[1]->ops->post(links[1], &receive);
+    settle();
+}
+
+/* A provider that ends a send twice has freed it twice. */
+static void each_send_to_a_lost_peer_ends_once(void **state)
+{
+    (void)state;
+    static char bytes[256 << 10];
+    static gc_transfer sends[8];
+    connect_ranks();
+    lose_rank(1);
+    for (int i = 0; i < 8; i++) {
+        sends[i] = (gc_transfer){.sending = true, .peer = 1, .buffer = bytes, .size = sizeof bytes};
+        links[0]->ops->post(links[0], &sends[i]);
+    }
+    int failures = 0;
+    for (int turn = 0; turn < 1000 || !failures; turn++) {
+        gc_transfer *ended[GC_ENDPOINT_BATCH];
+        for (int i = gc_endpoint_poll(endpoints[0], 0, ended) - 1; i >= 0; i--) {
+            check(!ended[i]->done);
+            ended[i]->done = true;
+            failures += ended[i]->error != 0;
+        }
+    }
+}
+
+/* A provider that was saving the early message has freed it, and still lists it. */
+static void a_receive_fails_if_its_message_came_early_and_in_part(void **state)
+{
+    (void)state;
+    static char bytes[64 << 20]; /* More than sockets hold. */
+    static gc_transfer send, receive;
+    connect_ranks();
+    send = (gc_transfer){.sending = true, .peer = 1, .buffer = bytes, .size = sizeof bytes};
+    receive = (gc_transfer){.buffer = bytes, .size = sizeof bytes};
+    links[0]->ops->post(links[0], &send);
+    check_ok(links[1]->ops->poll(links[1], 0, &(bool){false}));
+    lose_rank(0);
+    for (int turn = 0; turn < 1000; turn++)
+        check_ok(links[1]->ops->poll(links[1], 0, &(bool){false}));
+    links[1]->ops->post(links[1], &receive);
+    gc_status status = GC_OK;
+    for (gc_time deadline = gc_now() + 20 * GC_SECOND; status == GC_OK && gc_now() < deadline;)
+        status = links[1]->ops->poll(links[1], 0, &(bool){false});
+    check_error(status, GC_ERR_TRANSPORT, "receive from rank 0");
+    check(!getenv("FI_TCP_MAX_SAVED")); /* A child's MPI would inherit it. */
 }
 
 #define on_each_link(test)                                                                         \
@@ -230,6 +287,10 @@ int main(void)
         on_each_link(sends_with_one_tag_arrive_in_order),
         on_each_link(a_finished_send_arrives_without_its_sender),
         cmocka_unit_test_setup_teardown(a_stray_socket_is_closed_however_high_its_descriptor,
+                                        open_fabric, close_links),
+        cmocka_unit_test_setup_teardown(each_send_to_a_lost_peer_ends_once, open_fabric,
+                                        close_links),
+        cmocka_unit_test_setup_teardown(a_receive_fails_if_its_message_came_early_and_in_part,
                                         open_fabric, close_links),
         cmocka_unit_test_setup_teardown(only_the_lower_rank_connects, open_fabric, close_links)};
     return cmocka_run_group_tests(tests, NULL, NULL);

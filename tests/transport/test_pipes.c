@@ -4,6 +4,7 @@
 #include "transport/fabric/hub.h"
 #include "transport/shm/pipe.h"
 
+#include <dlfcn.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -11,7 +12,8 @@
 enum {
     WRITER,
     READER,
-    CHUNKS = 5 * GC_PIPE_DEPTH
+    CHUNKS = 5 * GC_PIPE_DEPTH,
+    TAG = 99
 };
 
 static gc_pipe *ends[2];
@@ -29,13 +31,18 @@ static int open_shared(void **state)
     return 0;
 }
 
+static void open_pipe(int end)
+{
+    ends[end] = gc_hub_open_pipe(hubs[end]);
+    check(ends[end] && !ends[end]->ops->reserve(ends[end]));
+}
+
 static int open_unconnected_hubs(void **state)
 {
     (void)state;
     for (int end = 0; end < 2; end++) {
-        check_ok(gc_hub_open("127.0.0.1", end, 99, &hubs[end]));
-        ends[end] = gc_hub_open_pipe(hubs[end]);
-        check(ends[end] && !ends[end]->ops->reserve(ends[end]));
+        check_ok(gc_hub_open("127.0.0.1", end, TAG, &hubs[end]));
+        open_pipe(end);
     }
     return 0;
 }
@@ -54,15 +61,20 @@ static int open_hubs(void **state)
     return 0;
 }
 
+static void close_end(int end)
+{
+    if (ends[end])
+        ends[end]->ops->close(ends[end]);
+    gc_hub_close(hubs[end]);
+    ends[end] = NULL;
+    hubs[end] = NULL;
+}
+
 static int close_ends(void **state)
 {
     (void)state;
-    for (int end = 0; end < 2; end++) {
-        if (ends[end])
-            ends[end]->ops->close(ends[end]);
-        gc_hub_close(hubs[end]);
-        hubs[end] = NULL;
-    }
+    close_end(WRITER);
+    close_end(READER);
     return 0;
 }
 
@@ -166,9 +178,61 @@ static void the_higher_task_waits_to_be_greeted(void **state)
         take_turns();
 }
 
-int main(void)
+static void replace_reader(uint64_t tag)
 {
+    close_end(READER);
+    ends[WRITER]->ops->close(ends[WRITER]);
+    check_ok(gc_hub_open("127.0.0.1", READER, tag, &hubs[READER]));
+    open_pipe(WRITER);
+    open_pipe(READER);
+    connect_end(WRITER);
+    connect_end(READER);
+}
+
+static void a_hub_outlives_the_readers_that_it_writes_to(void **state)
+{
+    for (int death = 0; death < 3; death++) {
+        chunks_arrive_in_order_and_a_full_pipe_waits(state);
+        close_end(READER);
+        for (int chunk = 0; chunk < GC_PIPE_DEPTH; chunk++)
+            check(write_chunk(0));
+        for (int turn = 0; turn < 50; turn++)
+            take_turns();
+        replace_reader(TAG);
+    }
+    chunks_arrive_in_order_and_a_full_pipe_waits(state);
+}
+
+static void chunks_of_another_job_are_dropped(void **state)
+{
+    (void)state;
+    replace_reader(TAG + 1);
+    check(write_chunk(1));
+    for (int turn = 0; turn < 1000; turn++) {
+        take_turns();
+        check(!read_chunk(1));
+    }
+}
+
+/* As MPI_Init() may. The providers then keep the settings that they found. */
+static void start_libfabric_first(void)
+{
+    void *library = dlopen("libfabric.so.1", RTLD_NOW), *parameters;
+    check(library);
+    int (*list)(void **, int *) = dlsym(library, "fi_getparams");
+    void (*free_list)(void *) = dlsym(library, "fi_freeparams");
+    check(list && free_list && list(&parameters, &(int){0}) == 0);
+    free_list(parameters);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1 && strcmp(argv[1], "beside-mpi") == 0)
+        start_libfabric_first();
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(a_hub_outlives_the_readers_that_it_writes_to, open_hubs,
+                                        close_ends),
+        cmocka_unit_test_setup_teardown(chunks_of_another_job_are_dropped, open_hubs, close_ends),
         cmocka_unit_test_setup_teardown(the_higher_task_waits_to_be_greeted, open_unconnected_hubs,
                                         close_ends),
         cmocka_unit_test_setup_teardown(chunks_arrive_in_order_and_a_full_pipe_waits, open_shared,

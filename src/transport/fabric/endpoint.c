@@ -140,17 +140,28 @@ static gc_status register_buffer(gc_endpoint *self, gc_transfer *transfer)
     return check(fi_mr_enable(region), "enable a buffer");
 }
 
+static ssize_t post(const gc_endpoint *self, gc_transfer *transfer, uint64_t peer)
+{
+    void *buffer = transfer->buffer;
+    void *descriptor = transfer->registration ? fi_mr_desc(transfer->registration) : NULL;
+    size_t size = transfer->size;
+    uint64_t tag = transfer->tag & self->tag_mask;
+    /* No fi_inject(): it may leave bytes queued until a next call that is an hour away. */
+    if (transfer->untagged)
+        return transfer->sending
+                   ? fi_send(self->endpoint, buffer, size, descriptor, peer, transfer)
+                   : fi_recv(self->endpoint, buffer, size, descriptor, FI_ADDR_UNSPEC, transfer);
+    return transfer->sending
+               ? fi_tsend(self->endpoint, buffer, size, descriptor, peer, tag, transfer)
+               : fi_trecv(self->endpoint, buffer, size, descriptor, FI_ADDR_UNSPEC, tag, 0,
+                          transfer);
+}
+
 gc_status gc_endpoint_post(gc_endpoint *self, gc_transfer *transfer, uint64_t peer, bool *accepted)
 {
     if (self->info->domain_attr->mr_mode & FI_MR_LOCAL && transfer->size && !transfer->registration)
         GC_TRY(register_buffer(self, transfer));
-    void *descriptor = transfer->registration ? fi_mr_desc(transfer->registration) : NULL;
-    uint64_t tag = transfer->tag & self->tag_mask;
-    /* No fi_tinject(): it may leave bytes queued until a next call that is an hour away. */
-    ssize_t result = transfer->sending ? fi_tsend(self->endpoint, transfer->buffer, transfer->size,
-                                                  descriptor, peer, tag, transfer)
-                                       : fi_trecv(self->endpoint, transfer->buffer, transfer->size,
-                                                  descriptor, FI_ADDR_UNSPEC, tag, 0, transfer);
+    ssize_t result = post(self, transfer, peer);
     *accepted = result == 0;
     return result == -FI_EAGAIN ? GC_OK : check(result, transfer->sending ? "send" : "receive");
 }

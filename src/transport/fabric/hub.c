@@ -10,7 +10,12 @@ enum {
     MOST_SPARE = 16
 };
 
+/*
+ * Packets travel untagged, with their tag in here. The tcp provider may save tagged messages or
+ * send them by rendezvous, and either corrupts it when a peer dies, which a hub has to outlive.
+ */
 typedef struct header {
+    uint64_t tag;
     uint64_t number;   /* Of a chunk, counted from 1; 0 if this only carries credit. */
     uint64_t released; /* How many of the recipient's chunks the sender has released. */
     int64_t sender;
@@ -94,11 +99,9 @@ static void call_for_turn(gc_hub *hub)
 
 static void queue_packet(hub_pipe *pipe, packet *out, uint64_t number, size_t size)
 {
-    out->header = (header){number, pipe->released, pipe->hub->self};
-    out->transfer = (gc_transfer){.sending = true,
-                                  .tag = pipe->hub->tag,
-                                  .buffer = &out->header,
-                                  .size = sizeof(header) + size};
+    out->header = (header){pipe->hub->tag, number, pipe->released, pipe->hub->self};
+    out->transfer = (gc_transfer){
+        .sending = true, .untagged = true, .buffer = &out->header, .size = sizeof(header) + size};
     pipe->reported = pipe->released;
     TAILQ_INSERT_TAIL(&pipe->outbox, out, link);
 }
@@ -239,7 +242,8 @@ void gc_hub_collect(gc_hub *hub, gc_hub_find_fn *find, void *context)
         TAILQ_REMOVE(&hub->posted, ended, link);
         hub->receives -= !transfer->sending;
         gc_pipe *pipe = NULL;
-        if (!transfer->sending && !transfer->error && transfer->moved >= sizeof(header))
+        if (!transfer->sending && !transfer->error && transfer->moved >= sizeof(header) &&
+            ended->header.tag == hub->tag)
             pipe = find(context, (gc_task_id)ended->header.sender);
         if (!pipe || !file_packet((hub_pipe *)pipe, ended))
             recycle(hub, ended);
@@ -254,7 +258,7 @@ static gc_status post_receives(gc_hub *hub, bool *refused)
         if (!in)
             return gc_fail_memory();
         in->transfer = (gc_transfer){
-            .tag = hub->tag, .buffer = &in->header, .size = sizeof(header) + GC_CHUNK_SIZE};
+            .untagged = true, .buffer = &in->header, .size = sizeof(header) + GC_CHUNK_SIZE};
         gc_status status = gc_endpoint_post(hub->endpoint, &in->transfer, 0, &accepted);
         if (status != GC_OK || !accepted) {
             recycle(hub, in);

@@ -10,11 +10,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#define LIBRARY "libfabric.so.1"
 #define API_VERSION FI_VERSION(1, 11)
 
 /* The rest of libfabric is inline functions that call through its objects. */
 static struct {
     __typeof__(fi_version) *version;
+    __typeof__(fi_getparams) *getparams;
+    __typeof__(fi_freeparams) *freeparams;
     __typeof__(fi_getinfo) *getinfo;
     __typeof__(fi_dupinfo) *dupinfo;
     __typeof__(fi_freeinfo) *freeinfo;
@@ -30,27 +33,60 @@ typedef struct choice {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static GC_ARRAY(choice) choices;
 
-static gc_status load(void)
+static void set_variables(void)
 {
-    if (calls.strerror)
-        return GC_OK;
     /* Debian's libfabric pulls in a library that would take over SIGSEGV, SIGINT and others. */
     setenv("IPATH_NO_BACKTRACE", "1", 0);
-    /* Untuned, the tcp provider takes 20 MB, and buffers early messages of any size. */
+    /* Untuned, the tcp provider takes 20 MB. */
     setenv("FI_TCP_MAX_RX_SIZE", "1024", 0);
-    setenv("FI_TCP_MAX_SAVED_SIZE", "65536", 0);
+    /* Above this size tcp sends by rendezvous, and frees such a send twice if its peer dies. */
+    unsetenv("FI_TCP_MAX_SAVED_SIZE");
     /* Otherwise a short send to a full socket ends with its bytes still in the provider, where they
      * stay until the sender's next collective. */
     setenv("FI_NET_STAGING_SBUF_SIZE", "0", 0);
     setenv("FI_TCP_STAGING_SBUF_SIZE", "0", 0);
-    void *library = dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
+}
+
+/*
+ * tcp saves early messages of any size, and uses one after freeing it if its sender dies half way.
+ * Unsaved, they wait in their socket. An MPI may rely on the saving, so it stays on if libfabric is
+ * `shared` with one, and the variable is gone again once the providers have read it.
+ */
+static void start_providers(bool shared)
+{
+    if (shared || getenv("FI_TCP_MAX_SAVED"))
+        return;
+    setenv("FI_TCP_MAX_SAVED", "0", 1);
+    struct fi_param *parameters;
+    if (calls.getparams(&parameters, &(int){0}) == 0)
+        calls.freeparams(parameters);
+    unsetenv("FI_TCP_MAX_SAVED");
+}
+
+static gc_status load(void)
+{
+    static bool loaded;
+    if (loaded)
+        return GC_OK;
+    set_variables();
+    void *present = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
+    void *library = present ? present : dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
     if (!library || !(calls.version = dlsym(library, "fi_version")) ||
+        !(calls.getparams = dlsym(library, "fi_getparams")) ||
+        !(calls.freeparams = dlsym(library, "fi_freeparams")) ||
         !(calls.getinfo = dlsym(library, "fi_getinfo")) ||
         !(calls.dupinfo = dlsym(library, "fi_dupinfo")) ||
         !(calls.freeinfo = dlsym(library, "fi_freeinfo")) ||
         !(calls.fabric = dlsym(library, "fi_fabric")) ||
         !(calls.strerror = dlsym(library, "fi_strerror")))
         return gc_fail(GC_ERR_TRANSPORT, "cannot load libfabric: %s", dlerror());
+    uint32_t version = calls.version();
+    if (FI_VERSION_LT(version, FI_VERSION(1, 16)))
+        return gc_fail(GC_ERR_TRANSPORT,
+                       "cannot load libfabric: it is %u.%u, and 1.16 or later is needed",
+                       FI_MAJOR(version), FI_MINOR(version));
+    start_providers(present != NULL);
+    loaded = true;
     return GC_OK;
 }
 
@@ -60,7 +96,7 @@ static int query(const char *provider, const char *host, struct fi_info **found)
     struct fi_info *hints = calls.dupinfo(NULL);
     if (!hints)
         return -FI_ENOMEM;
-    hints->caps = FI_TAGGED;
+    hints->caps = FI_TAGGED | FI_MSG;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
