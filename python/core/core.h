@@ -7,6 +7,12 @@
 
 #include <gc/driver.h>
 #include <gc/groupcomm.h>
+#include <time.h> /* Python.h leaves it out from 3.13 on. */
+
+/* With the headers of 3.12 these add no reference, which the same wheel needs under 3.11. */
+#undef Py_RETURN_NONE
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
 
 /* The GIL guards every object here, except where noted. */
 

@@ -108,7 +108,7 @@ static PyObject *set_step(PyObject *Py_UNUSED(module), PyObject *args)
     if (!group)
         return NULL;
     gc_group_set_step(group, step);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *abort_group(PyObject *Py_UNUSED(module), PyObject *args)

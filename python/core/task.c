@@ -99,7 +99,7 @@ static PyObject *stop_driver(PyObject *Py_UNUSED(module), PyObject *args)
     gc_driver_wait(driver, wait);
     gc_driver_free(driver);
     PyEval_RestoreThread(thread);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 PyMethodDef core_task_methods[] = {{"join", join, METH_VARARGS, NULL},
