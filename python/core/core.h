@@ -2,14 +2,16 @@
 #ifndef GROUPCOMM_PYTHON_CORE_H
 #define GROUPCOMM_PYTHON_CORE_H
 
-#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include <gc/driver.h>
 #include <gc/groupcomm.h>
 #include <time.h> /* Python.h leaves it out from 3.13 on. */
 
-/* With the headers of 3.12 these add no reference, which the same wheel needs under 3.11. */
+/*
+ * A wheel must run under an older Python than built it. So no format may have a "#", and these
+ * must not be used, since with the headers of 3.12 they add no reference.
+ */
 #undef Py_RETURN_NONE
 #undef Py_RETURN_TRUE
 #undef Py_RETURN_FALSE

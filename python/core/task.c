@@ -49,14 +49,17 @@ static PyObject *peer_state(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyObject *enter_group(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    PyObject *handle;
+    PyObject *handle, *members;
     gc_group_spec spec = {.struct_size = sizeof spec};
-    Py_ssize_t bytes;
+    char *ids = NULL;
+    Py_ssize_t bytes = 0;
     int topology;
     core_call call;
-    if (!PyArg_ParseTuple(args, "Osz#ii:enter_group", &handle, &spec.name, &spec.members, &bytes,
-                          &topology, &spec.fanout))
+    if (!PyArg_ParseTuple(args, "OsOii:enter_group", &handle, &spec.name, &members, &topology,
+                          &spec.fanout) ||
+        (members != Py_None && PyBytes_AsStringAndSize(members, &ids, &bytes)))
         return NULL;
+    spec.members = (const gc_task_id *)ids;
     spec.member_count = (int)(bytes / (Py_ssize_t)sizeof *spec.members);
     spec.topology = topology;
     gc_task *task = core_call_begin(&call, handle, false);
