@@ -1,11 +1,14 @@
 /* Every kernel set against the reference, bit for bit. */
 #include "support/check.h"
 
+#include "base/hash.h"
+#include "reduce/float_mode.h"
 #include "reduce/kernels.h"
 #include "reduce/reducer.h"
 #include "reduce/reference.h"
 
 #include <fenv.h>
+#include <inttypes.h>
 #include <math.h>
 
 #ifdef __x86_64__
@@ -17,6 +20,9 @@ extern const gc_kernel_set test_kernels_wide;
 enum {
     GUARD = 0xa5
 };
+
+/* Of every fold's result, for comparing processors. */
+static uint64_t digest;
 
 /* A reducer that uses a chosen set. */
 typedef struct subject {
@@ -77,7 +83,8 @@ static void fill(gc_type type, char *input, size_t count)
     for (size_t i = 0; i < count; i++) {
         char *at = input + i * size;
         if (type <= GC_UINT64 || i % 5 == 0) {
-            uint64_t bits = (uint64_t)mrand48() << 32 ^ (uint64_t)mrand48();
+            uint64_t bits = (uint64_t)mrand48() << 32;
+            bits ^= (uint64_t)mrand48();
             bits |= i % 2; /* Long products of odd numbers are not zero. */
             memcpy(at, &bits, size);
         } else if (i % 5 == 1) {
@@ -85,7 +92,8 @@ static void fill(gc_type type, char *input, size_t count)
         } else if (i % 5 == 2) {
             put_float(type, awkward[lrand48() % 2], at);
         } else {
-            put_float(type, ldexp(drand48() - 0.4, (int)(lrand48() % 8)), at);
+            int exponent = (int)(lrand48() % 8);
+            put_float(type, ldexp(drand48() - 0.4, exponent), at);
         }
     }
 }
@@ -117,26 +125,24 @@ static void check_same(const subject *tested, const char *how, int input_count, 
                      input_count, gc_type_name(tested->type), how, i, count);
 }
 
-static void enter_odd_mode(void)
+static gc_float_mode enter_odd_mode(void)
 {
     fesetround(FE_UPWARD);
-#ifdef __x86_64__
+#if defined(__x86_64__)
     _mm_setcsr((_mm_getcsr() | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON) & ~_MM_MASK_INVALID);
+#elif defined(__aarch64__)
+    /* Flush fp16 and the wider types to zero, give default NaNs, and use Arm's other fp16. */
+    gc_float_mode_set(gc_float_mode_get() | 1 << 19 | 1 << 24 | 1 << 25 | 1 << 26);
 #endif
+    return gc_float_mode_get();
 }
 
-static void leave_odd_mode(void)
+static void leave_odd_mode(gc_float_mode entered)
 {
-#ifdef __x86_64__
-    unsigned mode = _mm_getcsr();
+    gc_float_mode mode = gc_float_mode_get();
     fesetenv(FE_DFL_ENV);
-    check((mode & ~_MM_EXCEPT_MASK) == ((_MM_MASK_MASK & ~_MM_MASK_INVALID) | _MM_ROUND_UP |
-                                        _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON));
-#else
-    int rounding = fegetround();
-    fesetenv(FE_DFL_ENV);
-    check(rounding == FE_UPWARD);
-#endif
+    gc_float_mode_set(GC_FLOAT_MODE_STANDARD);
+    check(mode == entered && mode != GC_FLOAT_MODE_STANDARD);
 }
 
 static void check_fold(const subject *tested, int input_count, size_t count, bool odd_mode)
@@ -157,16 +163,16 @@ static void check_fold(const subject *tested, int input_count, size_t count, boo
     void *scratch = scratch_bytes ? malloc(scratch_bytes) : NULL;
     reference_fold(tested->type, reducer->op, inputs, input_count, expected, count);
 
-    if (odd_mode)
-        enter_odd_mode();
+    gc_float_mode entered = odd_mode ? enter_odd_mode() : GC_FLOAT_MODE_STANDARD;
     char *partial = evaluate_in_stages(reducer, inputs, input_count, count);
     if (reducer->finishes)
         gc_reducer_finish(reducer, partial, finished, count, input_count);
     check_ok(gc_reducer_fold(reducer, inputs, input_count, out, NULL, count, scratch));
     check_ok(gc_reducer_fold(reducer, inputs, input_count, in_place, copy, count, scratch));
     if (odd_mode)
-        leave_odd_mode();
+        leave_odd_mode(entered);
 
+    digest = gc_hash(out, bytes, digest);
     check_same(tested, "fused", input_count, count, out, expected);
     check_same(tested, "in place", input_count, count, in_place, expected);
     check_same(tested, "copied", input_count, count, copy, expected);
@@ -264,13 +270,18 @@ static void conversions_are_exact_and_round_to_even(void **width)
     AT_WIDTH(test, "portable"), AT_WIDTH(test, "avx2"), AT_WIDTH(test, "avx512"),                  \
         AT_WIDTH(test, "wide")
 
-int main(void)
+/* An argument is a pattern for the tests to run. */
+int main(int argc, char **argv)
 {
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         AT_EVERY_WIDTH(every_pair_matches_the_reference),
         AT_EVERY_WIDTH(thousands_of_inputs_keep_the_order),
         AT_EVERY_WIDTH(the_callers_float_mode_changes_nothing),
         AT_EVERY_WIDTH(conversions_are_exact_and_round_to_even),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    print_message("digest %016" PRIx64 "\n", digest);
+    return failures;
 }

@@ -5,8 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if defined(__x86_64__)
+#include <emmintrin.h>
+
 enum {
-    LEAST_CACHE_SHARE = 4 << 20
+    LEAST_CACHE_SHARE = 4 << 20,
+    BURST = 16,
+    USES_PER_SAMPLE = 19,
+    SAMPLES_PER_VERDICT = 6
 };
 
 static size_t cache_size;
@@ -29,15 +35,6 @@ size_t gc_cache_share(int ranks)
     pthread_once(&once, read_cache_size);
     return cache_size / ranks > LEAST_CACHE_SHARE ? cache_size / ranks : LEAST_CACHE_SHARE;
 }
-
-#if defined(__x86_64__)
-#include <emmintrin.h>
-
-enum {
-    BURST = 16,
-    USES_PER_SAMPLE = 19,
-    SAMPLES_PER_VERDICT = 6
-};
 
 void gc_copy_streaming(void *to, const void *from, size_t size)
 {
@@ -97,6 +94,13 @@ bool gc_gauge_finds_far(gc_gauge *gauge, const gc_beacon *beacon)
     return gauge->far;
 }
 #else
+/* With no streaming stores, a result's way through a tray would only cost a copy. */
+size_t gc_cache_share(int ranks)
+{
+    (void)ranks;
+    return SIZE_MAX;
+}
+
 void gc_copy_streaming(void *to, const void *from, size_t size)
 {
     memcpy(to, from, size);
