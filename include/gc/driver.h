@@ -17,6 +17,7 @@ typedef struct gc_driver_options {
     const char *token;        /**< The job's secret; by default, a random one. */
     double heartbeat_timeout; /**< Seconds of silence that evict a task (GC_HEARTBEAT_TIMEOUT). */
     bool elastic;             /**< Admits late tasks, and starts without those lost early. */
+    GC_SKIP_PADDING;
 } gc_driver_options;
 
 /** A task became GC_TASK_RUNNING, or stopped being so. */
@@ -25,6 +26,7 @@ typedef struct gc_driver_event {
     gc_task_id task;
     gc_task_state state;
     bool took_part; /**< It has entered a group, as opposed to waiting for one or being refused. */
+    GC_SKIP_PADDING;
 } gc_driver_event;
 
 /**
@@ -61,6 +63,9 @@ GC_EXPORT void gc_driver_task_ended(gc_driver *driver, gc_task_id task);
 
 /** What has become of @p task. */
 GC_EXPORT gc_task_state gc_driver_task_state(gc_driver *driver, gc_task_id task);
+
+/** Whether @p task has been in no group, and was refused by one that had no member left. */
+GC_EXPORT bool gc_driver_task_came_too_late(gc_driver *driver, gc_task_id task);
 
 /** Takes the oldest event, waiting up to @p wait seconds; GC_ERR_TIMEOUT if there is none. */
 GC_EXPORT gc_status gc_driver_next_event(gc_driver *driver, double wait, gc_driver_event *event);

@@ -61,9 +61,9 @@ static bool read_operation(PyObject *handle, PyObject *fields, int size, gc_coll
     int kind;
     long long tag;
     PyObject *send, *recv, *op, *stream, *send_counts, *recv_counts;
-    if (!PyArg_ParseTuple(fields, "iOOkkOiOOOLd", &kind, &send, &recv, &operation->count,
-                          &operation->type, &op, &operation->root, &send_counts, &recv_counts,
-                          &stream, &tag, &operation->timeout))
+    if (!PyArg_ParseTuple(fields, "iOOk(kz)OiOOOLd", &kind, &send, &recv, &operation->count,
+                          &operation->type, &operation->type_name, &op, &operation->root,
+                          &send_counts, &recv_counts, &stream, &tag, &operation->timeout))
         return false;
     operation->kind = kind;
     operation->peer = operation->root;
@@ -220,5 +220,12 @@ PyType_Spec core_request_spec = {.name = "groupcomm._core.Request",
                                  .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                                  .slots = slots};
 
-PyMethodDef core_operation_methods[] = {
-    {"run", run, METH_VARARGS, NULL}, {"start", start, METH_VARARGS, NULL}, {0}};
+static PyObject *running_time(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    return PyFloat_FromDouble(gc_running_time());
+}
+
+PyMethodDef core_operation_methods[] = {{"run", run, METH_VARARGS, NULL},
+                                        {"start", start, METH_VARARGS, NULL},
+                                        {"running_time", running_time, METH_NOARGS, NULL},
+                                        {0}};

@@ -100,6 +100,7 @@ typedef struct gc_job_task {
     bool connected; /* Now or earlier. */
     bool took_part;
     bool left_in_mismatch;
+    bool found_finished; /* A group that it asked for had no member left. */
     bool fabric_only;
     int machine;
     uint64_t host_id;

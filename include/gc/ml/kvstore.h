@@ -55,6 +55,7 @@ typedef struct gc_kv_item {
     gc_sparse **sparse_out;        /**< Gets a new array; the one that it held, if any, is freed. */
     const gc_tensor *row_ids;      /**< For gc_kvstore_pull_rows(): any type, order and repeats. */
     int priority;                  /**< Higher goes first. */
+    GC_SKIP_PADDING;
 } gc_kv_item;
 
 /** In C, spells an item: GC_KV_ITEM(.name = "w", .value = gradient). */
@@ -135,7 +136,10 @@ GC_EXPORT gc_status gc_kvstore_pull(gc_kvstore *store, const gc_kv_item *items, 
 GC_EXPORT gc_status gc_kvstore_pull_with_sparse(gc_kvstore *store, const gc_kv_item *items,
                                                 size_t count);
 
-/** Pulls the rows that row_ids name, of row-sparse keys. A dense output is zero elsewhere. */
+/**
+ * Pulls the rows that row_ids name, of row-sparse keys. A dense output is zero elsewhere. An id is
+ * invalid unless it is whole, and small enough for its type to tell it from the next.
+ */
 GC_EXPORT gc_status gc_kvstore_pull_rows(gc_kvstore *store, const gc_kv_item *items, size_t count);
 
 /** Push, then pull. An item has a value, an output or both, and they may be one tensor. */

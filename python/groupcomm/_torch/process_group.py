@@ -135,7 +135,7 @@ class ProcessGroup(dist.ProcessGroup):
 
     @_collective(_c10d.BarrierOptions)
     def barrier(self, call: Call, opts: Any) -> None:
-        call.operations.append((_abi.BARRIER, 0, 0, 0, 0, 0, 0, None, None, None, 0, call.timeout))
+        call.operations.append(_abi.barrier(call.timeout))
 
     @_collective(_c10d.BroadcastOptions)
     def broadcast(self, call: Call, tensors: Tensors, opts: Any) -> None:
