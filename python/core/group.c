@@ -93,9 +93,12 @@ static PyObject *split(PyObject *Py_UNUSED(module), PyObject *args)
     if (!group)
         return NULL;
     gc_status status = gc_group_split(group, colour, &subgroup);
-    if (!core_call_end(&call))
-        return NULL;
-    return subgroup ? core_handle_new(subgroup, call.handle->owner) : core_result(status);
+    if (core_call_end(&call))
+        return subgroup ? core_handle_new(subgroup, call.handle->owner) : core_result(status);
+    /* An interrupt loses the subgroup, in which the other members would wait for this one. */
+    if (subgroup)
+        gc_group_abort(subgroup, "interrupted");
+    return NULL;
 }
 
 static PyObject *set_step(PyObject *Py_UNUSED(module), PyObject *args)

@@ -12,7 +12,7 @@ from typing import Literal, Self
 
 from . import _core
 from ._collectives import seconds
-from ._errors import Error, InvalidError
+from ._errors import Error, InvalidError, MismatchError
 from ._group import Group
 from ._waiting import abandonable
 
@@ -154,9 +154,16 @@ def _leave_all() -> None:
     # After an uncaught exception the task just ends, and the others learn that it died.
     if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
         return
+    mismatch = None
     for task in joined[::-1]:
-        with contextlib.suppress(Error):
+        try:
             task.leave()
+        except MismatchError as error:
+            mismatch = error
+        except Error:
+            pass
+    if mismatch:
+        raise mismatch  # Results were wrong, and no call has said so.
 
 
 os.register_at_fork(after_in_child=joined.clear)

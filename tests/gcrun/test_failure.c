@@ -31,6 +31,13 @@ static void the_cause_may_be_the_last_to_exit(void **state)
                       4, "task 2 exited with status 4");
 }
 
+static void a_mismatch_fails_the_job_though_no_task_checks(void **state)
+{
+    (void)state;
+    shell_check_error("gcrun -n 2 actor world sum broadcast", 1,
+                      "gcrun: ranks of group \"world\" disagree in call 2, broadcast");
+}
+
 static void a_task_that_never_joins_holds_nobody_up(void **state)
 {
     (void)state;
@@ -71,6 +78,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         shell_test(a_death_is_the_cause_and_survivors_report_it),
         shell_test(the_cause_may_be_the_last_to_exit),
+        shell_test(a_mismatch_fails_the_job_though_no_task_checks),
         shell_test(a_task_that_never_joins_holds_nobody_up),
         shell_test(an_exit_without_leaving_is_pointed_out),
         shell_test(tasks_that_notice_nothing_are_ended),

@@ -68,6 +68,18 @@ class Alone(unittest.TestCase):
         with join(rank=1) as task:
             self.assertRaisesRegex(groupcomm.MembershipError, "left", task.group().barrier)
 
+    def test_two_roots_are_a_mismatch_by_the_end_of_the_block(self) -> None:
+        driver, address, token = _core.start_driver(2, None)
+        self.addCleanup(_core.stop_driver, driver, 60)
+
+        def broadcast_own(rank: int) -> None:
+            with groupcomm.join(driver=address, token=token, rank=rank, size=2) as task:
+                task.group().broadcast(bytearray([rank]), rank)
+
+        with ThreadPoolExecutor(2) as pool:
+            errors = [pool.submit(broadcast_own, rank) for rank in range(2)]
+        self.assertIn(groupcomm.MismatchError, [type(each.exception()) for each in errors])
+
     def test_a_group_that_is_being_freed_is_not_handed_out(self) -> None:
         driver, address, token = _core.start_driver(2, None)
         self.addCleanup(_core.stop_driver, driver, 60)

@@ -208,8 +208,10 @@ static void end_job_if_over(supervisor *self)
 {
     const options *given = self->job->given;
     gc_status over = self->job->driver ? gc_driver_wait(self->job->driver, 0) : GC_OK;
+    if (over == GC_ERR_MISMATCH) /* The tasks get to report it first. */
+        over = GC_OK;
     if (over != GC_OK && over != GC_ERR_TIMEOUT) {
-        give_up(self, EXIT_FAILURE, "the driver failed: %s", gc_last_error());
+        give_up(self, EXIT_FAILURE, "%s", gc_last_error());
         return;
     }
     take_events(self);
@@ -284,6 +286,9 @@ outcome supervise(job *running)
             take_exit(&self, pid, status);
         advance(&self);
     }
+    if (running->driver && gc_driver_wait(running->driver, 0) == GC_ERR_MISMATCH &&
+        !roster_verdict(&self.roster, (char[ROSTER_TEXT_BYTES]){0}))
+        give_up(&self, EXIT_FAILURE, "%s", gc_last_error());
     if (!self.outcome.status)
         self.outcome.status = roster_verdict(&self.roster, self.outcome.reason);
     self.outcome.roster = self.roster;

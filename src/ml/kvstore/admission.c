@@ -130,6 +130,15 @@ gc_status gc_kv_team_enter(gc_kv_team *team)
     return status;
 }
 
+void gc_kv_team_decline(gc_kvstore *store)
+{
+    const gc_kv_cluster *cluster = &store->cluster;
+    gc_kv_team team = {.store = store};
+    if (!cluster->late && !cluster->servers.count && cluster->founders.count &&
+        make_group(&team, cluster->founders.items, cluster->founders.count) == GC_OK)
+        gc_group_free(team.group);
+}
+
 gc_status gc_kv_team_name_joiners(gc_kv_team *team)
 {
     gc_kv_tasks *joiners = &team->joiners;

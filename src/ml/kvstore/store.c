@@ -2,6 +2,7 @@
 #include "ml/kvstore/store.h"
 
 #include "base/sized.h"
+#include "ml/kvstore/team.h"
 
 #include <math.h>
 #include <strings.h>
@@ -94,6 +95,8 @@ gc_status gc_kvstore_create(const char *type, const gc_kvstore_options *options,
     STAILQ_INIT(&made->control.ops);
     gc_kv_failure failure = {0};
     gc_kv_failure_keep(&failure, open_store(made));
+    if (failure.status && !made->link)
+        gc_kv_team_decline(made);
     if (failure.status)
         destroy(made);
     else

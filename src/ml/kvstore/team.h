@@ -51,6 +51,8 @@ gc_status gc_kv_team_broadcast(gc_kv_team *team, const gc_tensor *from, gc_tenso
 
 /* admission.c */
 gc_status gc_kv_team_enter(gc_kv_team *team);
+/* For a store that fails before it has a team: the other founders would wait for it in theirs. */
+void gc_kv_team_decline(gc_kvstore *store);
 gc_status gc_kv_team_name_joiners(gc_kv_team *team);
 gc_status gc_kv_team_admit(gc_kv_team *team, uint64_t step);
 

@@ -6,6 +6,7 @@
 #include "transport/fabric/library.h"
 #include "transport/fabric/strays.h"
 
+#include <errno.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
@@ -120,7 +121,10 @@ const void *gc_endpoint_address(const gc_endpoint *self, size_t *size)
 
 gc_status gc_endpoint_add_peer(gc_endpoint *self, const void *address, uint64_t *peer)
 {
+    errno = 0;
     int added = fi_av_insert(self->peers, address, 1, peer, 0, NULL);
+    if (added == 0 && errno == ENOMEM)
+        return check(-FI_ENOMEM, "use a peer's address");
     return check(added == 0 ? -FI_EADDRNOTAVAIL : added, "use a peer's address");
 }
 

@@ -52,6 +52,7 @@ struct gc_hub {
     struct packets posted, spare;
     int receives, spare_count;
     bool waiting;
+    bool starved;          /* There was no memory for a chunk to send. */
     gc_time refused_since; /* 0 unless the provider is refusing a packet. */
     gc_transfer *ended[GC_ENDPOINT_BATCH];
     int ended_count;
@@ -113,6 +114,10 @@ static void *reserve(gc_pipe *base)
         return NULL;
     if (!pipe->reserved)
         pipe->reserved = new_packet(pipe->hub);
+    if (!pipe->reserved) {
+        pipe->hub->starved = true;
+        call_for_turn(pipe->hub);
+    }
     return pipe->reserved ? pipe->reserved->chunk : NULL;
 }
 
@@ -302,6 +307,8 @@ static gc_status post_sends(gc_hub *hub, hub_pipe *pipe, bool *refused)
 
 gc_status gc_hub_dispatch(gc_hub *hub)
 {
+    if (hub->starved)
+        return gc_fail_memory();
     bool refused = false;
     GC_TRY(post_receives(hub, &refused));
     hub_pipe *pipe;

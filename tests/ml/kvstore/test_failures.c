@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <math.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -426,6 +427,31 @@ static void admits_a_late_worker_under_dmlc_variables(void **state)
     }
 }
 
+/* Task 1 has been counted among the founders by the time that it cannot start a thread. */
+static void found_without_threads(gc_task *task, gc_group *world, void *context)
+{
+    if (gc_task_self(task) == 1) {
+        pthread_attr_t huge;
+        check(pthread_attr_init(&huge) == 0 && pthread_attr_setstacksize(&huge, 1ul << 60) == 0);
+        check(pthread_setattr_default_np(&huge) == 0 && pthread_attr_destroy(&huge) == 0);
+        gc_kvstore_options options = {.struct_size = sizeof options, .task = task, .group = world};
+        check_error(gc_kvstore_create("dist_sync", &options, &(gc_kvstore *){NULL}), GC_ERR_SYSTEM,
+                    "cannot start a thread");
+    } else {
+        gc_kvstore *store = open_trial(task, world, context, NULL);
+        check_ok(gc_kvstore_barrier(store));
+        check(gc_kvstore_size(store) == 1);
+        close_store(store);
+    }
+    check_ok(gc_group_update(world, NULL));
+}
+
+static void nobody_waits_for_a_founder_that_failed(void **state)
+{
+    (void)state;
+    test_job_run(&(test_job){.size = 2, .body = found_without_threads, .context = &(trial){0}});
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest on_any_device[] = {
@@ -436,6 +462,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest timeouts[] = {
         cmocka_unit_test(times_out), cmocka_unit_test(a_busy_server_hears_who_left),
         cmocka_unit_test(keeps_to_its_own_timeout),
+        cmocka_unit_test(nobody_waits_for_a_founder_that_failed),
         cmocka_unit_test(a_frozen_worker_does_not_end_the_server)};
     choose_device(argc, argv);
     int failures = on_gpu ? 0 : cmocka_run_group_tests(timeouts, NULL, NULL);
