@@ -94,13 +94,14 @@ static void older_and_newer_structs_are_read_and_written(void **state)
 {
     (void)state;
     const size_t word = sizeof(size_t);
-    size_t own[3] = {9, 9, 9}, older[] = {2 * word, 5, 6}, newer[] = {4 * word, 1, 2, 0};
+    size_t own[3] = {9, 9, 9}, older[4] = {2 * word, 5, 6}, newer[] = {4 * word, 1, 2, 0};
     check(gc_sized_read(own, sizeof own, older, "t") == GC_OK && own[1] == 5 && !own[2]);
     check(gc_sized_read(own, sizeof own, newer, "t") == GC_OK && own[2] == 2);
     newer[3] = 1;
     check_error(gc_sized_read(own, sizeof own, newer, "t"), GC_ERR_UNSUPPORTED, "lacks");
-    check_error(gc_sized_read(own, sizeof own, &word, "t"), GC_ERR_INVALID, "sizeof(t)");
-    check_error(gc_sized_give(&(size_t){4097}, own, sizeof own, "t"), GC_ERR_INVALID, "4097");
+    check_error(gc_sized_read(own, sizeof own, (size_t[4]){word}, "t"), GC_ERR_INVALID,
+                "sizeof(t)");
+    check_error(gc_sized_give((size_t[4]){4097}, own, sizeof own, "t"), GC_ERR_INVALID, "4097");
     check_error(gc_sized_read(own, sizeof own, NULL, "t"), GC_ERR_INVALID, "NULL");
     own[1] = 1;
     own[2] = 7;
