@@ -23,7 +23,7 @@ enum {
 
 /*
  * Beside each: the fields that it uses, then its body. All about a group give group and epoch.
- * A history is the signatures that the member has not sent yet.
+ * A history is the member's new signatures, and comes with sequence: collectives completed.
  */
 typedef enum gc_message_type {
     /* From a task. */
@@ -35,15 +35,15 @@ typedef enum gc_message_type {
     GC_MSG_ASK_ABSENT, /* call, value: gc_gathering, step: the limit that ran out */
     GC_MSG_ERROR,      /* text: what went wrong in this task, such as a resource that ran out */
     GC_MSG_ENTER,      /* call, value: whether to create; gc_wire_group, then members */
-    GC_MSG_UPDATE,     /* sequence: collectives completed, step, value: gc_stop_flags; a history */
-    GC_MSG_LEAVE,      /* call, sequence, value: gc_stop_flags; a history */
+    GC_MSG_UPDATE,     /* step, value: gc_stop_flags; a history */
+    GC_MSG_LEAVE,      /* call, value: gc_stop_flags; a history */
     GC_MSG_REFRAIN,    /* sequence, value: the status of a call that never started; text */
     GC_MSG_FAULT,      /* value: the status of a call that broke off; text */
     GC_MSG_DRAINED,    /* It has reached the limit; a history */
     GC_MSG_STALLED, /* sequence, task: the rank awaited or -1, step: the limit that ran out or 0 */
-    GC_MSG_REPORT,  /* call: the probe or 0, sequence: collectives entered; a history */
+    GC_MSG_REPORT,  /* call: the probe or 0, step: collectives entered; a history */
     GC_MSG_VOTE,    /* value; a history */
-    GC_MSG_SPLIT,   /* call, sequence: collectives completed, value: the colour; a history */
+    GC_MSG_SPLIT,   /* call, value: the colour; a history */
     GC_MSG_PUBLISH, /* a fabric address */
     GC_MSG_RESOLVE, /* task, value: its rank */
     GC_MSG_WATCH,   /* task */

@@ -78,6 +78,9 @@ static void give_verdict(gc_job_group *group)
         const gc_seat *seat = group->members.items[rank];
         verdict &= seat->marks[GC_MARK_GONE] || (seat->vote && !seat->marks[GC_MARK_UPDATING]);
     }
+    /* A vote against in place of a call has now told every member of the failure. */
+    if (!verdict && group->mismatch_seen)
+        group->mismatch.status = GC_OK;
     gc_epoch_broadcast(group, (gc_message){.type = GC_MSG_VERDICT, .value = verdict});
     gc_epoch_unmark(group, GC_MARK_VOTED, GC_MARK_UPDATING);
     group->voters = 0;

@@ -104,7 +104,15 @@ static void declare_mismatch(gc_job_group *group, const gc_witness *low, const g
     gc_closing_revoke(group, GC_ERR_MISMATCH, group->mismatch.text);
 }
 
-/* In a revoked epoch too: calls that only sent may have returned GC_OK before it ended. */
+/*
+ * Past the epoch's end, only calls that returned GC_OK count. The others fail anyway, and may
+ * differ because some members had heard of the failure by another path.
+ */
+static bool is_cut_short(const gc_job_group *group, uint64_t place, uint64_t completed)
+{
+    return place >= completed && (group->revoked || place >= group->limit);
+}
+
 gc_status gc_diagnosis_compare(gc_seat *seat, const gc_message *history)
 {
     gc_job_group *group = seat->group;
@@ -119,6 +127,8 @@ gc_status gc_diagnosis_compare(gc_seat *seat, const gc_message *history)
         return gc_fail_memory();
 
     for (size_t i = 0; i < count && !group->mismatch.status; i++) {
+        if (is_cut_short(group, signatures[i].sequence, history->sequence))
+            break;
         gc_witness heard = {signatures[i], seat->rank};
         gc_witness *known = &diagnosis->witnesses[heard.signature.sequence % WITNESSES];
         if (known->signature.kind == 0 || known->signature.sequence < heard.signature.sequence)
@@ -209,7 +219,7 @@ void gc_diagnosis_receive(gc_seat *seat, const gc_message *message, gc_time now)
     gc_job_group *group = seat->group;
     gc_diagnosis *diagnosis = &group->diagnosis;
     if (message->type == GC_MSG_REPORT) {
-        seat->started = message->sequence;
+        seat->started = message->step;
         if (message->call == diagnosis->probe)
             gc_epoch_mark(seat, GC_MARK_REPORTED);
     } else {

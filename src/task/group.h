@@ -25,7 +25,7 @@ typedef struct gc_standing {
 
     uint64_t epoch;
     gc_failure cause;
-    uint64_t reported;   /* The driver has had the signatures before this one. */
+    uint64_t reported;   /* The driver has compared the signatures before this one. */
     gc_time limit_since; /* 0 unless the driver waits to hear that the limit is reached. */
     bool saw_mismatch;   /* A call has returned GC_ERR_MISMATCH. */
     bool joiners_wait;

@@ -61,6 +61,7 @@ static uint64_t oldest_intact(uint64_t started)
 void gc_standing_send_history(gc_group *group, gc_message message, gc_question *question)
 {
     gc_standing *standing = &group->standing;
+    message.sequence = standing->completed;
     uint64_t end = standing->started, first = oldest_intact(end);
     first = first > standing->reported ? first : standing->reported;
     uint64_t copies[GC_HISTORY][GC_SIGNATURE_WORDS];
@@ -70,7 +71,8 @@ void gc_standing_send_history(gc_group *group, gc_message message, gc_question *
 
     uint64_t intact = oldest_intact(standing->started);
     intact = intact < first ? first : intact > end ? end : intact;
-    standing->reported = end;
+    /* The driver may pass over a call that is under way, so that one goes again next time. */
+    standing->reported = message.sequence;
     message.body = copies + (intact - first);
     message.body_size = (uint32_t)((end - intact) * sizeof(gc_signature));
     if (question)
@@ -81,14 +83,13 @@ void gc_standing_send_history(gc_group *group, gc_message message, gc_question *
 
 void gc_standing_report(gc_group *group, uint64_t probe)
 {
-    gc_message report = {.type = GC_MSG_REPORT, .call = probe, .sequence = group->standing.started};
+    gc_message report = {.type = GC_MSG_REPORT, .call = probe, .step = group->standing.started};
     gc_standing_send_history(group, report, NULL);
 }
 
 gc_message gc_standing_stop(const gc_group *group, gc_message_type type)
 {
     return (gc_message){.type = type,
-                        .sequence = group->standing.completed,
                         .step = group->step,
                         .value = group->standing.saw_mismatch ? GC_STOP_SAW_MISMATCH : 0};
 }

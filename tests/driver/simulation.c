@@ -146,14 +146,14 @@ static void tell_with_history(task *self, gc_message message)
 {
     gc_signature history[GC_HISTORY];
     int count = 0;
-    for (; self->reported < self->recorded; self->reported++) {
-        uint64_t place = self->reported;
+    for (uint64_t place = self->reported; place < self->recorded; place++) {
         bool odd = is_stray_call(self, place) && self == run.stray;
         history[count++] = (gc_signature){
             .kind = kind_at(self, place), .sequence = place, .root = odd ? self->members.rank : 0};
-        if (is_stray_call(self, place) && !odd)
+        if (is_stray_call(self, place) && !odd && place < self->completed)
             run.witnesses |= 1u << (self - run.tasks);
     }
+    message.sequence = self->reported = self->completed;
     message.body = history;
     message.body_size = count * sizeof *history;
     tell(self, message);
@@ -508,10 +508,8 @@ static void begin_call(task *self)
     } else if (place >= self->limit) {
         self->phase = CALLING;
     } else if (kind == GC_KIND_SPLIT) {
-        tell_with_history(self, (gc_message){.type = GC_MSG_SPLIT,
-                                             .call = SPLIT,
-                                             .sequence = place,
-                                             .value = colour_of(id, place)});
+        tell_with_history(
+            self, (gc_message){.type = GC_MSG_SPLIT, .call = SPLIT, .value = colour_of(id, place)});
         self->phase = SPLITTING;
     } else if (kind == GC_BROADCAST && self->members.rank && !run.stray && draw(4) == 0) {
         run.stray = self;

@@ -7,6 +7,12 @@ enum {
     FIRST_LEFT
 };
 
+enum {
+    READY,
+    KILLED,
+    STARTED
+};
+
 typedef struct disagreement {
     gc_kind kinds[2]; /* By rank. */
     const char *words;
@@ -205,6 +211,66 @@ static void a_member_may_vote_against_in_place_of_a_call(void **state)
     stage_play((stage_plan){.size = 2}, send_and_then_vote);
 }
 
+static void vote_against_and_leave(gc_task *task, gc_group *world)
+{
+    bool failed = gc_task_self(task) == 1, verdict = true;
+    if (!failed)
+        check_error(gc_barrier(world), GC_ERR_MISMATCH, "gc_group_agree");
+    check_ok(gc_group_agree(world, !failed, &verdict));
+    check(!verdict);
+}
+
+static void such_a_vote_does_not_fail_the_leave(void **state)
+{
+    (void)state;
+    stage_play((stage_plan){.size = 2}, vote_against_and_leave);
+}
+
+static void await_death(gc_task *task, gc_group *world)
+{
+    (void)task;
+    check_ok(gc_barrier(world));
+    cue_give(READY);
+    cue_await(KILLED, 1);
+}
+
+/* As survivors may, when only some have heard of a death from a message or another group. */
+static void part_ways(gc_task *task, gc_group *world)
+{
+    gc_task_id self = gc_task_self(task);
+    check_ok(gc_barrier(world));
+    cue_give(READY);
+    cue_await(KILLED, 1);
+    gc_collective call = {.struct_size = sizeof call,
+                          .kind = self ? GC_BARRIER : GC_BROADCAST,
+                          .recv = &(int32_t){0},
+                          .count = 1,
+                          .type = GC_INT32,
+                          .root = 1};
+    gc_request *request;
+    check_ok(gc_start(world, &call, &request));
+    cue_give(STARTED);
+    check(gc_wait(request) != GC_OK);
+    recover_from(world, 2);
+}
+
+static void calls_that_a_death_cut_short_are_no_mismatch(void **state)
+{
+    (void)state;
+    stage_open((stage_plan){.size = 3});
+    stage_cast(0, part_ways);
+    stage_cast(1, part_ways);
+    stage_cast(2, await_death);
+    cue_await(READY, 3);
+    stage_freeze(stage->driver);
+    stage_kill(&stage->tasks[2]);
+    cue_give(KILLED);
+    cue_await(STARTED, 2);
+    pause_for(0.05); /* So that the calls have usually begun. */
+    check(kill(stage->driver, SIGCONT) == 0);
+    stage_close();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -217,6 +283,8 @@ int main(void)
                                reset),
         cmocka_unit_test_setup(the_driver_reports_it_too, reset),
         cmocka_unit_test(a_member_may_vote_against_in_place_of_a_call),
+        cmocka_unit_test(such_a_vote_does_not_fail_the_leave),
+        cmocka_unit_test(calls_that_a_death_cut_short_are_no_mismatch),
     };
     return cmocka_run_group_tests(tests, stage_setup, NULL);
 }
