@@ -159,20 +159,20 @@ void gc_group_announce_leave(gc_group *group)
     pthread_mutex_unlock(&group->task->lock);
 }
 
-gc_status gc_group_finish_leave(gc_group *group)
+gc_status gc_group_finish_leave(gc_group *group, gc_time patience)
 {
     gc_task *task = group->task;
     if (!group->farewell.call)
         return GC_OK;
     pthread_mutex_lock(&task->lock);
-    gc_status status = gc_session_await_answer(task, &group->farewell, task->timeout);
+    gc_status status = gc_session_await_answer(task, &group->farewell, patience);
     pthread_mutex_unlock(&task->lock);
     /* Nothing is lost, and gc_task_leave() reports what the driver would have said, or its loss. */
     if (!group->farewell.answered && !group->channel.endpoint)
         return GC_OK;
     if (status == GC_ERR_TIMEOUT)
         return gc_fail(status, "members of group \"%s\" were still behind this task after %g s",
-                       group->name, gc_seconds(task->timeout));
+                       group->name, gc_seconds(patience));
     return status;
 }
 
@@ -204,7 +204,7 @@ gc_status gc_group_free(gc_group *group)
     gc_ferry_close(group->ferry);
     gc_messenger_forget(group->task->messenger, group->id, !group->declared);
     gc_group_announce_leave(group);
-    gc_status status = gc_group_finish_leave(group);
+    gc_status status = gc_group_finish_leave(group, group->task->timeout);
     gc_group_destroy(group);
     return status;
 }

@@ -107,7 +107,7 @@ gc_status gc_group_check(const gc_group *group);
 gc_group *gc_group_new(gc_task *task, const gc_name name);
 gc_status gc_group_fail_updating(const gc_group *group);
 void gc_group_announce_leave(gc_group *group);
-gc_status gc_group_finish_leave(gc_group *group);
+gc_status gc_group_finish_leave(gc_group *group, gc_time patience);
 void gc_group_destroy(gc_group *group);
 
 /* update.c. With the task's lock held: takes up `news`. A failure is final. */

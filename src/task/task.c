@@ -126,8 +126,10 @@ gc_status gc_task_leave(gc_task *task)
     /* Every group hears before any is waited for, since a peer may be stuck in another. */
     LIST_FOREACH (group, &task->groups, link)
         gc_group_announce_leave(group);
+    /* Only an endpoint has to linger: the answer to the goodbye tells of any mismatch. */
     LIST_FOREACH (group, &task->groups, link)
-        keep_first(&failure, gc_group_finish_leave(group));
+        keep_first(&failure,
+                   gc_group_finish_leave(group, group->channel.endpoint ? task->timeout : 0));
 
     keep_first(&failure, gc_trace_task_left());
 

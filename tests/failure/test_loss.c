@@ -2,6 +2,8 @@
 #include "failure/stage.h"
 #include "failure/sum.h"
 
+#include "task/task.h"
+
 #include <stdio.h>
 #include <unistd.h>
 
@@ -298,6 +300,32 @@ static void a_paused_driver_stops_no_collective_and_evicts_nobody(void **state)
     stage_close();
 }
 
+static void leave_many_groups(gc_task *task, gc_group *world)
+{
+    for (int i = 0; i < 300; i++)
+        check_ok(gc_group_split(world, 0, &(gc_group *){NULL}));
+    task->timeout = 300 * GC_MILLISECOND;
+    cue_give(UNDER_WAY);
+    cue_await(GO, 1);
+    check_error(gc_task_leave(task), GC_ERR_TIMEOUT, "the driver did not answer");
+    cue_give(RECOVERED);
+    exit(0);
+}
+
+/* A timeout for each group would outlast the wait for the cue. */
+static void a_frozen_driver_costs_a_leaver_one_timeout(void **state)
+{
+    (void)state;
+    stage_open((stage_plan){.size = 1});
+    stage_cast_all(leave_many_groups);
+    cue_await(UNDER_WAY, 1);
+    stage_freeze(stage->driver);
+    cue_give(GO);
+    cue_await(RECOVERED, 1);
+    kill(stage->driver, SIGCONT);
+    stage_close();
+}
+
 static gc_status vote(gc_group *group)
 {
     return gc_group_agree(group, true, &(bool){false});
@@ -378,6 +406,7 @@ int main(void)
         cmocka_unit_test(a_second_death_during_recovery_is_folded_in),
         cmocka_unit_test(a_loss_during_start_up_ends_only_a_job_that_is_not_elastic),
         cmocka_unit_test(a_paused_driver_stops_no_collective_and_evicts_nobody),
+        cmocka_unit_test(a_frozen_driver_costs_a_leaver_one_timeout),
         cmocka_unit_test(a_lost_driver_ends_every_wait_for_good),
         cmocka_unit_test(started_requests_fail_with_the_loss),
     };
