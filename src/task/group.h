@@ -25,7 +25,7 @@ typedef struct gc_standing {
 
     uint64_t epoch;
     gc_failure cause;
-    uint64_t reported;   /* The driver has had the signatures before this one. */
+    uint64_t reported;   /* The driver has compared the signatures before this one. */
     gc_time limit_since; /* 0 unless the driver waits to hear that the limit is reached. */
     bool saw_mismatch;   /* A call has returned GC_ERR_MISMATCH. */
     bool joiners_wait;
@@ -107,7 +107,7 @@ gc_status gc_group_check(const gc_group *group);
 gc_group *gc_group_new(gc_task *task, const gc_name name);
 gc_status gc_group_fail_updating(const gc_group *group);
 void gc_group_announce_leave(gc_group *group);
-gc_status gc_group_finish_leave(gc_group *group);
+gc_status gc_group_finish_leave(gc_group *group, gc_time patience);
 void gc_group_destroy(gc_group *group);
 
 /* update.c. With the task's lock held: takes up `news`. A failure is final. */
