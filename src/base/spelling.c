@@ -10,7 +10,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-/* What other libraries' habits suggest. */
+/* What other libraries' plan_cache suggest. */
 static const struct {
     const char *name;
     gc_setting meant;

@@ -3,7 +3,7 @@
 
 #include "base/fork.h"
 #include "control/spec.h"
-#include "task/messenger.h"
+#include "task/message/messenger.h"
 #include "transport/fabric/library.h"
 
 #include <string.h>
@@ -181,7 +181,7 @@ void gc_group_destroy(gc_group *group)
     gc_task *task = group->task;
     gc_queue_stop(&group->queue);
     gc_channel_close(group);
-    gc_ferry_free(group->ferry);
+    gc_staged_messages_free(group->staged_messages);
     gc_gpu_free(group->gpu);
     pthread_mutex_lock(&task->lock);
     LIST_REMOVE(group, link);
@@ -201,7 +201,7 @@ gc_status gc_group_free(gc_group *group)
         return GC_OK;
     GC_TRY(gc_group_check(group));
     gc_queue_drain(&group->queue);
-    gc_ferry_close(group->ferry);
+    gc_staged_messages_close(group->staged_messages);
     gc_messenger_forget(group->task->messenger, group->id, !group->declared);
     gc_group_announce_leave(group);
     gc_status status = gc_group_finish_leave(group, group->task->timeout);

@@ -4,8 +4,8 @@
 
 #include "operators/executor.h"
 #include "operators/host/steps.h"
-#include "task/members.h"
-#include "task/plan.h"
+#include "task/collective/plan.h"
+#include "task/membership/members.h"
 #include "task/task.h"
 #include "transport/fabric/endpoint.h"
 
@@ -57,11 +57,11 @@ typedef struct gc_queue {
 } gc_queue;
 
 /* The last shorthand call of one kind. An iterative program repeats it, and so skips its checks. */
-typedef struct gc_habit {
+typedef struct gc_cached_plan {
     bool valid;
     gc_collective collective;
     gc_plan plan;
-} gc_habit;
+} gc_cached_plan;
 
 struct gc_group {
     gc_task *task;
@@ -75,18 +75,18 @@ struct gc_group {
     bool voting;
     LIST_HEAD(, gc_operator) operators;
     gc_question farewell;
-    gc_habit habits[GC_ALLTOALL + 1];
+    gc_cached_plan plan_cache[GC_ALLTOALL + 1];
 
     /* Of whichever thread runs collectives. */
     uint64_t digest;
     int one_way_calls; /* Since every rank last had to hear from every other. */
-    gc_watch watch;
+    gc_wait_policy wait_policy;
     gc_channel channel;
     gc_queue queue;
 
     /* NULL until a collective, or a message, on device memory. */
     struct gc_gpu *gpu;
-    struct gc_ferry *_Atomic ferry;
+    struct gc_staged_messages *_Atomic staged_messages;
 
     /* Under the task's lock. */
     LIST_ENTRY(gc_group) link;
@@ -182,12 +182,13 @@ gc_status gc_gpu_perform(gc_group *group, gc_plan *plan);
 void gc_gpu_halt(struct gc_gpu *gpu);
 void gc_gpu_free(struct gc_gpu *gpu);
 
-/* ferry.c: messages on device memory. NULL is ignored. */
-gc_status gc_ferry_start(gc_group *group, const gc_collective *given, gc_request **request);
+/* device/messages.c: messages on device memory. NULL is ignored. */
+gc_status gc_staged_messages_start(gc_group *group, const gc_collective *given,
+                                   gc_request **request);
 /* Waits until the messenger has every send. Receives that it does not have by then fail. */
-void gc_ferry_close(struct gc_ferry *ferry);
+void gc_staged_messages_close(struct gc_staged_messages *staging);
 /* After the messenger has ended the group's requests. */
-void gc_ferry_free(struct gc_ferry *ferry);
+void gc_staged_messages_free(struct gc_staged_messages *staging);
 
 /* named.c */
 void gc_operators_follow_epoch(gc_group *group);

@@ -6,7 +6,7 @@
 #include "base/spelling.h"
 #include "base/trace.h"
 #include "task/group.h"
-#include "task/messenger.h"
+#include "task/message/messenger.h"
 
 static void release(gc_task *task)
 {
@@ -120,7 +120,7 @@ gc_status gc_task_leave(gc_task *task)
     gc_group *group;
     LIST_FOREACH (group, &task->groups, link) {
         gc_queue_drain(&group->queue);
-        gc_ferry_close(group->ferry);
+        gc_staged_messages_close(group->staged_messages);
     }
     keep_first(&failure, gc_messenger_flush(task->messenger));
     /* Every group hears before any is waited for, since a peer may be stuck in another. */

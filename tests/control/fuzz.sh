@@ -18,6 +18,6 @@ if ! echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' |
 fi
 clang "${flags[@]}" -D_GNU_SOURCE -I"$src" -I"$src/../include" "$here/fuzz_job.c" \
     "$src"/driver/{job,groups,epoch,closing,diagnosis,directory,catalogue}.c \
-    "$src/control/protocol.c" "$src/task/members.c" "$src/topology/roster.c" "$archive" \
+    "$src/control/protocol.c" "$src/task/membership/members.c" "$src/topology/roster.c" "$archive" \
     -o "$work/fuzz"
 "$work/fuzz" -max_len=1024 -len_control=0 -timeout=30 "$@"

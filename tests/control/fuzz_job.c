@@ -3,7 +3,7 @@
  * that have proved the token. Whatever the driver sends back must parse too.
  */
 #include "driver/job.h"
-#include "task/members.h"
+#include "task/membership/members.h"
 
 #include <stdlib.h>
 #include <string.h>

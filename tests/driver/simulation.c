@@ -3,7 +3,7 @@
 #include "support/check.h"
 
 #include "driver/job.h"
-#include "task/members.h"
+#include "task/membership/members.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 #include "support/check.h"
 
 #include "driver/job.h"
-#include "task/members.h"
+#include "task/membership/members.h"
 
 enum {
     WORLD = 1,

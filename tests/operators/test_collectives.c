@@ -103,7 +103,7 @@ static void stream_everything(gc_task *task, gc_group *world, void *job)
     test_circle circle;
     check(test_circle_open(&circle, task, job, gc_group_size(world), 0));
     check_ok(gc_barrier(circle.group));
-    circle.group->watch.crowded = false;
+    circle.group->wait_policy.crowded = false;
     circle.group->channel.host.cache_share = 1;
     for (int turn = 0; turn < 8 * TEST_WAYS; turn++) {
         test_way way = test_ways[turn % TEST_WAYS];

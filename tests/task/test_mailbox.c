@@ -1,7 +1,7 @@
 /* Two mailboxes joined by a pipe, and pumped by hand: the moments that real tasks seldom hit. */
 #include "base/fork.h"
 #include "support/check.h"
-#include "task/mailbox.h"
+#include "task/message/mailbox.h"
 #include "transport/shm/pipe.h"
 
 #include <sys/socket.h>

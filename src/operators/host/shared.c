@@ -35,7 +35,7 @@ static gc_status fill_payload(gc_host *host, const char *bytes, size_t size, siz
 static gc_status hand_on(gc_host *host, const gc_call *call, int reader, const char *bytes,
                          size_t size)
 {
-    if (size >= SMALLEST_STREAM && !host->watch->crowded &&
+    if (size >= SMALLEST_STREAM && !host->wait_policy->crowded &&
         gc_gauge_finds_far(&host->gauge, gc_host_beacon(host, reader))) {
         GC_TRY(gc_host_acquire(host));
         gc_copy_streaming(gc_host_next_payload(host, size), bytes, size);

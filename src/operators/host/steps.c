@@ -9,10 +9,10 @@ enum {
     SPINS = 64
 };
 
-gc_status gc_host_init(gc_host *host, gc_segment *segment, gc_watch *watch)
+gc_status gc_host_init(gc_host *host, gc_segment *segment, gc_wait_policy *policy)
 {
     *host = (gc_host){.segment = segment,
-                      .watch = watch,
+                      .wait_policy = policy,
                       .cache_share = gc_cache_share(segment->count),
                       .inputs = calloc(segment->count, sizeof *host->inputs)};
     return host->inputs ? GC_OK : gc_fail_memory();
@@ -45,11 +45,11 @@ static bool has_published(const gc_slot *slot, uint64_t step)
 gc_status gc_host_await_slowly(gc_host *host, int peer, uint64_t step, const uint64_t *digest)
 {
     const gc_slot *slot = gc_host_slot(host, peer, step);
-    gc_vigil vigil = {0};
+    gc_wait_state wait = {0};
     gc_status status = GC_OK;
     bool alarmed = false;
     while (status == GC_OK) {
-        for (int spin = host->watch->crowded ? 0 : SPINS; spin && !has_published(slot, step);
+        for (int spin = host->wait_policy->crowded ? 0 : SPINS; spin && !has_published(slot, step);
              spin--)
             gc_cpu_relax();
         if (has_published(slot, step)) {
@@ -57,15 +57,15 @@ gc_status gc_host_await_slowly(gc_host *host, int peer, uint64_t step, const uin
                 break;
             /* The driver has both ranks' signatures compared, and revokes with the difference. */
             if (!alarmed)
-                host->watch->report(host->watch, peer, false);
+                host->wait_policy->report(host->wait_policy, peer, false);
             alarmed = true;
         }
         gc_time sleep;
-        status = gc_vigil_keep(&vigil, host->watch, peer, &sleep);
+        status = gc_wait_pause(&wait, host->wait_policy, peer, &sleep);
         if (sleep)
             gc_segment_sleep(host->segment, peer, sleep);
     }
-    gc_vigil_end(&vigil, host->watch, peer);
+    gc_wait_end(&wait, host->wait_policy, peer);
     gc_segment_rise(host->segment);
     return status;
 }

@@ -14,7 +14,7 @@
 #include "control/protocol.h"
 #include "operators/call.h"
 #include "transport/shm/segment.h"
-#include "transport/vigil.h"
+#include "transport/wait.h"
 
 #include <string.h>
 
@@ -30,7 +30,7 @@ enum {
 
 typedef struct gc_host {
     gc_segment *segment;
-    gc_watch *watch;
+    gc_wait_policy *wait_policy;
     uint64_t step;       /* The last that this rank has published. */
     uint64_t reached;    /* Every rank is known to have published this one. */
     bool swapped;        /* Each rank holds the trays that began as its peers'. */
@@ -41,7 +41,7 @@ typedef struct gc_host {
     size_t cache_share;
 } gc_host;
 
-gc_status gc_host_init(gc_host *host, gc_segment *segment, gc_watch *watch);
+gc_status gc_host_init(gc_host *host, gc_segment *segment, gc_wait_policy *policy);
 void gc_host_release(gc_host *host);
 
 /* Makes `scratch` large enough to fold every rank's input. */

@@ -1,8 +1,8 @@
 /* Messages on device memory. Each passes through a pinned block, once its stream has reached it. */
-#include "task/gpu.h"
+#include "task/device/gpu.h"
 
-#include "task/messenger.h"
-#include "task/request.h"
+#include "task/message/messenger.h"
+#include "task/request/request.h"
 
 enum {
     SMALLEST_BLOCK = 4096,
@@ -25,16 +25,16 @@ typedef enum stage {
     RETURNING
 } stage;
 
-typedef struct crossing {
+typedef struct staged_message {
     gc_request request;
-    TAILQ_ENTRY(crossing) link;
-    struct gc_ferry *ferry;
+    TAILQ_ENTRY(staged_message) link;
+    struct gc_staged_messages *staging;
     gc_collective on_host;
     block *block;
     stage stage;
-} crossing;
+} staged_message;
 
-typedef struct gc_ferry {
+typedef struct gc_staged_messages {
     gc_group *group;
     gc_gpu *gpu;
     gc_thread thread; /* Like the thread that runs collectives, it never calls CUDA. */
@@ -43,76 +43,75 @@ typedef struct gc_ferry {
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    TAILQ_HEAD(crossings, crossing) crossings;
+    TAILQ_HEAD(messages, staged_message) messages;
     SLIST_HEAD(, block) spare;
     bool closed, stopping;
-} gc_ferry;
+} gc_staged_messages;
 
 static void come_back(gc_status status, void *self)
 {
-    crossing *own = self;
-    gc_ferry *ferry = own->ferry;
+    staged_message *own = self;
+    gc_staged_messages *staging = own->staging;
     if (status != GC_OK)
         gc_failure_set(&own->request.outcome, status, gc_last_error());
-    pthread_mutex_lock(&ferry->lock);
+    pthread_mutex_lock(&staging->lock);
     own->block->marks.released = MARK_COPIED_DOWN;
     own->stage = RETURNING;
-    pthread_cond_broadcast(&ferry->changed);
-    pthread_mutex_unlock(&ferry->lock);
+    pthread_cond_broadcast(&staging->changed);
+    pthread_mutex_unlock(&staging->lock);
 }
 
 /* This and the next are called with the lock held, and give it up meanwhile. */
-static void post(gc_ferry *ferry, crossing *own)
+static void post(gc_staged_messages *staging, staged_message *own)
 {
-    bool is_late = ferry->closed && own->on_host.kind == GC_RECEIVE;
-    pthread_mutex_unlock(&ferry->lock);
-    gc_status status = ferry->gpu->troubled ? gc_failure_raise(&ferry->gpu->trouble)
-                       : is_late            ? gc_fail(GC_ERR_ABORTED, "the group was freed")
-                                            : gc_messenger_start(ferry->group, &own->on_host, NULL);
+    bool is_late = staging->closed && own->on_host.kind == GC_RECEIVE;
+    pthread_mutex_unlock(&staging->lock);
+    gc_status status = staging->gpu->troubled ? gc_failure_raise(&staging->gpu->trouble)
+                       : is_late              ? gc_fail(GC_ERR_ABORTED, "the group was freed")
+                                 : gc_messenger_start(staging->group, &own->on_host, NULL);
     if (status != GC_OK)
         come_back(status, own);
-    pthread_mutex_lock(&ferry->lock);
+    pthread_mutex_lock(&staging->lock);
     if (own->stage == DUE)
         own->stage = POSTED;
-    pthread_cond_broadcast(&ferry->changed);
+    pthread_cond_broadcast(&staging->changed);
 }
 
-static bool has_returned(const crossing *own)
+static bool has_returned(const staged_message *own)
 {
     return own->on_host.kind == GC_SEND ||
            gc_mark_is_at(&own->block->marks.reached, MARK_COPIED_UP);
 }
 
-static void end(gc_ferry *ferry, crossing *own)
+static void end(gc_staged_messages *staging, staged_message *own)
 {
     if (!has_returned(own))
-        own->request.outcome = ferry->gpu->trouble;
-    TAILQ_REMOVE(&ferry->crossings, own, link);
-    SLIST_INSERT_HEAD(&ferry->spare, own->block, link);
-    pthread_mutex_unlock(&ferry->lock);
+        own->request.outcome = staging->gpu->trouble;
+    TAILQ_REMOVE(&staging->messages, own, link);
+    SLIST_INSERT_HEAD(&staging->spare, own->block, link);
+    pthread_mutex_unlock(&staging->lock);
     gc_request_end(&own->request);
-    pthread_mutex_lock(&ferry->lock);
+    pthread_mutex_lock(&staging->lock);
 }
 
 /* Returns whether anything moved. `polling` says whether any message waits for its stream. */
-static bool take_turn(gc_ferry *ferry, bool *polling)
+static bool take_turn(gc_staged_messages *staging, bool *polling)
 {
-    bool failed = ferry->gpu->troubled, moved = false;
-    crossing *own, *next;
+    bool failed = staging->gpu->troubled, moved = false;
+    staged_message *own, *next;
     /* Backwards, so that no message is found due without those before it on its stream. */
-    for (own = TAILQ_LAST(&ferry->crossings, crossings); own;
-         own = TAILQ_PREV(own, crossings, link))
+    for (own = TAILQ_LAST(&staging->messages, messages); own; own = TAILQ_PREV(own, messages, link))
         if (own->stage == AWAITS_STREAM &&
             (failed || gc_mark_is_at(&own->block->marks.reached, MARK_COPIED_DOWN)))
             own->stage = DUE;
     *polling = false;
-    for (own = TAILQ_FIRST(&ferry->crossings); own; own = next) {
+    for (own = TAILQ_FIRST(&staging->messages); own; own = next) {
         next = TAILQ_NEXT(own, link);
         if (own->stage == DUE) {
-            post(ferry, own);
+            post(staging, own);
             moved = true;
         } else if (own->stage == RETURNING && (failed || has_returned(own))) {
-            end(ferry, own);
+            end(staging, own);
             moved = true;
         } else if (own->stage != POSTED) {
             *polling = true;
@@ -123,45 +122,45 @@ static bool take_turn(gc_ferry *ferry, bool *polling)
 
 static void *ply(void *self)
 {
-    gc_ferry *ferry = self;
+    gc_staged_messages *staging = self;
     gc_time since = 0, checked = 0;
-    pthread_mutex_lock(&ferry->lock);
-    while (!ferry->stopping || !TAILQ_EMPTY(&ferry->crossings)) {
+    pthread_mutex_lock(&staging->lock);
+    while (!staging->stopping || !TAILQ_EMPTY(&staging->messages)) {
         bool polling;
-        if (take_turn(ferry, &polling)) {
+        if (take_turn(staging, &polling)) {
             since = 0;
         } else if (!polling) {
-            pthread_cond_wait(&ferry->changed, &ferry->lock);
+            pthread_cond_wait(&staging->changed, &staging->lock);
             since = 0;
         } else {
-            pthread_mutex_unlock(&ferry->lock);
+            pthread_mutex_unlock(&staging->lock);
             if (!since)
                 since = gc_now();
-            gc_gpu_nap_watched(ferry->gpu, since, &checked);
-            pthread_mutex_lock(&ferry->lock);
+            gc_gpu_nap_watched(staging->gpu, since, &checked);
+            pthread_mutex_lock(&staging->lock);
         }
     }
-    pthread_mutex_unlock(&ferry->lock);
+    pthread_mutex_unlock(&staging->lock);
     return NULL;
 }
 
-void gc_ferry_close(gc_ferry *ferry)
+void gc_staged_messages_close(gc_staged_messages *staging)
 {
-    if (!ferry)
+    if (!staging)
         return;
-    pthread_mutex_lock(&ferry->lock);
-    ferry->closed = true;
-    for (const crossing *own = TAILQ_FIRST(&ferry->crossings); own;) {
+    pthread_mutex_lock(&staging->lock);
+    staging->closed = true;
+    for (const staged_message *own = TAILQ_FIRST(&staging->messages); own;) {
         /* Such a receive will never be posted, and its stream may wait for one that has been. */
         bool is_late = own->stage == AWAITS_STREAM && own->on_host.kind == GC_RECEIVE;
         if (own->stage >= POSTED || is_late) {
             own = TAILQ_NEXT(own, link);
             continue;
         }
-        pthread_cond_wait(&ferry->changed, &ferry->lock);
-        own = TAILQ_FIRST(&ferry->crossings);
+        pthread_cond_wait(&staging->changed, &staging->lock);
+        own = TAILQ_FIRST(&staging->messages);
     }
-    pthread_mutex_unlock(&ferry->lock);
+    pthread_mutex_unlock(&staging->lock);
 }
 
 static void free_blocks(const gc_gpu *gpu, block *first)
@@ -172,44 +171,44 @@ static void free_blocks(const gc_gpu *gpu, block *first)
     }
 }
 
-void gc_ferry_free(gc_ferry *ferry)
+void gc_staged_messages_free(gc_staged_messages *staging)
 {
-    if (!ferry)
+    if (!staging)
         return;
-    pthread_mutex_lock(&ferry->lock);
-    ferry->stopping = true;
-    pthread_cond_broadcast(&ferry->changed);
-    pthread_mutex_unlock(&ferry->lock);
-    gc_thread_join(&ferry->thread);
-    free_blocks(ferry->gpu, SLIST_FIRST(&ferry->spare));
-    free_blocks(ferry->gpu, SLIST_FIRST(&ferry->spoilt));
-    gc_gpu_free(ferry->gpu);
-    free(ferry);
+    pthread_mutex_lock(&staging->lock);
+    staging->stopping = true;
+    pthread_cond_broadcast(&staging->changed);
+    pthread_mutex_unlock(&staging->lock);
+    gc_thread_join(&staging->thread);
+    free_blocks(staging->gpu, SLIST_FIRST(&staging->spare));
+    free_blocks(staging->gpu, SLIST_FIRST(&staging->spoilt));
+    gc_gpu_free(staging->gpu);
+    free(staging);
 }
 
 static gc_status create(gc_group *group, const gc_gpu_table *table, int device)
 {
-    gc_ferry *ferry = malloc(sizeof *ferry);
-    if (!ferry)
+    gc_staged_messages *staging = malloc(sizeof *staging);
+    if (!staging)
         return gc_fail_memory();
-    *ferry = (gc_ferry){.group = group,
-                        .enqueuing = PTHREAD_MUTEX_INITIALIZER,
-                        .lock = PTHREAD_MUTEX_INITIALIZER,
-                        .changed = PTHREAD_COND_INITIALIZER};
-    TAILQ_INIT(&ferry->crossings);
-    gc_status status = gc_gpu_create(table, device, &ferry->gpu);
+    *staging = (gc_staged_messages){.group = group,
+                                    .enqueuing = PTHREAD_MUTEX_INITIALIZER,
+                                    .lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .changed = PTHREAD_COND_INITIALIZER};
+    TAILQ_INIT(&staging->messages);
+    gc_status status = gc_gpu_create(table, device, &staging->gpu);
     if (status == GC_OK)
-        status = gc_gpu_watch(ferry->gpu);
+        status = gc_gpu_watch(staging->gpu);
     if (status == GC_OK)
-        status = gc_thread_start(&ferry->thread, "gc-ferry", ply, ferry);
+        status = gc_thread_start(&staging->thread, "gc-staging", ply, staging);
     /* Another thread may have been faster. */
-    if (status != GC_OK ||
-        !atomic_compare_exchange_strong(&group->ferry, &(gc_ferry *){NULL}, ferry))
-        gc_ferry_free(ferry);
+    if (status != GC_OK || !atomic_compare_exchange_strong(&group->staged_messages,
+                                                           &(gc_staged_messages *){NULL}, staging))
+        gc_staged_messages_free(staging);
     return status;
 }
 
-static gc_status find_ferry(gc_group *group, const gc_collective *given, size_t bytes)
+static gc_status find_staging(gc_group *group, const gc_collective *given, size_t bytes)
 {
     bool sending = given->kind == GC_SEND;
     const gc_gpu_table *table;
@@ -218,27 +217,28 @@ static gc_status find_ferry(gc_group *group, const gc_collective *given, size_t 
     if (bytes)
         GC_TRY(table->check_buffer(sending ? given->send : given->recv, device,
                                    sending ? "send" : "recv"));
-    if (!group->ferry)
+    if (!group->staged_messages)
         GC_TRY(create(group, table, device));
-    const gc_gpu *gpu = group->ferry->gpu;
+    const gc_gpu *gpu = group->staged_messages->gpu;
     GC_TRY(gc_gpu_check_same(group, gpu, device));
     return gpu->troubled ? gc_failure_raise(&gpu->trouble) : GC_OK;
 }
 
-static gc_status take_block(gc_ferry *ferry, size_t bytes, block **out)
+static gc_status take_block(gc_staged_messages *staging, size_t bytes, block **out)
 {
     size_t capacity = SMALLEST_BLOCK;
     while (capacity < bytes)
         capacity *= 2;
     block *found;
-    pthread_mutex_lock(&ferry->lock);
-    for (found = SLIST_FIRST(&ferry->spare); found && found->capacity < capacity;)
+    pthread_mutex_lock(&staging->lock);
+    for (found = SLIST_FIRST(&staging->spare); found && found->capacity < capacity;)
         found = SLIST_NEXT(found, link);
     if (found)
-        SLIST_REMOVE(&ferry->spare, found, block, link);
-    pthread_mutex_unlock(&ferry->lock);
+        SLIST_REMOVE(&staging->spare, found, block, link);
+    pthread_mutex_unlock(&staging->lock);
     if (!found) {
-        GC_TRY(ferry->gpu->table->pin(ferry->gpu->port, sizeof *found + capacity, (void **)&found));
+        GC_TRY(staging->gpu->table->pin(staging->gpu->port, sizeof *found + capacity,
+                                        (void **)&found));
         found->capacity = capacity;
     }
     found->marks.reached = found->marks.released = 0;
@@ -265,12 +265,12 @@ static gc_status enqueue_up(const gc_gpu *gpu, const gc_collective *given, block
     return table->mark(gpu->port, &own->marks.reached, MARK_COPIED_UP);
 }
 
-static gc_status embark(crossing *own, const gc_collective *given, size_t bytes)
+static gc_status embark(staged_message *own, const gc_collective *given, size_t bytes)
 {
-    gc_ferry *ferry = own->ferry;
-    gc_gpu *gpu = ferry->gpu;
+    gc_staged_messages *staging = own->staging;
+    gc_gpu *gpu = staging->gpu;
     block *taken;
-    GC_TRY(take_block(ferry, bytes, &taken));
+    GC_TRY(take_block(staging, bytes, &taken));
     own->block = taken;
     own->on_host = *given;
     own->on_host.memory = GC_MEMORY_HOST;
@@ -278,42 +278,43 @@ static gc_status embark(crossing *own, const gc_collective *given, size_t bytes)
     own->on_host.on_done = come_back;
     own->on_host.context = own;
 
-    pthread_mutex_lock(&ferry->enqueuing);
+    pthread_mutex_lock(&staging->enqueuing);
     gc_status status = enqueue_down(gpu, given, taken, bytes);
     if (status == GC_OK) {
         /* Before the stream waits for it: from then on, this thread may be kept out of CUDA. */
-        pthread_mutex_lock(&ferry->lock);
-        TAILQ_INSERT_TAIL(&ferry->crossings, own, link);
-        pthread_cond_broadcast(&ferry->changed);
-        pthread_mutex_unlock(&ferry->lock);
+        pthread_mutex_lock(&staging->lock);
+        TAILQ_INSERT_TAIL(&staging->messages, own, link);
+        pthread_cond_broadcast(&staging->changed);
+        pthread_mutex_unlock(&staging->lock);
         gc_status rest = given->kind == GC_SEND ? GC_OK : enqueue_up(gpu, given, taken, bytes);
         if (rest != GC_OK)
             gc_gpu_report(gpu, rest);
     } else {
-        SLIST_INSERT_HEAD(&ferry->spoilt, taken, link);
+        SLIST_INSERT_HEAD(&staging->spoilt, taken, link);
     }
     /* It fails only in ordering later work on other streams, which messages do not ask for. */
     (void)gpu->table->end(gpu->port);
-    pthread_mutex_unlock(&ferry->enqueuing);
+    pthread_mutex_unlock(&staging->enqueuing);
     return status;
 }
 
-bool gc_ferry_runs_here(const gc_ferry *ferry)
+bool gc_staged_messages_runs_here(const gc_staged_messages *staging)
 {
-    return ferry && pthread_equal(ferry->thread.id, pthread_self());
+    return staging && pthread_equal(staging->thread.id, pthread_self());
 }
 
-gc_status gc_ferry_start(gc_group *group, const gc_collective *given, gc_request **request)
+gc_status gc_staged_messages_start(gc_group *group, const gc_collective *given,
+                                   gc_request **request)
 {
     size_t element_size = gc_type_size(given->type), bytes;
     if (element_size == 0 || __builtin_mul_overflow(given->count, element_size, &bytes) ||
         bytes > PTRDIFF_MAX / 2)
         return gc_fail(GC_ERR_INVALID, "a message needs a type, and a size that memory can hold");
-    GC_TRY(find_ferry(group, given, bytes));
-    crossing *own = calloc(1, sizeof *own);
+    GC_TRY(find_staging(group, given, bytes));
+    staged_message *own = calloc(1, sizeof *own);
     if (!own)
         return gc_fail_memory();
-    own->ferry = group->ferry;
+    own->staging = group->staged_messages;
     gc_request_init(&own->request, given, !request);
     gc_status status = embark(own, given, bytes);
     if (status != GC_OK)

@@ -1,4 +1,4 @@
-#include "task/pmix_client.h"
+#include "task/bootstrap/pmix_client.h"
 
 #include "base/error.h"
 

@@ -2,8 +2,8 @@
 #ifndef GC_TASK_COURIERS_H
 #define GC_TASK_COURIERS_H
 
-#include "task/mailbox.h"
-#include "task/messenger.h"
+#include "task/message/mailbox.h"
+#include "task/message/messenger.h"
 #include "transport/fabric/hub.h"
 
 struct gc_messenger {

@@ -1,4 +1,4 @@
-#include "task/couriers.h"
+#include "task/message/couriers.h"
 
 #include "base/fork.h"
 #include "transport/shm/pipe.h"

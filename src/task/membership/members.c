@@ -1,4 +1,4 @@
-#include "task/members.h"
+#include "task/membership/members.h"
 
 #include "base/error.h"
 

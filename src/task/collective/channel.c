@@ -19,7 +19,7 @@ static bool take_delivery(gc_group *group, void *memory)
 static gc_status deliver(gc_group *group, int rank, int memory)
 {
     gc_parcel parcel = {group->members.change.epoch, group->id, group->task->id};
-    gc_vigil vigil = {0};
+    gc_wait_state wait = {0};
     for (;;) {
         gc_status status = gc_door_deliver(&group->task->job_key, group->members.roster.tasks[rank],
                                            &parcel, memory, NULL);
@@ -27,7 +27,7 @@ static gc_status deliver(gc_group *group, int rank, int memory)
         if (status != GC_ERR_TIMEOUT)
             return status == GC_ERR_TRANSPORT ? GC_OK : status;
         gc_time sleep;
-        GC_TRY(gc_vigil_keep(&vigil, &group->watch, rank, &sleep));
+        GC_TRY(gc_wait_pause(&wait, &group->wait_policy, rank, &sleep));
         poll(NULL, 0, gc_milliseconds(sleep));
     }
 }
@@ -54,7 +54,7 @@ static gc_status open_segment(gc_group *group)
     pthread_mutex_lock(&group->task->lock);
     channel->segment = segment;
     pthread_mutex_unlock(&group->task->lock);
-    GC_TRY(gc_host_init(&channel->host, &channel->segment, &group->watch));
+    GC_TRY(gc_host_init(&channel->host, &channel->segment, &group->wait_policy));
     return gc_shm_link_open(&channel->segment, layout->index_of, &channel->routes.local);
 }
 
@@ -141,7 +141,7 @@ static gc_status drive(gc_group *group)
 {
     gc_channel *channel = &group->channel;
     gc_executor *executor = &channel->executor;
-    gc_vigil vigil = {0};
+    gc_wait_state wait = {0};
     gc_time sleep = 0;
     gc_status status = gc_executor_advance(executor);
     while (status == GC_OK && !gc_executor_is_done(executor)) {
@@ -150,10 +150,10 @@ static gc_status drive(gc_group *group)
             status = poll_links(channel, sleep, &moved);
         sleep = 0;
         if (status == GC_OK && moved) {
-            gc_vigil_end(&vigil, &group->watch, executor->awaited->peer);
+            gc_wait_end(&wait, &group->wait_policy, executor->awaited->peer);
             status = gc_executor_advance(executor);
         } else if (status == GC_OK) {
-            status = gc_vigil_keep(&vigil, &group->watch, executor->awaited->peer, &sleep);
+            status = gc_wait_pause(&wait, &group->wait_policy, executor->awaited->peer, &sleep);
         }
     }
     gc_segment_rise(&channel->segment);

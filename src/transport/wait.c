@@ -1,4 +1,4 @@
-#include "transport/vigil.h"
+#include "transport/wait.h"
 
 #include <sched.h>
 
@@ -13,37 +13,37 @@
 #define LONGEST_HOLIDAY (2 * GC_SECOND)
 #define HOLIDAY_SPIN_TIME (50 * GC_MICROSECOND)
 
-gc_status gc_vigil_keep(gc_vigil *vigil, gc_watch *watch, int peer, gc_time *sleep)
+gc_status gc_wait_pause(gc_wait_state *wait, gc_wait_policy *policy, int peer, gc_time *sleep)
 {
     *sleep = 0;
-    gc_status revoked = atomic_load(watch->revoked);
+    gc_status revoked = atomic_load(policy->revoked);
     if (revoked != GC_OK)
         return revoked;
     gc_time now = gc_now();
-    if (vigil->since == 0)
-        *vigil = (gc_vigil){now, now + FIRST_REPORT, FIRST_REPORT};
-    gc_time waited = now - vigil->since;
+    if (wait->since == 0)
+        *wait = (gc_wait_state){now, now + FIRST_REPORT, FIRST_REPORT};
+    gc_time waited = now - wait->since;
 
-    bool may_yield = now >= watch->yield_after;
-    if (waited < (may_yield ? SPIN_TIME : HOLIDAY_SPIN_TIME) && !watch->crowded)
+    bool may_yield = now >= policy->yield_after;
+    if (waited < (may_yield ? SPIN_TIME : HOLIDAY_SPIN_TIME) && !policy->crowded)
         return GC_OK;
     if (waited < YIELD_TIME && may_yield) {
         sched_yield();
         gc_time lost = gc_now() - now, holiday = HOLIDAY_FACTOR * lost;
         if (lost > SLOW_YIELD)
-            watch->yield_after =
+            policy->yield_after =
                 now + lost + (holiday < LONGEST_HOLIDAY ? holiday : LONGEST_HOLIDAY);
         return GC_OK;
     }
-    if (waited >= watch->timeout) {
-        watch->report(watch, peer, true);
-        return atomic_load(watch->revoked);
+    if (waited >= policy->timeout) {
+        policy->report(policy, peer, true);
+        return atomic_load(policy->revoked);
     }
-    if (now >= vigil->next_report) {
-        watch->report(watch, peer, false);
-        vigil->next_report = now + vigil->report_gap;
-        vigil->report_gap = 2 * vigil->report_gap < watch->report_period ? 2 * vigil->report_gap
-                                                                         : watch->report_period;
+    if (now >= wait->next_report) {
+        policy->report(policy, peer, false);
+        wait->next_report = now + wait->report_gap;
+        wait->report_gap = 2 * wait->report_gap < policy->report_period ? 2 * wait->report_gap
+                                                                        : policy->report_period;
     }
     /* Sleeps stay short beside the wait so far: a fabric needs polling to connect, and a rank that
      * waits on two transports can sleep on only one. */

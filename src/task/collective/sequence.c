@@ -24,21 +24,21 @@ static void await_revocation(gc_group *group)
         continue;
 }
 
-static void report_stall(gc_watch *watch, int peer, bool timed_out)
+static void report_stall(gc_wait_policy *policy, int peer, bool timed_out)
 {
-    gc_group *group = (gc_group *)((char *)watch - offsetof(gc_group, watch));
+    gc_group *group = (gc_group *)((char *)policy - offsetof(gc_group, wait_policy));
     pthread_mutex_lock(&group->task->lock);
     gc_standing_report(group, 0);
     gc_message stall = {.type = GC_MSG_STALLED,
                         .sequence = group->standing.completed,
                         .task = peer,
-                        .step = timed_out ? watch->timeout : 0};
+                        .step = timed_out ? policy->timeout : 0};
     gc_session_send(group->task, gc_standing_address(group, stall));
     if (timed_out) {
         await_revocation(group);
         gc_set_error(GC_ERR_TIMEOUT,
                      "rank %d of group \"%s\" waited %g s for rank %d, and the driver is silent",
-                     group->members.rank, group->name, gc_seconds(watch->timeout), peer);
+                     group->members.rank, group->name, gc_seconds(policy->timeout), peer);
         gc_standing_break(group, GC_MSG_FAULT, GC_ERR_TIMEOUT, gc_last_error());
     }
     pthread_mutex_unlock(&group->task->lock);
@@ -49,19 +49,19 @@ void gc_sequence_init(gc_group *group)
     uint64_t identity[] = {group->id, group->standing.epoch};
     group->digest = gc_hash(identity, sizeof identity, group->task->tag_seed);
     group->one_way_calls = 0;
-    memset(group->habits, 0, sizeof group->habits);
-    group->watch =
-        (gc_watch){.revoked = &group->standing.revoked,
-                   .report_period = 700 * GC_MILLISECOND * (1 + group->members.roster.size / 256),
-                   .crowded = group->members.crowded,
-                   .report = report_stall};
+    memset(group->plan_cache, 0, sizeof group->plan_cache);
+    group->wait_policy = (gc_wait_policy){.revoked = &group->standing.revoked,
+                                          .report_period = 700 * GC_MILLISECOND *
+                                                           (1 + group->members.roster.size / 256),
+                                          .crowded = group->members.crowded,
+                                          .report = report_stall};
 }
 
 gc_status gc_sequence_await(gc_group *group, int peer, bool (*ready)(gc_group *, void *),
                             void *context)
 {
     gc_task *task = group->task;
-    gc_vigil vigil = {0};
+    gc_wait_state wait = {0};
     for (gc_time sleep = 0;;) {
         pthread_mutex_lock(&task->lock);
         bool is_ready = ready(group, context);
@@ -69,10 +69,10 @@ gc_status gc_sequence_await(gc_group *group, int peer, bool (*ready)(gc_group *,
             gc_cond_wait_until(&task->changed, &task->lock, gc_now() + sleep + GC_MILLISECOND);
         pthread_mutex_unlock(&task->lock);
         if (is_ready) {
-            gc_vigil_end(&vigil, &group->watch, peer);
+            gc_wait_end(&wait, &group->wait_policy, peer);
             return GC_OK;
         }
-        GC_TRY(gc_vigil_keep(&vigil, &group->watch, peer, &sleep));
+        GC_TRY(gc_wait_pause(&wait, &group->wait_policy, peer, &sleep));
     }
 }
 
@@ -147,7 +147,7 @@ gc_status gc_sequence_begin(gc_group *group, gc_signature *signature, double tim
 {
     if (!is_usable(group))
         return raise_cause(group);
-    group->watch.timeout = timeout > 0 ? gc_duration(timeout) : group->task->timeout;
+    group->wait_policy.timeout = timeout > 0 ? gc_duration(timeout) : group->task->timeout;
     gc_status status = GC_OK;
     /* Past the limit, the revocation comes as soon as the slowest member has reached it. */
     if (record(group, signature) >=
@@ -204,10 +204,10 @@ __attribute__((cold)) static gc_status perform_traced(gc_group *group, gc_plan *
                             .task = group->task->id};
     if (plan->signature.flags & GC_SIGNATURE_GPU)
         event.algorithm = plan->gpu.route == GC_ROUTE_NCCL ? "nccl" : "staged";
-    gc_time *waits = group->watch.waits = calloc(roster->size, sizeof *waits);
+    gc_time *waits = group->wait_policy.waits = calloc(roster->size, sizeof *waits);
     event.start = gc_monotonic();
     event.status = perform(group, plan);
-    group->watch.waits = NULL;
+    group->wait_policy.waits = NULL;
     for (int rank = 0; waits && rank < roster->size; rank++) {
         if (waits[rank])
             gc_trace_add_wait(roster->tasks[rank], waits[rank]);

@@ -1,4 +1,4 @@
-#include "task/plan.h"
+#include "task/collective/plan.h"
 
 #include "base/hash.h"
 #include "operators/select.h"

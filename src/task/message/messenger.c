@@ -1,5 +1,5 @@
 /* Point-to-point calls, and the driver's news about peers. */
-#include "task/couriers.h"
+#include "task/message/couriers.h"
 
 #include "base/fork.h"
 #include "base/sized.h"

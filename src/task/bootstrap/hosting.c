@@ -3,7 +3,7 @@
 
 #include "base/fork.h"
 #include "driver/embedded.h"
-#include "task/pmix_client.h"
+#include "task/bootstrap/pmix_client.h"
 
 #include <poll.h>
 #include <stdio.h>

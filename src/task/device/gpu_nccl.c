@@ -1,5 +1,5 @@
 /* A collective as NCCL calls, with device copies before and after where NCCL has no such form. */
-#include "task/gpu.h"
+#include "task/device/gpu.h"
 
 bool gc_nccl_can_run(const gc_plan *plan)
 {

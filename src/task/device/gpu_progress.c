@@ -1,12 +1,12 @@
 /* The host's share of a collective on device memory, in the group's order. */
-#include "task/gpu.h"
+#include "task/device/gpu.h"
 
 #include "base/hash.h"
 
 gc_status gc_gpu_await(gc_group *group, const _Atomic uint32_t *word, uint32_t value)
 {
     gc_gpu *gpu = group->gpu;
-    gc_vigil vigil = {0};
+    gc_wait_state wait = {0};
     for (gc_time sleep, checked = 0;;) {
         /* In this order, since a call that broke off still marks its end. */
         bool arrived = gc_mark_is_at(word, value);
@@ -14,9 +14,9 @@ gc_status gc_gpu_await(gc_group *group, const _Atomic uint32_t *word, uint32_t v
             return gc_failure_raise(&gpu->trouble);
         if (arrived)
             return GC_OK;
-        GC_TRY(gc_vigil_keep(&vigil, &group->watch, GC_AWAITED_GPU, &sleep));
+        GC_TRY(gc_wait_pause(&wait, &group->wait_policy, GC_AWAITED_GPU, &sleep));
         if (sleep)
-            gc_gpu_nap_watched(gpu, vigil.since, &checked);
+            gc_gpu_nap_watched(gpu, wait.since, &checked);
     }
 }
 

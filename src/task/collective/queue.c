@@ -2,7 +2,7 @@
  */
 #include "task/group.h"
 
-#include "task/request.h"
+#include "task/request/request.h"
 
 typedef struct gc_queued {
     gc_request request;

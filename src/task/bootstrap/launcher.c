@@ -1,4 +1,4 @@
-#include "task/launcher.h"
+#include "task/bootstrap/launcher.h"
 
 #include "base/log.h"
 #include "base/settings.h"

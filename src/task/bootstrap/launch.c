@@ -5,7 +5,7 @@
 #include "base/settings.h"
 #include "base/sized.h"
 #include "operators/select.h"
-#include "task/launcher.h"
+#include "task/bootstrap/launcher.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -1,4 +1,4 @@
-#include "task/mailbox.h"
+#include "task/message/mailbox.h"
 
 #include "base/sized.h"
 

@@ -1,6 +1,6 @@
 /* How a rank waits: it spins, yields, then sleeps, and never without a limit. */
-#ifndef GC_TRANSPORT_VIGIL_H
-#define GC_TRANSPORT_VIGIL_H
+#ifndef GC_TRANSPORT_WAIT_H
+#define GC_TRANSPORT_WAIT_H
 
 #include "base/clock.h"
 
@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 /* What all the waits of one group have in common. */
-typedef struct gc_watch {
+typedef struct gc_wait_policy {
     const atomic_int *revoked; /* A status, which ends every wait. */
     gc_time timeout;
     gc_time report_period; /* The longest time between reports of one stall. */
@@ -16,27 +16,27 @@ typedef struct gc_watch {
     gc_time yield_after;   /* Until then, another program is taking whatever is yielded. */
     gc_time *waits;        /* By rank, while the profiler records; otherwise NULL. */
     /* Reports a stall. If `timed_out`, it returns only with the group revoked. */
-    void (*report)(struct gc_watch *watch, int peer, bool timed_out);
-} gc_watch;
+    void (*report)(struct gc_wait_policy *policy, int peer, bool timed_out);
+} gc_wait_policy;
 
 /* One wait. A zeroed one is ready to begin. */
-typedef struct gc_vigil {
+typedef struct gc_wait_state {
     gc_time since;
     gc_time next_report, report_gap;
-} gc_vigil;
+} gc_wait_state;
 
 /*
  * Passes a moment of a wait for `peer`. `sleep` gets how long the caller should now sleep, or 0.
  * A failure is the group's revocation, and sets no error text.
  */
-gc_status gc_vigil_keep(gc_vigil *vigil, gc_watch *watch, int peer, gc_time *sleep);
+gc_status gc_wait_pause(gc_wait_state *wait, gc_wait_policy *policy, int peer, gc_time *sleep);
 
-/* Follows progress, or the wait's failure. The vigil is then ready again. */
-static inline void gc_vigil_end(gc_vigil *vigil, gc_watch *watch, int peer)
+/* Follows progress, or the wait's failure. The wait is then ready again. */
+static inline void gc_wait_end(gc_wait_state *wait, gc_wait_policy *policy, int peer)
 {
-    if (vigil->since && watch->waits && peer >= 0)
-        watch->waits[peer] += gc_now() - vigil->since;
-    vigil->since = 0;
+    if (wait->since && policy->waits && peer >= 0)
+        policy->waits[peer] += gc_now() - wait->since;
+    wait->since = 0;
 }
 
 static inline void gc_cpu_relax(void)

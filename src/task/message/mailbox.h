@@ -4,7 +4,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "task/request.h"
+#include "task/request/request.h"
 #include "transport/pipe.h"
 
 #include <sys/queue.h>

@@ -1,5 +1,5 @@
 /* gc_start() on device memory: checks the call, queues the host's share, enqueues the GPU's. */
-#include "task/gpu.h"
+#include "task/device/gpu.h"
 
 static gc_status check_blocks(const gc_gpu_table *table, int device, const gc_call *call,
                               bool sending)

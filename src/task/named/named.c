@@ -1,5 +1,5 @@
 /* Named operators, and the functions and codecs that a task offers them. */
-#include "task/named.h"
+#include "task/named/named.h"
 
 #include "base/sized.h"
 #include "control/spec.h"

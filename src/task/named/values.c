@@ -2,7 +2,7 @@
  * Collectives on values of varying length. They take a place in the group's sequence and use its
  * transports, so epochs, signatures and revocation hold for them as for any other.
  */
-#include "task/named.h"
+#include "task/named/named.h"
 
 #include "base/hash.h"
 

@@ -3,7 +3,7 @@
  * While the host works on one round, the stream copies the last one's results up and the next
  * one's inputs down.
  */
-#include "task/gpu.h"
+#include "task/device/gpu.h"
 
 enum {
     SLOT_SIZE = 4 << 20,

@@ -98,8 +98,8 @@ void gc_gpu_nap(gc_time since);
 /* Also rouses the watchdog, if it is long since `checked`. */
 void gc_gpu_nap_watched(gc_gpu *gpu, gc_time since, gc_time *checked);
 
-/* ferry.c */
-bool gc_ferry_runs_here(const struct gc_ferry *ferry);
+/* device/messages.c */
+bool gc_staged_messages_runs_here(const struct gc_staged_messages *staging);
 
 /* gpu_progress.c: the host's share. */
 gc_status gc_gpu_await(gc_group *group, const _Atomic uint32_t *word, uint32_t value);

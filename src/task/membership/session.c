@@ -4,7 +4,7 @@
 #include "base/fork.h"
 #include "driver/embedded.h"
 #include "task/group.h"
-#include "task/messenger.h"
+#include "task/message/messenger.h"
 
 #include <poll.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* A group's hold on its GPU: the communicator of each epoch, and the watchdog. */
-#include "task/gpu.h"
+#include "task/device/gpu.h"
 
 #include "base/log.h"
 #include "base/settings.h"
@@ -23,7 +23,7 @@ typedef struct card {
 
 gc_status gc_gpu_locate(gc_group *group, void *stream, const gc_gpu_table **table, int *device)
 {
-    if (gc_queue_runs_here(&group->queue) || gc_ferry_runs_here(group->ferry))
+    if (gc_queue_runs_here(&group->queue) || gc_staged_messages_runs_here(group->staged_messages))
         return gc_fail(GC_ERR_INVALID, "a callback cannot start work on device memory");
     GC_TRY(gc_gpu_table_load(table));
     return (*table)->locate(stream, device);
@@ -208,16 +208,16 @@ static gc_status connect_nccl(gc_group *group)
     GC_TRY(gc_gpu_converse(group, &share));
     GC_TRY(gpu->table->connect(gpu->port, &id, group->members.rank, group->members.roster.size));
 
-    gc_vigil vigil = {0};
+    gc_wait_state wait = {0};
     for (;;) {
         bool busy;
         gc_time sleep;
         GC_TRY(gpu->table->poll(gpu->port, &busy));
         if (!busy)
             return GC_OK;
-        GC_TRY(gc_vigil_keep(&vigil, &group->watch, GC_AWAITED_GPU, &sleep));
+        GC_TRY(gc_wait_pause(&wait, &group->wait_policy, GC_AWAITED_GPU, &sleep));
         if (sleep)
-            gc_gpu_nap(vigil.since);
+            gc_gpu_nap(wait.since);
     }
 }
 

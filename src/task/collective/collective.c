@@ -3,7 +3,7 @@
 
 #include "base/sized.h"
 #include "reduce/op.h"
-#include "task/messenger.h"
+#include "task/message/messenger.h"
 
 static bool is_message(const gc_collective *collective)
 {
@@ -29,7 +29,7 @@ gc_status gc_start(gc_group *group, const gc_collective *collective, gc_request 
     bool on_gpu = own.memory == GC_MEMORY_CUDA;
     if (is_message(&own)) {
         GC_TRY(status);
-        return on_gpu ? gc_ferry_start(group, &own, request)
+        return on_gpu ? gc_staged_messages_start(group, &own, request)
                       : gc_messenger_start(group, &own, request);
     }
     gc_plan plan;
@@ -77,11 +77,11 @@ static gc_status run(gc_group *group, gc_kind kind, const void *send, void *recv
 {
     GC_TRY(gc_group_check(group));
     gc_queue_drain(&group->queue);
-    gc_habit *habit = &group->habits[kind];
-    gc_collective *last = &habit->collective;
-    if (!habit->valid || last->send != send || last->recv != recv || last->count != count ||
+    gc_cached_plan *cached = &group->plan_cache[kind];
+    gc_collective *last = &cached->collective;
+    if (!cached->valid || last->send != send || last->recv != recv || last->count != count ||
         last->type != type || last->op != op || last->root != root ||
-        (gc_op_is_users(op) && !fits(&habit->plan.call.reducer, op))) {
+        (gc_op_is_users(op) && !fits(&cached->plan.call.reducer, op))) {
         last->kind = kind;
         last->send = send;
         last->recv = recv;
@@ -89,12 +89,12 @@ static gc_status run(gc_group *group, gc_kind kind, const void *send, void *recv
         last->type = type;
         last->op = op;
         last->root = root;
-        gc_status status = gc_plan_make(group, last, &habit->plan);
-        habit->valid = status == GC_OK;
+        gc_status status = gc_plan_make(group, last, &cached->plan);
+        cached->valid = status == GC_OK;
         if (status != GC_OK)
             return gc_sequence_refuse(group, status);
     }
-    return gc_sequence_perform(group, &habit->plan);
+    return gc_sequence_perform(group, &cached->plan);
 }
 
 gc_status gc_barrier(gc_group *group)

@@ -1,4 +1,4 @@
-#include "task/request.h"
+#include "task/request/request.h"
 
 #include "base/fork.h"
 
