@@ -76,6 +76,18 @@ GC_EXPORT int gc_group_rank(const gc_group *group);
 /** The number of members in the current epoch, or -1 for NULL. */
 GC_EXPORT int gc_group_size(const gc_group *group);
 
+/** This task's place among the current epoch's members on its host, by rank; -1 for NULL. */
+GC_EXPORT int gc_group_local_rank(const gc_group *group);
+
+/** The number of members on this task's host in the current epoch, or -1 for NULL. */
+GC_EXPORT int gc_group_local_size(const gc_group *group);
+
+/**
+ * GC_OK, unless this task knows the group to be revoked: then the error that a collective would
+ * return, with its cause in gc_last_error(). Thread-safe; it does not wait, and changes nothing.
+ */
+GC_EXPORT gc_status gc_group_status(const gc_group *group);
+
 /** The task that holds @p rank, or -1 if there is none. */
 GC_EXPORT gc_task_id gc_group_member(const gc_group *group, int rank);
 

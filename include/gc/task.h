@@ -37,6 +37,13 @@ typedef struct gc_task_options {
     GC_SKIP_PADDING;
 } gc_task_options;
 
+/** A task became GC_TASK_RUNNING, or stopped being so. */
+typedef struct gc_task_event {
+    size_t struct_size;
+    gc_task_id task;
+    gc_task_state state;
+} gc_task_event;
+
 /**
  * Joins the job and waits for it to start. @p options may be NULL. With no driver named and no
  * launcher, the job is this task alone. Thread-safe: a process may hold several tasks.
@@ -63,6 +70,25 @@ GC_EXPORT gc_task_id gc_task_self(const gc_task *task);
 
 /** Asks the driver what has become of task @p peer. Thread-safe; fails if the driver is lost. */
 GC_EXPORT gc_status gc_task_peer_state(gc_task *task, gc_task_id peer, gc_task_state *state);
+
+/**
+ * Subscribes to the job's membership events: every change after this call has returned reaches
+ * gc_task_next_event(), in the driver's order. Thread-safe; a second call changes nothing.
+ *
+ * @p fd, unless NULL, gets a descriptor, the task's own, that polls readable while
+ * gc_task_next_event() would not wait. Fails if the driver is lost.
+ */
+GC_EXPORT gc_status gc_task_subscribe(gc_task *task, int *fd);
+
+/**
+ * Takes the oldest event, waiting up to @p wait seconds (0 and INFINITY are allowed). Thread-safe;
+ * each event is taken once.
+ *
+ * @retval GC_ERR_TIMEOUT None came.
+ * @retval GC_ERR_INVALID The task has not subscribed.
+ * @retval GC_ERR_DRIVER  No more will come, as with any other failure that is final for the task.
+ */
+GC_EXPORT gc_status gc_task_next_event(gc_task *task, double wait, gc_task_event *event);
 
 /**
  * Looks in the environment for misspelt settings, which gc_task_join() only logs. Thread-safe.

@@ -39,6 +39,9 @@ static const struct body_rule {
     [GC_MSG_REVOKE] = {.text = true},
     [GC_MSG_ADDRESS] = {.item = 1, .most = GC_MAX_ADDRESS},
     [GC_MSG_PEER_ERROR] = {.text = true},
+    [GC_MSG_EVENTS] = {.fixed = sizeof(gc_wire_event),
+                       .item = sizeof(gc_wire_event),
+                       .most = GC_EVENT_BATCH - 1},
 };
 
 const char *gc_kind_name(int kind)

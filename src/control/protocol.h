@@ -18,7 +18,8 @@ enum {
     GC_CPU_MASK_WORDS = 16,
     GC_MAX_ADDRESS = 256,
     GC_HISTORY = 64, /* Signatures that a task keeps; more than any rank can run ahead. */
-    GC_NO_GROUP = 0  /* In place of a group: the task's point-to-point endpoint. */
+    GC_EVENT_BATCH = 64,
+    GC_NO_GROUP = 0 /* In place of a group: the task's point-to-point endpoint. */
 };
 
 /*
@@ -33,6 +34,7 @@ typedef enum gc_message_type {
     GC_MSG_GOODBYE,    /* call */
     GC_MSG_ASK_STATE,  /* call, task */
     GC_MSG_ASK_ABSENT, /* call, value: gc_gathering, step: the limit that ran out */
+    GC_MSG_SUBSCRIBE,  /* call or 0; asks for one GC_MSG_EVENTS */
     GC_MSG_ERROR,      /* text: what went wrong in this task, such as a resource that ran out */
     GC_MSG_ENTER,      /* call, value: whether to create; gc_wire_group, then members */
     GC_MSG_UPDATE,     /* step, value: gc_stop_flags; a history */
@@ -68,6 +70,7 @@ typedef enum gc_message_type {
     GC_MSG_WANTED,  /* `task` seeks a pipe to this one, over the fabric. */
     GC_MSG_GONE,    /* task, value: its state */
     GC_MSG_PEER_ERROR, /* task; the text of its GC_MSG_ERROR */
+    GC_MSG_EVENTS,     /* gc_wire_events */
     GC_MSG_TYPE_END
 } gc_message_type;
 
@@ -131,6 +134,10 @@ typedef struct gc_wire_epoch {
     uint16_t fabric_only;
     uint16_t crowded; /* The recipient's machine has more tasks than cores. */
 } gc_wire_epoch;
+
+typedef struct gc_wire_event {
+    int32_t task, state;
+} gc_wire_event;
 
 typedef struct gc_wire_operator {
     gc_name name, codec, reduce;

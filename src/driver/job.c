@@ -86,6 +86,8 @@ void gc_job_free(gc_job *job)
     free(job->tasks.items);
     free(job->machines.items);
     free(job->hosts.items);
+    free(job->events.items);
+    free(job->event_waiters.items);
     free(job);
 }
 
@@ -202,7 +204,7 @@ static gc_status start_if_ready(gc_job *job)
     return ready && !job->started && !job->cannot_start.status ? start(job) : GC_OK;
 }
 
-static void set_state(gc_job *job, gc_task_id id, gc_task_state state)
+static gc_status set_state(gc_job *job, gc_task_id id, gc_task_state state)
 {
     gc_job_task *task = gc_job_task_of(job, id);
     if (task->state == GC_TASK_EXPECTED && id < job->config.size)
@@ -216,6 +218,7 @@ static void set_state(gc_job *job, gc_task_id id, gc_task_state state)
         job->config.event(job->config.context, id, state);
     }
     gc_directory_task_changed(job, id);
+    return change ? gc_events_publish(job, id) : GC_OK;
 }
 
 static void send_failure_to_start(gc_job *job, gc_task_id id)
@@ -239,7 +242,7 @@ static gc_status arrive(gc_job *job, gc_task_id id)
         send_failure_to_start(job, id);
         return GC_OK;
     }
-    set_state(job, id, GC_TASK_RUNNING);
+    GC_TRY(set_state(job, id, GC_TASK_RUNNING));
     return job->started ? start_task(job, id) : start_if_ready(job);
 }
 
@@ -248,7 +251,7 @@ static gc_status end_task(gc_job *job, gc_task_id id, gc_task_state state)
     gc_task_state before = gc_job_task_state(job, id);
     if (before == GC_TASK_UNKNOWN || gc_job_has_ended(before))
         return GC_OK;
-    set_state(job, id, state);
+    GC_TRY(set_state(job, id, state));
     gc_job_task *task = gc_job_task_of(job, id);
     while (task->seats.count)
         GC_TRY(gc_closing_depart(task->seats.items[task->seats.count - 1], state));
@@ -399,6 +402,8 @@ gc_status gc_job_receive(gc_job *job, gc_task_id task, const gc_message *message
         reply.value = gc_job_task_state(job, message->task);
         gc_job_send(job, task, reply);
         return GC_OK;
+    case GC_MSG_SUBSCRIBE:
+        return gc_events_subscribe(job, task, message);
     case GC_MSG_ASK_ABSENT:
         return name_absent(job, task, message);
     default:

@@ -108,6 +108,8 @@ typedef struct gc_job_task {
     gc_seat_list seats;
     gc_listing listing; /* Of its point-to-point endpoint. */
     gc_task_list watchers;
+    bool subscribed, awaits_events;
+    int next_event; /* In the job's log. */
 } gc_job_task;
 
 typedef struct gc_job_machine {
@@ -128,6 +130,8 @@ struct gc_job {
     GC_ARRAY(uint64_t) hosts;
     LIST_HEAD(, gc_job_group) groups;
     uint32_t last_group_id;
+    GC_ARRAY(gc_wire_event) events; /* Two for each task, at most. */
+    gc_task_list event_waiters;
     bool diagnosing;
     gc_failure mismatch; /* The first that a task heard of only as it left a group. */
     gc_time errors_since;
@@ -205,6 +209,10 @@ gc_status gc_directory_receive_for_group(gc_seat *seat, const gc_message *messag
 gc_status gc_directory_receive_for_task(gc_job *job, gc_task_id id, const gc_message *message);
 void gc_directory_task_changed(gc_job *job, gc_task_id id);
 void gc_listing_release(gc_listing *listing);
+
+/* events.c: membership events, for the tasks that subscribe. */
+gc_status gc_events_subscribe(gc_job *job, gc_task_id id, const gc_message *message);
+gc_status gc_events_publish(gc_job *job, gc_task_id id);
 
 /* catalogue.c: named operators. */
 gc_status gc_catalogue_receive(gc_seat *seat, const gc_message *message);

@@ -219,6 +219,30 @@ int gc_group_size(const gc_group *group)
     return group ? group->members.roster.size : -1;
 }
 
+int gc_group_local_rank(const gc_group *group)
+{
+    return group ? group->members.layout.index_of[group->members.rank] : -1;
+}
+
+int gc_group_local_size(const gc_group *group)
+{
+    if (!group)
+        return -1;
+    const gc_layout *layout = &group->members.layout;
+    return gc_layout_host_size(layout, layout->host_of[group->members.rank]);
+}
+
+gc_status gc_group_status(const gc_group *group)
+{
+    GC_TRY(gc_group_check(group));
+    if (!group->standing.revoked)
+        return GC_OK;
+    pthread_mutex_lock(&group->task->lock);
+    gc_status status = group->standing.revoked ? gc_failure_raise(&group->standing.cause) : GC_OK;
+    pthread_mutex_unlock(&group->task->lock);
+    return status;
+}
+
 static bool has_rank(const gc_group *group, int rank)
 {
     return rank >= 0 && rank < gc_group_size(group);

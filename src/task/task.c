@@ -3,6 +3,7 @@
 
 #include "base/fork.h"
 #include "base/log.h"
+#include "base/sized.h"
 #include "base/spelling.h"
 #include "base/trace.h"
 #include "task/group.h"
@@ -19,6 +20,7 @@ static void release(gc_task *task)
     gc_connection_close(&task->connection);
     gc_door_close(&task->door);
     gc_fd_close(&task->wake);
+    gc_fd_close(&task->event_fd);
     gc_driver_free(task->hosted_driver);
     free(task->deliveries.items);
     free(task->registrations.items);
@@ -86,6 +88,7 @@ gc_status gc_task_join(const gc_task_options *options, gc_task **out)
                      .timeout = gc_duration(launch.timeout),
                      .forced_algorithm = launch.algorithm,
                      .wake = -1,
+                     .event_fd = -1,
                      .door.poller = -1,
                      .connection.fd = -1,
                      .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -161,5 +164,49 @@ gc_status gc_task_peer_state(gc_task *task, gc_task_id peer, gc_task_state *stat
     pthread_mutex_unlock(&task->lock);
     if (status == GC_OK)
         *state = question.value;
+    return status;
+}
+
+gc_status gc_task_subscribe(gc_task *task, int *fd)
+{
+    GC_TRY(gc_task_check(task));
+    pthread_mutex_lock(&task->lock);
+    bool is_first = task->event_fd < 0;
+    gc_status status = is_first ? gc_event_open(&task->event_fd) : GC_OK;
+    /* A later caller only waits until the driver has had the first one's request. */
+    gc_message request = {.type = is_first ? GC_MSG_SUBSCRIBE : GC_MSG_ASK_STATE};
+    if (status == GC_OK)
+        status = gc_session_ask(task, request, &(gc_question){0});
+    if (status == GC_OK && fd)
+        *fd = task->event_fd;
+    pthread_mutex_unlock(&task->lock);
+    return status;
+}
+
+static gc_status take_event(gc_task *task, gc_time deadline, gc_task_event *event)
+{
+    if (task->event_fd < 0)
+        return gc_fail(GC_ERR_INVALID, "events need gc_task_subscribe() first");
+    while (task->events_taken == task->event_count) {
+        GC_TRY(gc_failure_raise(&task->failure));
+        if (!gc_cond_wait_until(&task->changed, &task->lock, deadline))
+            return gc_fail(GC_ERR_TIMEOUT, "the task has no event");
+    }
+    gc_wire_event next = task->events[task->events_taken++];
+    gc_sized_write(event, &(gc_task_event){.task = next.task, .state = next.state}, sizeof *event);
+    if (task->events_taken == task->event_count && !task->failure.status) {
+        gc_event_clear(task->event_fd);
+        gc_session_send(task, (gc_message){.type = GC_MSG_SUBSCRIBE});
+    }
+    return GC_OK;
+}
+
+gc_status gc_task_next_event(gc_task *task, double wait, gc_task_event *event)
+{
+    GC_TRY(gc_task_check(task));
+    GC_TRY(gc_sized_require(event, "gc_task_event"));
+    pthread_mutex_lock(&task->lock);
+    gc_status status = take_event(task, gc_now() + gc_duration(wait), event);
+    pthread_mutex_unlock(&task->lock);
     return status;
 }

@@ -65,6 +65,9 @@ struct gc_task {
     gc_failure failure;           /* Final. */
     char host[GC_HOST_TEXT_SIZE]; /* The address that peers can reach. */
     uint64_t last_call;
+    int event_fd; /* -1 until the task subscribes. */
+    gc_wire_event events[GC_EVENT_BATCH];
+    int event_count, events_taken;
     LIST_HEAD(, gc_question) questions;
     LIST_HEAD(, gc_group) groups;
     GC_ARRAY(gc_delivery) deliveries;

@@ -113,6 +113,7 @@ static void live_through(int size, traffic stages[STAGES])
     all_tell(&self, enter);
     check(self.heard[GC_MSG_EPOCH] == size && self.members.roster.size == size);
     exchange_addresses(&self);
+    all_tell(&self, (gc_message){.type = GC_MSG_SUBSCRIBE});
 
     self.counted = &stages[SPLIT];
     all_tell(&self, (gc_message){.type = GC_MSG_SPLIT, .call = 4});
@@ -146,6 +147,8 @@ static void live_through(int size, traffic stages[STAGES])
     self.size += JOINERS;
 
     self.counted = &stages[LEAVING];
+    check(self.heard[GC_MSG_EVENTS] == size - 1);
+    all_tell(&self, (gc_message){.type = GC_MSG_SUBSCRIBE});
     all_tell(&self, (gc_message){
                         .type = GC_MSG_LEAVE, .sequence = 5, .call = 2, .value = GC_STOP_LINGERS});
     all_tell(&self, (gc_message){.type = GC_MSG_GOODBYE, .call = 3});

@@ -38,6 +38,8 @@ static void end_session(gc_task *task, gc_status status, const char *text)
         gc_standing_revoke(group, status, text);
     pthread_cond_broadcast(&task->changed);
     gc_event_raise(task->wake);
+    if (task->event_fd >= 0)
+        gc_event_raise(task->event_fd);
 }
 
 void gc_session_fail_locked(gc_task *task, gc_status status, const char *text)
@@ -196,6 +198,14 @@ static void record_answer(gc_task *task, const gc_message *message)
     }
 }
 
+static void store_events(gc_task *task, const gc_message *message)
+{
+    memcpy(task->events, message->body, message->body_size);
+    task->event_count = (int)(message->body_size / sizeof *task->events);
+    task->events_taken = 0;
+    gc_event_raise(task->event_fd);
+}
+
 static gc_status handle(gc_task *task, const gc_message *message)
 {
     /* The messenger's lock comes before the task's. */
@@ -214,6 +224,8 @@ static gc_status handle(gc_task *task, const gc_message *message)
         note_peer_error(task, message);
     else if (message->type == GC_MSG_OUTWARD)
         snprintf(task->host, sizeof task->host, "%s", (const char *)message->body);
+    else if (message->type == GC_MSG_EVENTS)
+        store_events(task, message);
     else if (message->type == GC_MSG_START)
         task->started = true;
     else if (message->type == GC_MSG_REPLY || message->type == GC_MSG_REFUSAL)
