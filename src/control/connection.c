@@ -66,7 +66,7 @@ gc_status gc_connection_read(gc_connection *connection, gc_message *message)
     for (;;) {
         int unparsed = connection->in.count - connection->parsed;
         if (unparsed) {
-            size_t used, limit = connection->trusted ? GC_MAX_BODY : GC_MAX_GREETING_BODY;
+            size_t used, limit = connection->trusted ? GC_MAX_BODY : GC_MAX_HANDSHAKE_BODY;
             char *start = connection->in.items + connection->parsed;
             GC_TRY(gc_message_parse(start, unparsed, limit, message, &used));
             connection->parsed += (int)used;

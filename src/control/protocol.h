@@ -13,7 +13,7 @@ enum {
     GC_PROTOCOL_MAGIC = 0x4d4f4347, /* "GCOM" */
     GC_PROTOCOL_VERSION = 2,
     GC_MAX_BODY = 2 << 20,
-    GC_MAX_GREETING_BODY = 1024, /* Until the other side has proved the token. */
+    GC_MAX_HANDSHAKE_BODY = 1024, /* Until the other side has proved the token. */
     GC_NONCE_SIZE = 32,
     GC_CPU_MASK_WORDS = 16,
     GC_MAX_ADDRESS = 256,
@@ -29,34 +29,34 @@ enum {
 typedef enum gc_message_type {
     /* From a task. */
     GC_MSG_HELLO = 1, /* task: the id wanted or -1, value: the size expected or 0; gc_hello */
-    GC_MSG_READY,     /* Its door is open. */
+    GC_MSG_READY,     /* It can accept shared memory. */
     GC_MSG_HEARTBEAT,
     GC_MSG_GOODBYE,    /* call */
     GC_MSG_ASK_STATE,  /* call, task */
-    GC_MSG_ASK_ABSENT, /* call, value: gc_gathering, step: the limit that ran out */
+    GC_MSG_ASK_ABSENT, /* call, value: gc_sync_point, step: the timeout that ran out */
     GC_MSG_SUBSCRIBE,  /* call or 0; asks for one GC_MSG_EVENTS */
     GC_MSG_ERROR,      /* text: what went wrong in this task, such as a resource that ran out */
     GC_MSG_ENTER,      /* call, value: whether to create; gc_wire_group, then members */
     GC_MSG_UPDATE,     /* step, value: gc_stop_flags; a history */
     GC_MSG_LEAVE,      /* call, value: gc_stop_flags; a history */
-    GC_MSG_REFRAIN,    /* sequence, value: the status of a call that never started; text */
+    GC_MSG_REJECTED,   /* sequence, value: the status of a call that never started; text */
     GC_MSG_FAULT,      /* value: the status of a call that broke off; text */
     GC_MSG_DRAINED,    /* It has reached the limit; a history */
-    GC_MSG_STALLED, /* sequence, task: the rank awaited or -1, step: the limit that ran out or 0 */
-    GC_MSG_REPORT,  /* call: the probe or 0, step: collectives entered; a history */
-    GC_MSG_VOTE,    /* value; a history */
-    GC_MSG_SPLIT,   /* call, value: the colour; a history */
-    GC_MSG_PUBLISH, /* a fabric address */
-    GC_MSG_RESOLVE, /* task, value: its rank */
-    GC_MSG_WATCH,   /* task */
-    GC_MSG_DECLARE, /* call; gc_wire_operator */
-    GC_MSG_FETCH,   /* call; gc_wire_operator with only a name */
+    GC_MSG_STALLED,    /* sequence, task: the rank awaited or -1, step: the timeout if it ran out */
+    GC_MSG_REPORT,     /* call: the probe or 0, step: collectives entered; a history */
+    GC_MSG_VOTE,       /* value; a history */
+    GC_MSG_SPLIT,      /* call, value: the colour; a history */
+    GC_MSG_PUBLISH,    /* a fabric address */
+    GC_MSG_RESOLVE,    /* task, value: its rank */
+    GC_MSG_WATCH,      /* task */
+    GC_MSG_DECLARE,    /* call; gc_wire_operator */
+    GC_MSG_FETCH,      /* call; gc_wire_operator with only a name */
 
     /* From the driver. */
-    GC_MSG_CHALLENGE, /* a nonce */
-    GC_MSG_WELCOME,   /* task, step: the heartbeat timeout; gc_welcome */
-    GC_MSG_FATAL,     /* value: a status; text */
-    GC_MSG_OUTWARD,   /* text: where other hosts reach the driver's host */
+    GC_MSG_CHALLENGE,     /* a nonce */
+    GC_MSG_WELCOME,       /* task, step: the heartbeat timeout; gc_welcome */
+    GC_MSG_FATAL,         /* value: a status; text */
+    GC_MSG_EXTERNAL_HOST, /* text: where other hosts reach the driver's host */
     GC_MSG_START,
     GC_MSG_REPLY,   /* call, value: a number; what was asked for */
     GC_MSG_REFUSAL, /* call, value: a status; text */
@@ -75,15 +75,16 @@ typedef enum gc_message_type {
 } gc_message_type;
 
 typedef enum gc_stop_flags {
-    GC_STOP_LINGERS = 1,     /* The leaver wants its answer once the others have caught up. */
-    GC_STOP_SAW_MISMATCH = 2 /* A call in this epoch has returned GC_ERR_MISMATCH. */
+    GC_STOP_AWAITS_DRAIN = 1, /* The leaver wants its answer once the others have caught up. */
+    GC_STOP_SAW_MISMATCH = 2  /* A call in this epoch has returned GC_ERR_MISMATCH. */
 } gc_stop_flags;
 
-typedef enum gc_gathering {
-    GC_GATHERING_START,
-    GC_GATHERING_UPDATE,
-    GC_GATHERING_VOTE
-} gc_gathering;
+/* Where tasks wait for each other at the driver. */
+typedef enum gc_sync_point {
+    GC_SYNC_START,
+    GC_SYNC_UPDATE,
+    GC_SYNC_VOTE
+} gc_sync_point;
 
 /* All but `body` is the frame's header. A body is padded to 8 bytes on the wire. */
 typedef struct gc_message {

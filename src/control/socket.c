@@ -164,9 +164,9 @@ int gc_socket_accept(int listener)
     return gc_fd_own(accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
 }
 
-void gc_socket_set_patience(int fd, gc_time patience)
+void gc_socket_set_timeout(int fd, gc_time timeout)
 {
-    gc_time milliseconds = patience / GC_MILLISECOND;
+    gc_time milliseconds = timeout / GC_MILLISECOND;
     set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, milliseconds < INT_MAX ? (int)milliseconds : 0);
 }
 

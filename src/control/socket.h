@@ -21,7 +21,7 @@ gc_status gc_socket_connect(const char *address, gc_time deadline, int *fd);
 int gc_socket_accept(int listener);
 
 /* Has the kernel end the connection when the other host acknowledges nothing for so long. */
-void gc_socket_set_patience(int fd, gc_time patience);
+void gc_socket_set_timeout(int fd, gc_time timeout);
 
 /* The numeric address of this end. Returns false, and gives loopback, if only this host has it. */
 bool gc_socket_local_host(int fd, char host[GC_HOST_TEXT_SIZE]);

@@ -62,9 +62,9 @@ gc_status gc_job_add_operator(gc_job *job, const char *name, const gc_wire_opera
     return declare(group, spec);
 }
 
-gc_status gc_catalogue_receive(gc_seat *seat, const gc_message *message)
+gc_status gc_catalogue_receive(gc_job_member *member, const gc_message *message)
 {
-    gc_job_group *group = seat->group;
+    gc_job_group *group = member->group;
     const gc_wire_operator *spec = message->body;
     gc_status status = message->type == GC_MSG_DECLARE ? declare(group, spec) : GC_OK;
     if (status == GC_ERR_NOMEM)
@@ -74,12 +74,12 @@ gc_status gc_catalogue_receive(gc_seat *seat, const gc_message *message)
         status = gc_fail(GC_ERR_NOT_FOUND, "group \"%s\" has no operator \"%s\"", group->spec.name,
                          spec->name);
     if (status != GC_OK) {
-        gc_job_refuse(group->job, seat->task, message->call, status);
+        gc_job_refuse(group->job, member->task, message->call, status);
         return GC_OK;
     }
     gc_wire_operator current = stored->declared;
     current.root = stored->root;
-    gc_job_send(group->job, seat->task,
+    gc_job_send(group->job, member->task,
                 (gc_message){.type = GC_MSG_REPLY,
                              .call = message->call,
                              .body = &current,

@@ -10,22 +10,23 @@
 #include <stdio.h>
 
 /* This is a member's last chance to hear of a mismatch. */
-static void answer_leaver(gc_seat *seat)
+static void answer_leaver(gc_job_member *member)
 {
-    gc_job_group *group = seat->group;
+    gc_job_group *group = member->group;
     gc_job *job = group->job;
-    if (!seat->leave_call)
+    if (!member->leave_call)
         return;
-    if (group->mismatch.status && !seat->saw_mismatch) {
-        gc_job_refuse(job, seat->task, seat->leave_call, gc_failure_raise(&group->mismatch));
-        gc_job_task_of(job, seat->task)->left_in_mismatch = true;
+    if (group->mismatch.status && !member->saw_mismatch) {
+        gc_job_refuse(job, member->task, member->leave_call, gc_failure_raise(&group->mismatch));
+        gc_job_task_of(job, member->task)->left_in_mismatch = true;
         if (!job->mismatch.status)
             job->mismatch = group->mismatch;
     } else {
-        gc_job_send(job, seat->task, (gc_message){.type = GC_MSG_REPLY, .call = seat->leave_call});
+        gc_job_send(job, member->task,
+                    (gc_message){.type = GC_MSG_REPLY, .call = member->leave_call});
     }
-    seat->leave_call = 0;
-    gc_seat_detach(seat);
+    member->leave_call = 0;
+    gc_member_detach(member);
 }
 
 static void revoke_for_cause(gc_job_group *group)
@@ -48,23 +49,23 @@ void gc_closing_revoke(gc_job_group *group, gc_status status, const char *text)
     revoke_for_cause(group);
 }
 
-static const char *blame(const gc_seat *seat, const char *what, const char *detail)
+static const char *blame(const gc_job_member *member, const char *what, const char *detail)
 {
-    gc_set_error(GC_ERR_MEMBERSHIP, "rank %d (task %d) of group \"%s\" %s%s", seat->rank,
-                 seat->task, seat->group->spec.name, what, detail);
+    gc_set_error(GC_ERR_MEMBERSHIP, "rank %d (task %d) of group \"%s\" %s%s", member->rank,
+                 member->task, member->group->spec.name, what, detail);
     return gc_last_error();
 }
 
 /* Only the lowest limit matters, so a whole group that leaves together is told once. */
-static void stop_at(gc_seat *seat, uint64_t completed, gc_status status, const char *what,
+static void stop_at(gc_job_member *member, uint64_t completed, gc_status status, const char *what,
                     const char *detail)
 {
-    gc_job_group *group = seat->group;
-    gc_epoch_mark(seat, GC_MARK_DRAINED);
+    gc_job_group *group = member->group;
+    gc_epoch_mark(member, GC_MARK_DRAINED);
     if (group->revoked || completed >= group->limit)
         return;
     group->limit = completed;
-    gc_failure_set(&group->cause, status, blame(seat, what, detail));
+    gc_failure_set(&group->cause, status, blame(member, what, detail));
     if (completed == 0)
         revoke_for_cause(group);
     else
@@ -75,10 +76,11 @@ static void give_verdict(gc_job_group *group)
 {
     bool verdict = true;
     for (int rank = 0; rank < group->members.count; rank++) {
-        const gc_seat *seat = group->members.items[rank];
-        verdict &= seat->marks[GC_MARK_GONE] || (seat->vote && !seat->marks[GC_MARK_UPDATING]);
+        const gc_job_member *member = group->members.items[rank];
+        verdict &=
+            member->marks[GC_MARK_GONE] || (member->vote && !member->marks[GC_MARK_UPDATING]);
     }
-    /* A vote against in place of a call has now told every member of the failure. */
+    /* A member met the mismatch and voted no, so every member now knows of a failure. */
     if (!verdict && group->mismatch_seen)
         group->mismatch.status = GC_OK;
     gc_epoch_broadcast(group, (gc_message){.type = GC_MSG_VERDICT, .value = verdict});
@@ -89,12 +91,12 @@ static void give_verdict(gc_job_group *group)
 static void finish(gc_job_group *group)
 {
     while (group->joiners.count) {
-        gc_seat *seat = group->joiners.items[--group->joiners.count];
-        gc_job_task_of(group->job, seat->task)->found_finished = true;
-        gc_job_refuse(group->job, seat->task, seat->entry_call,
+        gc_job_member *member = group->joiners.items[--group->joiners.count];
+        gc_job_task_of(group->job, member->task)->found_finished = true;
+        gc_job_refuse(group->job, member->task, member->entry_call,
                       gc_fail(GC_ERR_MEMBERSHIP, "group \"%s\" has finished: no member is left",
                               group->spec.name));
-        gc_seat_free(seat);
+        gc_member_free(member);
     }
     if (!group->declared)
         gc_groups_remove(group);
@@ -127,103 +129,103 @@ static gc_status settle(gc_job_group *group)
     return GC_OK;
 }
 
-static void mark_gone(gc_seat *seat)
+static void mark_gone(gc_job_member *member)
 {
     for (int mark = 0; mark < GC_MARK_COUNT; mark++)
-        gc_epoch_mark(seat, mark);
-    seat->split_call = 0;
+        gc_epoch_mark(member, mark);
+    member->split_call = 0;
 }
 
-static gc_status leave(gc_seat *seat, uint64_t completed, uint64_t call, int flags)
+static gc_status leave(gc_job_member *member, uint64_t completed, uint64_t call, int flags)
 {
     char detail[64];
     snprintf(detail, sizeof detail, " after %llu collective%s", (unsigned long long)completed,
              completed == 1 ? "" : "s");
-    mark_gone(seat);
-    stop_at(seat, completed, GC_ERR_MEMBERSHIP, "left", detail);
-    seat->leave_call = call;
-    seat->saw_mismatch = flags & GC_STOP_SAW_MISMATCH;
+    mark_gone(member);
+    stop_at(member, completed, GC_ERR_MEMBERSHIP, "left", detail);
+    member->leave_call = call;
+    member->saw_mismatch = flags & GC_STOP_SAW_MISMATCH;
     if (!call)
-        gc_seat_detach(seat);
-    else if (seat->group->revoked || !(flags & GC_STOP_LINGERS))
-        answer_leaver(seat);
-    return settle(seat->group);
+        gc_member_detach(member);
+    else if (member->group->revoked || !(flags & GC_STOP_AWAITS_DRAIN))
+        answer_leaver(member);
+    return settle(member->group);
 }
 
-static void withdraw_joiner(gc_seat *seat)
+static void withdraw_joiner(gc_job_member *member)
 {
-    gc_job_group *group = seat->group;
+    gc_job_group *group = member->group;
     int kept = 0;
     for (int i = 0; i < group->joiners.count; i++)
-        if (group->joiners.items[i] != seat)
+        if (group->joiners.items[i] != member)
             group->joiners.items[kept++] = group->joiners.items[i];
     group->joiners.count = kept;
-    gc_seat_free(seat);
+    gc_member_free(member);
     if (kept == 0)
         gc_epoch_broadcast(group, (gc_message){.type = GC_MSG_JOINERS, .value = false});
 }
 
-gc_status gc_closing_depart(gc_seat *seat, gc_task_state state)
+gc_status gc_closing_depart(gc_job_member *member, gc_task_state state)
 {
-    if (seat->rank < 0) {
-        withdraw_joiner(seat);
+    if (member->rank < 0) {
+        withdraw_joiner(member);
         return GC_OK;
     }
-    if (state == GC_TASK_LEFT && !seat->marks[GC_MARK_GONE])
-        return leave(seat, 0, 0, 0);
+    if (state == GC_TASK_LEFT && !member->marks[GC_MARK_GONE])
+        return leave(member, 0, 0, 0);
 
-    /* One that lingered is lost too: what it sent may not have arrived. */
-    mark_gone(seat);
-    seat->leave_call = 0;
-    gc_seat_detach(seat);
+    /* A leaver that was waiting for the others is lost too: what it sent may not have arrived. */
+    mark_gone(member);
+    member->leave_call = 0;
+    gc_member_detach(member);
     const char *what = state == GC_TASK_DEAD      ? "died"
                        : state == GC_TASK_EVICTED ? "was evicted: it is frozen or cut off"
                                                   : "left";
-    gc_closing_revoke(seat->group, GC_ERR_MEMBERSHIP, blame(seat, what, ""));
-    return settle(seat->group);
+    gc_closing_revoke(member->group, GC_ERR_MEMBERSHIP, blame(member, what, ""));
+    return settle(member->group);
 }
 
-gc_status gc_closing_receive(gc_seat *seat, const gc_message *message)
+gc_status gc_closing_receive(gc_job_member *member, const gc_message *message)
 {
-    gc_job_group *group = seat->group;
-    bool failure = message->type == GC_MSG_REFRAIN || message->type == GC_MSG_FAULT;
+    gc_job_group *group = member->group;
+    bool failure = message->type == GC_MSG_REJECTED || message->type == GC_MSG_FAULT;
     if ((failure && message->value <= GC_OK) || message->sequence == GC_NO_LIMIT)
-        return gc_fail(GC_ERR_FORMAT, "task %d sent a malformed message", seat->task);
+        return gc_fail(GC_ERR_FORMAT, "task %d sent a malformed message", member->task);
 
     switch (message->type) {
     case GC_MSG_LEAVE:
-        return leave(seat, message->sequence, message->call, message->value);
+        return leave(member, message->sequence, message->call, message->value);
     case GC_MSG_UPDATE:
-        seat->step = message->step;
-        seat->completed = message->sequence;
+        member->step = message->step;
+        member->completed = message->sequence;
         group->mismatch_seen |= group->mismatch.status && message->value & GC_STOP_SAW_MISMATCH;
-        gc_epoch_mark(seat, GC_MARK_UPDATING);
-        gc_epoch_mark(seat, GC_MARK_VOTED);
-        stop_at(seat, message->sequence, GC_ERR_MEMBERSHIP, "is in gc_group_update()", "");
+        gc_epoch_mark(member, GC_MARK_UPDATING);
+        gc_epoch_mark(member, GC_MARK_VOTED);
+        stop_at(member, message->sequence, GC_ERR_MEMBERSHIP, "is in gc_group_update()", "");
         break;
-    case GC_MSG_REFRAIN:
-        stop_at(seat, message->sequence, message->value, "failed: ", message->body);
+    case GC_MSG_REJECTED:
+        stop_at(member, message->sequence, message->value, "failed: ", message->body);
         break;
     case GC_MSG_FAULT:
-        gc_closing_revoke(group, message->value, blame(seat, "failed: ", message->body));
+        gc_closing_revoke(group, message->value, blame(member, "failed: ", message->body));
         break;
     case GC_MSG_DRAINED:
-        gc_epoch_mark(seat, GC_MARK_DRAINED);
+        gc_epoch_mark(member, GC_MARK_DRAINED);
         break;
     case GC_MSG_VOTE:
-        seat->vote = message->value;
+        member->vote = message->value;
         group->voters++;
-        gc_epoch_mark(seat, GC_MARK_VOTED);
+        gc_epoch_mark(member, GC_MARK_VOTED);
         break;
     default:
-        return gc_fail(GC_ERR_FORMAT, "task %d sent a message of no use to a group", seat->task);
+        return gc_fail(GC_ERR_FORMAT, "task %d sent a message of no use to a group", member->task);
     }
     return settle(group);
 }
 
-void gc_closing_name_absent(const gc_job_group *group, gc_mark mark, gc_roll *roll)
+void gc_closing_name_absent(const gc_job_group *group, gc_mark mark, gc_name_list *names)
 {
     for (int rank = 0; rank < group->members.count; rank++)
         if (!group->members.items[rank]->marks[mark])
-            gc_roll_add(roll, rank, group->members.items[rank]->task, "");
+            gc_name_list_add(names, rank, group->members.items[rank]->task, "");
 }

@@ -11,22 +11,22 @@
 #include <string.h>
 
 #define PROBE_SPACING (20 * GC_MILLISECOND)
-#define PROBE_PATIENCE (300 * GC_MILLISECOND)
+#define PROBE_TIMEOUT (300 * GC_MILLISECOND)
 
 enum {
-    WITNESSES = 2 * GC_HISTORY,
+    CALLS_KEPT = 2 * GC_HISTORY,
     PHRASE_SIZE = 96
 };
 
 /* The first report of one place in the sequence. */
-typedef struct gc_witness {
+typedef struct gc_reported_call {
     gc_signature signature; /* Its kind is 0 if there is none. */
     int rank;
-} gc_witness;
+} gc_reported_call;
 
 void gc_diagnosis_reset(gc_diagnosis *diagnosis)
 {
-    free(diagnosis->witnesses);
+    free(diagnosis->calls);
     *diagnosis = (gc_diagnosis){.probe = diagnosis->probe};
 }
 
@@ -83,7 +83,8 @@ static void describe(const gc_signature *own, const gc_signature *other, char ph
                  own->algorithm < GC_ALGORITHM_COUNT ? gc_algorithm_names[own->algorithm] : "?");
 }
 
-static void declare_mismatch(gc_job_group *group, const gc_witness *low, const gc_witness *high)
+static void declare_mismatch(gc_job_group *group, const gc_reported_call *low,
+                             const gc_reported_call *high)
 {
     /* An agreement in place of a call is how a member says that it has met a failure. */
     bool agreement = low->signature.kind == GC_KIND_AGREE || high->signature.kind == GC_KIND_AGREE;
@@ -113,24 +114,24 @@ static bool is_cut_short(const gc_job_group *group, uint64_t place, uint64_t com
     return place >= completed && (group->revoked || place >= group->limit);
 }
 
-gc_status gc_diagnosis_compare(gc_seat *seat, const gc_message *history)
+gc_status gc_diagnosis_compare(gc_job_member *member, const gc_message *history)
 {
-    gc_job_group *group = seat->group;
+    gc_job_group *group = member->group;
     gc_diagnosis *diagnosis = &group->diagnosis;
     const gc_signature *signatures = history->body;
     size_t count = history->body_size / sizeof *signatures;
     if (count == 0)
         return GC_OK;
-    if (!diagnosis->witnesses)
-        diagnosis->witnesses = calloc(WITNESSES, sizeof *diagnosis->witnesses);
-    if (!diagnosis->witnesses)
+    if (!diagnosis->calls)
+        diagnosis->calls = calloc(CALLS_KEPT, sizeof *diagnosis->calls);
+    if (!diagnosis->calls)
         return gc_fail_memory();
 
     for (size_t i = 0; i < count && !group->mismatch.status; i++) {
         if (is_cut_short(group, signatures[i].sequence, history->sequence))
             break;
-        gc_witness heard = {signatures[i], seat->rank};
-        gc_witness *known = &diagnosis->witnesses[heard.signature.sequence % WITNESSES];
+        gc_reported_call heard = {signatures[i], member->rank};
+        gc_reported_call *known = &diagnosis->calls[heard.signature.sequence % CALLS_KEPT];
         if (known->signature.kind == 0 || known->signature.sequence < heard.signature.sequence)
             *known = heard;
         else if (known->signature.sequence == heard.signature.sequence &&
@@ -144,29 +145,29 @@ gc_status gc_diagnosis_compare(gc_seat *seat, const gc_message *history)
 static void declare_timeout(gc_job_group *group)
 {
     const gc_diagnosis *diagnosis = &group->diagnosis;
-    gc_roll roll = {0};
+    gc_name_list names = {0};
     for (int rank = 0; rank < group->members.count; rank++) {
-        const gc_seat *seat = group->members.items[rank];
-        if (!seat->marks[GC_MARK_REPORTED])
-            gc_roll_add(&roll, rank, seat->task, ", which does not respond");
-        else if (!seat->marks[GC_MARK_GONE] && seat->started <= diagnosis->sequence)
-            gc_roll_add(&roll, rank, seat->task, "");
+        const gc_job_member *member = group->members.items[rank];
+        if (!member->marks[GC_MARK_REPORTED])
+            gc_name_list_add(&names, rank, member->task, ", which does not respond");
+        else if (!member->marks[GC_MARK_GONE] && member->started <= diagnosis->sequence)
+            gc_name_list_add(&names, rank, member->task, "");
     }
     /* Past the limit, the wait was for a member that had stopped, and that is the cause. */
-    if (diagnosis->sequence >= group->limit && roll.count == 0) {
+    if (diagnosis->sequence >= group->limit && names.count == 0) {
         gc_failure cause = group->cause;
         gc_closing_revoke(group, cause.status, cause.text);
         return;
     }
 
-    const gc_witness *witness =
-        diagnosis->witnesses ? &diagnosis->witnesses[diagnosis->sequence % WITNESSES] : NULL;
+    const gc_reported_call *call =
+        diagnosis->calls ? &diagnosis->calls[diagnosis->sequence % CALLS_KEPT] : NULL;
     gc_set_error(GC_ERR_TIMEOUT, "rank %d of group \"%s\" waited %g s in call %" PRIu64 ", %s",
                  diagnosis->waiter, group->spec.name, gc_seconds(diagnosis->timeout),
-                 diagnosis->sequence + 1, gc_kind_name(witness ? witness->signature.kind : 0));
-    if (roll.count)
+                 diagnosis->sequence + 1, gc_kind_name(call ? call->signature.kind : 0));
+    if (names.count)
         gc_set_error(GC_ERR_TIMEOUT, "%s: %s did not arrive", gc_last_error(),
-                     gc_roll_finish(&roll));
+                     gc_name_list_finish(&names));
     else if (diagnosis->awaited == GC_AWAITED_GPU)
         gc_set_error(GC_ERR_TIMEOUT, "%s: every rank arrived, but its GPU did not finish the call",
                      gc_last_error());
@@ -196,8 +197,8 @@ gc_time gc_diagnosis_tick(gc_job_group *group, gc_time now)
     if (group->revoked)
         return GC_FOREVER;
     if (diagnosis->probing) {
-        if (group->missing[GC_MARK_REPORTED] && now < diagnosis->probe_time + PROBE_PATIENCE)
-            return diagnosis->probe_time + PROBE_PATIENCE;
+        if (group->missing[GC_MARK_REPORTED] && now < diagnosis->probe_time + PROBE_TIMEOUT)
+            return diagnosis->probe_time + PROBE_TIMEOUT;
         diagnosis->probing = false;
         if (diagnosis->probing_for_timeout) {
             declare_timeout(group);
@@ -211,24 +212,24 @@ gc_time gc_diagnosis_tick(gc_job_group *group, gc_time now)
     if (diagnosis->probe_time && now < due)
         return due;
     start_probe(group, now);
-    return now + PROBE_PATIENCE;
+    return now + PROBE_TIMEOUT;
 }
 
-void gc_diagnosis_receive(gc_seat *seat, const gc_message *message, gc_time now)
+void gc_diagnosis_receive(gc_job_member *member, const gc_message *message, gc_time now)
 {
-    gc_job_group *group = seat->group;
+    gc_job_group *group = member->group;
     gc_diagnosis *diagnosis = &group->diagnosis;
     if (message->type == GC_MSG_REPORT) {
-        seat->started = message->step;
+        member->started = message->step;
         if (message->call == diagnosis->probe)
-            gc_epoch_mark(seat, GC_MARK_REPORTED);
+            gc_epoch_mark(member, GC_MARK_REPORTED);
     } else {
         diagnosis->wanted = true;
         if (message->step && !diagnosis->timed_out) {
             diagnosis->timed_out = true;
             diagnosis->timeout = (gc_time)message->step;
             diagnosis->sequence = message->sequence;
-            diagnosis->waiter = seat->rank;
+            diagnosis->waiter = member->rank;
             diagnosis->awaited = message->task;
         }
     }

@@ -10,12 +10,12 @@ gc_status gc_driver_create_private(gc_driver **driver, int *fd);
 void gc_driver_catch_up(gc_driver *driver);
 
 /*
- * gc_driver_free() that gives the connected tasks a `reason`. Returns how many callers the driver
+ * gc_driver_free() that gives the connected tasks a `reason`. Returns how many clients the driver
  * had admitted or refused in all.
  */
 int gc_driver_abandon(gc_driver *driver, const char *reason);
 
-/* Tells the caller on an accepted socket why there is no driver for it, and closes the socket. */
-void gc_driver_turn_away(int fd, const char *text);
+/* Tells the client on an accepted socket why there is no driver for it, and closes the socket. */
+void gc_driver_reject(int fd, const char *text);
 
 #endif

@@ -5,41 +5,40 @@
 
 #include <string.h>
 
-void gc_epoch_send(const gc_seat *seat, gc_message message)
+void gc_epoch_send(const gc_job_member *member, gc_message message)
 {
-    message.group = seat->group->id;
-    message.epoch = seat->group->epoch;
-    gc_job_send(seat->group->job, seat->task, message);
+    message.group = member->group->id;
+    message.epoch = member->group->epoch;
+    gc_job_send(member->group->job, member->task, message);
 }
 
 void gc_epoch_broadcast(const gc_job_group *group, gc_message message)
 {
     for (int rank = 0; rank < group->members.count; rank++) {
-        const gc_seat *seat = group->members.items[rank];
-        if (seat->entered && !seat->marks[GC_MARK_GONE])
-            gc_epoch_send(seat, message);
+        const gc_job_member *member = group->members.items[rank];
+        if (member->entered && !member->marks[GC_MARK_GONE])
+            gc_epoch_send(member, message);
     }
 }
 
-void gc_epoch_mark(gc_seat *seat, gc_mark mark)
+void gc_epoch_mark(gc_job_member *member, gc_mark mark)
 {
-    seat->group->missing[mark] -= !seat->marks[mark];
-    seat->marks[mark] = true;
+    member->group->missing[mark] -= !member->marks[mark];
+    member->marks[mark] = true;
 }
 
 void gc_epoch_unmark(gc_job_group *group, gc_mark mark, gc_mark unless)
 {
     for (int rank = 0; rank < group->members.count; rank++) {
-        gc_seat *seat = group->members.items[rank];
-        if (seat->marks[mark] && !seat->marks[unless]) {
-            seat->marks[mark] = false;
+        gc_job_member *member = group->members.items[rank];
+        if (member->marks[mark] && !member->marks[unless]) {
+            member->marks[mark] = false;
             group->missing[mark]++;
         }
     }
 }
 
-/* Numbers the members, and clears what belongs to one epoch. `roster` is the caller's to release.
- */
+/* Numbers the members, and clears what belongs to one epoch. The caller releases `roster`. */
 static gc_status open_epoch(gc_job_group *group, gc_roster *roster)
 {
     int size = group->members.count;
@@ -48,16 +47,16 @@ static gc_status open_epoch(gc_job_group *group, gc_roster *roster)
     GC_TRY(gc_roster_init(roster, size));
     group->fabric_only = false;
     for (int rank = 0; rank < size; rank++) {
-        gc_seat *seat = group->members.items[rank];
-        const gc_job_task *task = gc_job_task_of(group->job, seat->task);
-        seat->rank = rank;
-        seat->started = 0;
-        memset(seat->marks, 0, sizeof seat->marks);
-        gc_listing_release(&seat->listing);
-        roster->tasks[rank] = seat->task;
+        gc_job_member *member = group->members.items[rank];
+        const gc_job_task *task = gc_job_task_of(group->job, member->task);
+        member->rank = rank;
+        member->started = 0;
+        memset(member->marks, 0, sizeof member->marks);
+        gc_address_entry_release(&member->endpoint);
+        roster->tasks[rank] = member->task;
         roster->hosts[rank] = task->host;
         group->fabric_only |= task->fabric_only;
-        if (seat->precedence == 0)
+        if (member->precedence == 0)
             group->source = rank;
     }
     group->runs.count = gc_roster_pack(roster, 0, group->runs.items);
@@ -71,13 +70,13 @@ static gc_status open_epoch(gc_job_group *group, gc_roster *roster)
     return GC_OK;
 }
 
-typedef struct announcement {
+typedef struct epoch_body {
     gc_wire_epoch *body;
     uint32_t size;
-} announcement;
+} epoch_body;
 
 static gc_status compose(const gc_job_group *group, const gc_roster_run *runs, int run_count,
-                         const gc_task_list *left, int joined_count, announcement *out)
+                         const gc_task_list *left, int joined_count, epoch_body *out)
 {
     size_t run_bytes = run_count * sizeof *runs, left_bytes = left->count * sizeof *left->items;
     out->size = (uint32_t)(sizeof *out->body + run_bytes + left_bytes);
@@ -96,18 +95,18 @@ static gc_status compose(const gc_job_group *group, const gc_roster_run *runs, i
     return GC_OK;
 }
 
-static void announce(const gc_seat *seat, const announcement *news)
+static void announce(const gc_job_member *member, const epoch_body *encoded)
 {
-    const gc_job_group *group = seat->group;
+    const gc_job_group *group = member->group;
     const gc_job_machine *machine =
-        &group->job->machines.items[gc_job_task_of(group->job, seat->task)->machine];
-    gc_job_task_of(group->job, seat->task)->took_part = true;
-    news->body->crowded = machine->task_count > machine->cpu_count;
-    gc_epoch_send(seat, (gc_message){.type = GC_MSG_EPOCH,
-                                     .call = seat->entry_call,
-                                     .step = group->members.items[group->source]->step,
-                                     .body = news->body,
-                                     .body_size = news->size});
+        &group->job->machines.items[gc_job_task_of(group->job, member->task)->machine];
+    gc_job_task_of(group->job, member->task)->took_part = true;
+    encoded->body->crowded = machine->task_count > machine->cpu_count;
+    gc_epoch_send(member, (gc_message){.type = GC_MSG_EPOCH,
+                                       .call = member->entry_call,
+                                       .step = group->members.items[group->source]->step,
+                                       .body = encoded->body,
+                                       .body_size = encoded->size});
 }
 
 gc_status gc_epoch_begin_first(gc_job_group *group)
@@ -121,32 +120,32 @@ gc_status gc_epoch_begin_first(gc_job_group *group)
 }
 
 /* A member of a first epoch asks for it late, and hears all that it has missed. */
-gc_status gc_epoch_introduce(gc_seat *seat, uint64_t call)
+gc_status gc_epoch_introduce(gc_job_member *member, uint64_t call)
 {
-    const gc_job_group *group = seat->group;
-    seat->entered = true;
-    seat->entry_call = call;
-    if (seat->rank < 0)
+    const gc_job_group *group = member->group;
+    member->entered = true;
+    member->entry_call = call;
+    if (member->rank < 0)
         return GC_OK;
-    announcement news;
-    GC_TRY(compose(group, group->runs.items, group->runs.count, &(gc_task_list){0}, 0, &news));
-    announce(seat, &news);
-    free(news.body);
+    epoch_body encoded;
+    GC_TRY(compose(group, group->runs.items, group->runs.count, &(gc_task_list){0}, 0, &encoded));
+    announce(member, &encoded);
+    free(encoded.body);
 
     if (group->joiners.count)
-        gc_epoch_send(seat, (gc_message){.type = GC_MSG_JOINERS, .value = true});
+        gc_epoch_send(member, (gc_message){.type = GC_MSG_JOINERS, .value = true});
     if (group->revoked) {
         gc_message revoke = {.type = GC_MSG_REVOKE, .value = group->cause.status};
-        gc_epoch_send(seat, gc_message_with_text(revoke, group->cause.text));
+        gc_epoch_send(member, gc_message_with_text(revoke, group->cause.text));
     } else if (group->limit != GC_NO_LIMIT) {
-        gc_epoch_send(seat, (gc_message){.type = GC_MSG_LIMIT, .sequence = group->limit});
+        gc_epoch_send(member, (gc_message){.type = GC_MSG_LIMIT, .sequence = group->limit});
     }
     return GC_OK;
 }
 
 static int compare_progress(const void *left, const void *right)
 {
-    const gc_seat *a = *(gc_seat *const *)left, *b = *(gc_seat *const *)right;
+    const gc_job_member *a = *(gc_job_member *const *)left, *b = *(gc_job_member *const *)right;
     if (a->step != b->step)
         return a->step > b->step ? -1 : 1;
     if (a->completed != b->completed)
@@ -156,24 +155,25 @@ static int compare_progress(const void *left, const void *right)
 
 static int compare_ranks(const void *left, const void *right)
 {
-    return (*(gc_seat *const *)left)->rank - (*(gc_seat *const *)right)->rank;
+    return (*(gc_job_member *const *)left)->rank - (*(gc_job_member *const *)right)->rank;
 }
 
-/* Drops the gone into `left`, orders the survivors by progress, and appends the joiners. */
-static gc_status reseat(gc_job_group *group, gc_task_list *left)
+/* Moves the members that are gone to `left`, orders the survivors by progress, and appends the
+ * joiners. */
+static gc_status rebuild_members(gc_job_group *group, gc_task_list *left)
 {
-    gc_seat_list *members = &group->members;
+    gc_member_list *members = &group->members;
     if (!gc_array_reserve(left, members->count) ||
         !gc_array_reserve(members, members->count + group->joiners.count))
         return gc_fail_memory();
     int count = 0;
     for (int rank = 0; rank < members->count; rank++) {
-        gc_seat *seat = members->items[rank];
-        if (seat->marks[GC_MARK_GONE]) {
-            left->items[left->count++] = seat->task;
-            gc_seat_free(seat);
+        gc_job_member *member = members->items[rank];
+        if (member->marks[GC_MARK_GONE]) {
+            left->items[left->count++] = member->task;
+            gc_member_free(member);
         } else {
-            members->items[count++] = seat;
+            members->items[count++] = member;
         }
     }
     qsort(members->items, count, sizeof *members->items, compare_progress);
@@ -193,7 +193,7 @@ static gc_status announce_change(gc_job_group *group, const gc_roster *roster,
                                  const gc_task_list *left, int joined)
 {
     int survivors = roster->size - joined;
-    announcement difference = {0}, whole = {0};
+    epoch_body difference = {0}, whole = {0};
     gc_roster_run *runs = calloc(joined + 1, sizeof *runs);
     if (!runs)
         return gc_fail_memory();
@@ -215,7 +215,7 @@ gc_status gc_epoch_begin_next(gc_job_group *group)
     gc_task_list left = {0};
     gc_roster roster = {0};
     group->epoch++;
-    gc_status status = reseat(group, &left);
+    gc_status status = rebuild_members(group, &left);
     if (status == GC_OK)
         status = open_epoch(group, &roster);
     if (status == GC_OK)

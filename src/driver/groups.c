@@ -3,43 +3,43 @@
 
 #include <string.h>
 
-gc_seat *gc_seat_find(const gc_job *job, gc_task_id task, uint32_t group)
+gc_job_member *gc_member_find(const gc_job *job, gc_task_id task, uint32_t group)
 {
-    const gc_seat_list *seats = &gc_job_task_of(job, task)->seats;
-    for (int i = seats->count - 1; i >= 0; i--)
-        if (seats->items[i]->group->id == group)
-            return seats->items[i];
+    const gc_member_list *own = &gc_job_task_of(job, task)->memberships;
+    for (int i = own->count - 1; i >= 0; i--)
+        if (own->items[i]->group->id == group)
+            return own->items[i];
     return NULL;
 }
 
-void gc_seat_detach(gc_seat *seat)
+void gc_member_detach(gc_job_member *member)
 {
-    gc_seat_list *seats = &gc_job_task_of(seat->group->job, seat->task)->seats;
-    for (int i = seats->count - 1; i >= 0; i--) {
-        if (seats->items[i] == seat) {
-            gc_array_drop(seats, i);
+    gc_member_list *own = &gc_job_task_of(member->group->job, member->task)->memberships;
+    for (int i = own->count - 1; i >= 0; i--) {
+        if (own->items[i] == member) {
+            gc_array_drop(own, i);
             return;
         }
     }
 }
 
-void gc_seat_free(gc_seat *seat)
+void gc_member_free(gc_job_member *member)
 {
-    gc_seat_detach(seat);
-    gc_listing_release(&seat->listing);
-    free(seat);
+    gc_member_detach(member);
+    gc_address_entry_release(&member->endpoint);
+    free(member);
 }
 
-static gc_status add_seat(gc_job_group *group, gc_seat_list *list, gc_task_id task)
+static gc_status add_member(gc_job_group *group, gc_member_list *list, gc_task_id task)
 {
-    gc_seat_list *own = &gc_job_task_of(group->job, task)->seats;
+    gc_member_list *own = &gc_job_task_of(group->job, task)->memberships;
     if (!gc_array_reserve(list, list->count + 1) || !gc_array_reserve(own, own->count + 1))
         return gc_fail_memory();
-    gc_seat *seat = calloc(1, sizeof *seat);
-    if (!seat)
+    gc_job_member *member = calloc(1, sizeof *member);
+    if (!member)
         return gc_fail_memory();
-    *seat = (gc_seat){.group = group, .task = task, .rank = -1};
-    list->items[list->count++] = own->items[own->count++] = seat;
+    *member = (gc_job_member){.group = group, .task = task, .rank = -1};
+    list->items[list->count++] = own->items[own->count++] = member;
     return GC_OK;
 }
 
@@ -91,9 +91,9 @@ void gc_groups_remove(gc_job_group *group)
 {
     LIST_REMOVE(group, link);
     for (int i = 0; i < group->members.count; i++)
-        gc_seat_free(group->members.items[i]);
+        gc_member_free(group->members.items[i]);
     for (int i = 0; i < group->joiners.count; i++)
-        gc_seat_free(group->joiners.items[i]);
+        gc_member_free(group->joiners.items[i]);
     gc_diagnosis_reset(&group->diagnosis);
     free(group->members.items);
     free(group->joiners.items);
@@ -142,7 +142,7 @@ gc_status gc_groups_start(gc_job *job)
         for (int i = 0; i < candidates; i++) {
             gc_task_id task = group->listed.count ? group->listed.items[i] : i;
             if (gc_job_task_state(job, task) == GC_TASK_RUNNING)
-                GC_TRY(add_seat(group, &group->members, task));
+                GC_TRY(add_member(group, &group->members, task));
         }
         if (group->members.count)
             GC_TRY(gc_epoch_begin_first(group));
@@ -159,16 +159,17 @@ static bool is_listed(const gc_task_id *members, int count, gc_task_id task)
 }
 
 /* A fast task may have made, freed and remade a name; each task takes the oldest first. */
-static gc_seat *find_unentered(const gc_job *job, gc_task_id task, const char *name, bool declared)
+static gc_job_member *find_unentered(const gc_job *job, gc_task_id task, const char *name,
+                                     bool declared)
 {
-    gc_seat *oldest = NULL;
-    const gc_seat_list *seats = &gc_job_task_of(job, task)->seats;
-    for (int i = 0; i < seats->count; i++) {
-        gc_seat *seat = seats->items[i];
-        if (!seat->entered && seat->group->declared == declared &&
-            strcmp(seat->group->spec.name, name) == 0 &&
-            (!oldest || seat->group->id < oldest->group->id))
-            oldest = seat;
+    gc_job_member *oldest = NULL;
+    const gc_member_list *own = &gc_job_task_of(job, task)->memberships;
+    for (int i = 0; i < own->count; i++) {
+        gc_job_member *member = own->items[i];
+        if (!member->entered && member->group->declared == declared &&
+            strcmp(member->group->spec.name, name) == 0 &&
+            (!oldest || member->group->id < oldest->group->id))
+            oldest = member;
     }
     return oldest;
 }
@@ -180,7 +181,7 @@ gc_status gc_groups_add(gc_job *job, const gc_wire_group *spec, const gc_task_id
     if (!group)
         return gc_fail_memory();
     for (int i = 0; i < count; i++)
-        GC_TRY(add_seat(group, &group->members, members[i]));
+        GC_TRY(add_member(group, &group->members, members[i]));
     return gc_epoch_begin_first(group);
 }
 
@@ -200,7 +201,7 @@ static gc_status create(gc_job *job, gc_task_id task, const gc_wire_group *spec,
 
     gc_job_group *group;
     GC_TRY(gc_groups_add(job, spec, members, count, &group));
-    /* Every member must see the same first epoch, so the ended are in it, and then lost. */
+    /* Every member must see the same first epoch, so tasks that have ended are in it, as lost. */
     for (int i = 0; i < count; i++)
         if (gc_job_has_ended(gc_job_task_state(job, members[i])))
             GC_TRY(gc_closing_depart(group->members.items[i], gc_job_task_state(job, members[i])));
@@ -208,18 +209,18 @@ static gc_status create(gc_job *job, gc_task_id task, const gc_wire_group *spec,
 }
 
 static gc_status find_created(gc_job *job, gc_task_id task, const gc_message *message,
-                              gc_seat **seat)
+                              gc_job_member **member)
 {
     const gc_wire_group *spec = message->body;
     const gc_task_id *members = (const gc_task_id *)(spec + 1);
     int count = (int)((message->body_size - sizeof *spec) / sizeof *members);
-    *seat = find_unentered(job, task, spec->name, false);
-    if (!*seat) {
+    *member = find_unentered(job, task, spec->name, false);
+    if (!*member) {
         GC_TRY(create(job, task, spec, members, count));
-        *seat = gc_seat_find(job, task, job->last_group_id);
+        *member = gc_member_find(job, task, job->last_group_id);
         return GC_OK;
     }
-    gc_job_group *group = (*seat)->group;
+    gc_job_group *group = (*member)->group;
     bool same_members = count == group->listed.count &&
                         memcmp(members, group->listed.items, count * sizeof *members) == 0;
     if (same_members && spec->topology == group->spec.topology &&
@@ -231,21 +232,22 @@ static gc_status find_created(gc_job *job, gc_task_id task, const gc_message *me
                  task, spec->name, same_members ? "links" : "members");
     gc_failure_set(&mismatch, GC_ERR_MISMATCH, gc_last_error());
     gc_closing_revoke(group, GC_ERR_MISMATCH, mismatch.text);
-    GC_TRY(gc_closing_depart(*seat, GC_TASK_LEFT));
+    GC_TRY(gc_closing_depart(*member, GC_TASK_LEFT));
     return gc_failure_raise(&mismatch);
 }
 
-static gc_status find_declared(gc_job *job, gc_task_id task, const char *name, gc_seat **seat)
+static gc_status find_declared(gc_job *job, gc_task_id task, const char *name,
+                               gc_job_member **member)
 {
-    *seat = find_unentered(job, task, name, true);
-    if (*seat)
+    *member = find_unentered(job, task, name, true);
+    if (*member)
         return GC_OK;
     gc_job_group *group = gc_groups_find_declared(job, name);
     if (!group)
         return gc_fail(GC_ERR_NOT_FOUND, "the driver has declared no group \"%s\"", name);
     if (group->listed.count && !is_listed(group->listed.items, group->listed.count, task))
         return gc_fail(GC_ERR_NOT_FOUND, "group \"%s\" does not list task %d", name, task);
-    if (gc_seat_find(job, task, group->id))
+    if (gc_member_find(job, task, group->id))
         return gc_fail(GC_ERR_INVALID, "task %d is in group \"%s\" already", task, name);
     if (group->members.count && group->missing[GC_MARK_GONE] == 0) {
         gc_job_task_of(job, task)->found_finished = true;
@@ -255,8 +257,8 @@ static gc_status find_declared(gc_job *job, gc_task_id task, const char *name, g
         return gc_fail(GC_ERR_MEMBERSHIP, "group \"%s\" is full", name);
 
     bool first = group->members.count == 0;
-    GC_TRY(add_seat(group, first ? &group->members : &group->joiners, task));
-    *seat = gc_seat_find(job, task, group->id);
+    GC_TRY(add_member(group, first ? &group->members : &group->joiners, task));
+    *member = gc_member_find(job, task, group->id);
     if (first)
         return gc_epoch_begin_first(group);
     if (group->joiners.count == 1)
@@ -267,14 +269,14 @@ static gc_status find_declared(gc_job *job, gc_task_id task, const char *name, g
 gc_status gc_groups_enter(gc_job *job, gc_task_id task, const gc_message *message)
 {
     const gc_wire_group *spec = message->body;
-    gc_seat *seat = NULL;
-    gc_status status = message->value ? find_created(job, task, message, &seat)
-                                      : find_declared(job, task, spec->name, &seat);
+    gc_job_member *member = NULL;
+    gc_status status = message->value ? find_created(job, task, message, &member)
+                                      : find_declared(job, task, spec->name, &member);
     if (status == GC_ERR_NOMEM)
         return status;
     if (status != GC_OK) {
         gc_job_refuse(job, task, message->call, status);
         return GC_OK;
     }
-    return gc_epoch_introduce(seat, message->call);
+    return gc_epoch_introduce(member, message->call);
 }

@@ -6,27 +6,27 @@
 #include <string.h>
 
 enum {
-    ROLL_NAMES = 8,
+    MOST_NAMES = 8,
     ERRORS_PER_SECOND = 8 /* Each goes to every task, and all may run short at once. */
 };
 
-void gc_roll_add(gc_roll *roll, int rank, gc_task_id task, const char *remark)
+void gc_name_list_add(gc_name_list *names, int rank, gc_task_id task, const char *remark)
 {
-    if (roll->count++ >= ROLL_NAMES)
+    if (names->count++ >= MOST_NAMES)
         return;
-    const char *separator = roll->count > 1 ? ", " : "";
+    const char *separator = names->count > 1 ? ", " : "";
     if (rank < 0)
-        gc_text_append(roll->text, sizeof roll->text, "%stask %d", separator, task);
+        gc_text_append(names->text, sizeof names->text, "%stask %d", separator, task);
     else
-        gc_text_append(roll->text, sizeof roll->text, "%srank %d (task %d%s)", separator, rank,
+        gc_text_append(names->text, sizeof names->text, "%srank %d (task %d%s)", separator, rank,
                        task, remark);
 }
 
-const char *gc_roll_finish(gc_roll *roll)
+const char *gc_name_list_finish(gc_name_list *names)
 {
-    if (roll->count > ROLL_NAMES)
-        gc_text_append(roll->text, sizeof roll->text, " and %d more", roll->count - ROLL_NAMES);
-    return roll->text;
+    if (names->count > MOST_NAMES)
+        gc_text_append(names->text, sizeof names->text, " and %d more", names->count - MOST_NAMES);
+    return names->text;
 }
 
 void gc_job_send(gc_job *job, gc_task_id task, gc_message message)
@@ -68,10 +68,10 @@ gc_status gc_job_create(const gc_job_config *config, gc_job **out)
 
 static void release_task(gc_job_task *task)
 {
-    free(task->seats.items);
+    free(task->memberships.items);
     free(task->watchers.items);
-    gc_listing_release(&task->listing);
-    task->seats = (gc_seat_list){0};
+    gc_address_entry_release(&task->endpoint);
+    task->memberships = (gc_member_list){0};
     task->watchers = (gc_task_list){0};
 }
 
@@ -253,8 +253,8 @@ static gc_status end_task(gc_job *job, gc_task_id id, gc_task_state state)
         return GC_OK;
     GC_TRY(set_state(job, id, state));
     gc_job_task *task = gc_job_task_of(job, id);
-    while (task->seats.count)
-        GC_TRY(gc_closing_depart(task->seats.items[task->seats.count - 1], state));
+    while (task->memberships.count)
+        GC_TRY(gc_closing_depart(task->memberships.items[task->memberships.count - 1], state));
     release_task(task);
 
     if (job->started || job->cannot_start.status || job->config.elastic)
@@ -311,64 +311,66 @@ static void relay_error(gc_job *job, gc_task_id sender, const char *text, gc_tim
 }
 
 /* A task's wait has run out. If it waited for an elastic job to start, the job now does. */
-static gc_status name_absent(gc_job *job, gc_task_id asker, const gc_message *message)
+static gc_status name_absent(gc_job *job, gc_task_id requester, const gc_message *message)
 {
-    gc_roll roll = {0};
-    const gc_seat *seat = gc_seat_find(job, asker, message->group);
-    if (seat && seat->group->epoch == message->epoch) {
-        bool update = message->value == GC_GATHERING_UPDATE;
-        gc_closing_name_absent(seat->group, update ? GC_MARK_UPDATING : GC_MARK_VOTED, &roll);
+    gc_name_list names = {0};
+    const gc_job_member *member = gc_member_find(job, requester, message->group);
+    if (member && member->group->epoch == message->epoch) {
+        bool update = message->value == GC_SYNC_UPDATE;
+        gc_closing_name_absent(member->group, update ? GC_MARK_UPDATING : GC_MARK_VOTED, &names);
     } else if (!job->started && job->config.elastic && job->config.min_size == job->config.size) {
         GC_TRY(start(job));
     } else if (!job->started && !job->cannot_start.status) {
         for (int id = 0; id < job->config.size; id++)
             if (gc_job_task_of(job, id)->state == GC_TASK_EXPECTED)
-                gc_roll_add(&roll, -1, id, "");
-        /* The asker is about to end, and the others would blame it rather than the absent. */
+                gc_name_list_add(&names, -1, id, "");
+        /* The requester is about to end, and the others would blame it rather than the absent. */
         if (!job->config.elastic) {
-            give_up_start(
-                job, gc_fail(GC_ERR_TIMEOUT,
-                             "task %d waited %g s for the job to start: %s did not arrive", asker,
-                             gc_seconds((gc_time)message->step), gc_roll_finish(&roll)));
+            give_up_start(job,
+                          gc_fail(GC_ERR_TIMEOUT,
+                                  "task %d waited %g s for the job to start: %s did not arrive",
+                                  requester, gc_seconds((gc_time)message->step),
+                                  gc_name_list_finish(&names)));
             return GC_OK;
         }
     }
     gc_message reply = {.type = GC_MSG_REPLY, .call = message->call};
-    gc_job_send(job, asker, gc_message_with_text(reply, gc_roll_finish(&roll)));
+    gc_job_send(job, requester, gc_message_with_text(reply, gc_name_list_finish(&names)));
     return GC_OK;
 }
 
 static gc_status receive_for_group(gc_job *job, gc_task_id task, const gc_message *message,
                                    gc_time now)
 {
-    gc_seat *seat = gc_seat_find(job, task, message->group);
-    bool member = seat && seat->entered && seat->rank >= 0 && !seat->marks[GC_MARK_GONE];
+    gc_job_member *member = gc_member_find(job, task, message->group);
+    bool active = member && member->entered && member->rank >= 0 && !member->marks[GC_MARK_GONE];
     /* The epoch can have moved on under a task whose update timed out. */
-    if (member && message->type == GC_MSG_LEAVE && message->epoch != seat->group->epoch)
-        return gc_closing_receive(seat, &(gc_message){.type = GC_MSG_LEAVE, .call = message->call});
-    if (!member || message->epoch != seat->group->epoch) {
+    if (active && message->type == GC_MSG_LEAVE && message->epoch != member->group->epoch)
+        return gc_closing_receive(member,
+                                  &(gc_message){.type = GC_MSG_LEAVE, .call = message->call});
+    if (!active || message->epoch != member->group->epoch) {
         if (message->call && message->type != GC_MSG_REPORT)
             gc_job_refuse(job, task, message->call,
                           gc_fail(GC_ERR_MEMBERSHIP, "the epoch is over; call gc_group_update()"));
         return GC_OK;
     }
     if (gc_message_has_history(message))
-        GC_TRY(gc_diagnosis_compare(seat, message));
+        GC_TRY(gc_diagnosis_compare(member, message));
     switch (message->type) {
     case GC_MSG_STALLED:
     case GC_MSG_REPORT:
-        gc_diagnosis_receive(seat, message, now);
+        gc_diagnosis_receive(member, message, now);
         return GC_OK;
     case GC_MSG_SPLIT:
-        return gc_subgroups_receive(seat, message);
+        return gc_subgroups_receive(member, message);
     case GC_MSG_PUBLISH:
     case GC_MSG_RESOLVE:
-        return gc_directory_receive_for_group(seat, message);
+        return gc_directory_receive_for_group(member, message);
     case GC_MSG_DECLARE:
     case GC_MSG_FETCH:
-        return gc_catalogue_receive(seat, message);
+        return gc_catalogue_receive(member, message);
     default:
-        return gc_closing_receive(seat, message);
+        return gc_closing_receive(member, message);
     }
 }
 

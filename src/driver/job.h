@@ -40,7 +40,7 @@ gc_status gc_job_lose(gc_job *job, gc_task_id task, gc_task_state state);
 /* Its process has ended. If it is connected, the connection will tell how. */
 gc_status gc_job_process_ended(gc_job *job, gc_task_id task);
 
-/* A caller was turned away, for this thread's last error. A start that needs it now fails. */
+/* A connection was rejected, for this thread's last error. A start that needs it now fails. */
 void gc_job_cannot_accept(gc_job *job);
 
 /* Runs the timers, and returns when they next need it. */

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-#define GREETING_PATIENCE (10 * GC_SECOND)
+#define HANDSHAKE_TIMEOUT (10 * GC_SECOND)
 #define CANNOT_ACCEPT "the driver cannot accept another task"
 
 /* Bounds on one turn's work for one socket, so that none can starve the rest. */
@@ -95,7 +95,7 @@ static void disconnect(gc_server *server, gc_client *client)
     free(client);
 }
 
-/* `status` and `text`, unless it is GC_OK, are the client's last words from the driver. */
+/* Closes the connection, after sending `status` and `text` unless that is GC_OK. */
 static void dismiss(gc_server *server, gc_client *client, gc_status status, const char *text)
 {
     gc_task_id task = client->task;
@@ -133,7 +133,7 @@ void gc_server_close(gc_server *server)
     gc_fd_close(&server->spare);
 }
 
-void gc_driver_turn_away(int fd, const char *text)
+void gc_driver_reject(int fd, const char *text)
 {
     gc_connection refused = {.fd = fd};
     gc_connection_send_last(&refused, (gc_message){.type = GC_MSG_FATAL, .value = GC_ERR_DRIVER},
@@ -142,10 +142,10 @@ void gc_driver_turn_away(int fd, const char *text)
 }
 
 /* This thread's last error is the reason. */
-static void turn_away(gc_server *server, int fd)
+static void reject(gc_server *server, int fd)
 {
     server->answered++;
-    gc_driver_turn_away(fd, gc_last_error());
+    gc_driver_reject(fd, gc_last_error());
     gc_job_cannot_accept(server->job);
 }
 
@@ -155,7 +155,7 @@ gc_status gc_server_adopt(gc_server *server, int fd)
     if (!client || watch(server, EPOLL_CTL_ADD, fd, EPOLLIN, client)) {
         gc_status status = gc_fail_errno(CANNOT_ACCEPT);
         free(client);
-        turn_away(server, fd);
+        reject(server, fd);
         return status;
     }
     *client = (gc_client){.connection.fd = fd, .task = -1, .heard = gc_now()};
@@ -169,7 +169,7 @@ gc_status gc_server_adopt(gc_server *server, int fd)
     return GC_OK;
 }
 
-/* With no descriptor left, the caller is either told why or makes room by ousting a stranger. */
+/* With no descriptor left, it drops an unauthenticated client, or else rejects the new one. */
 static void handle_exhaustion(gc_server *server)
 {
     gc_explain_errno(CANNOT_ACCEPT);
@@ -180,7 +180,7 @@ static void handle_exhaustion(gc_server *server)
     gc_fd_close(&server->spare);
     int fd = gc_socket_accept(server->listener);
     if (fd >= 0)
-        turn_away(server, fd);
+        reject(server, fd);
     gc_server_check(server, gc_event_open(&server->spare));
 }
 
@@ -200,7 +200,7 @@ static void accept_clients(gc_server *server)
     }
 }
 
-static void oust_oldest_strangers(gc_server *server)
+static void drop_oldest_strangers(gc_server *server)
 {
     for (gc_client *client = TAILQ_FIRST(&server->strangers), *next;
          client && server->stranger_count > server->stranger_limit; client = next) {
@@ -210,25 +210,25 @@ static void oust_oldest_strangers(gc_server *server)
 }
 
 /* A task that came over loopback learns which of its addresses other hosts can reach. */
-static void share_outward_address(gc_server *server, gc_client *newcomer)
+static void share_external_address(gc_server *server, gc_client *newcomer)
 {
     char host[GC_HOST_TEXT_SIZE];
     newcomer->local = !gc_socket_local_host(newcomer->connection.fd, host);
-    bool learnt = !newcomer->local && !server->outward[0];
+    bool learnt = !newcomer->local && !server->external_host[0];
     if (learnt)
-        memcpy(server->outward, host, sizeof host);
-    gc_message outward = {.type = GC_MSG_OUTWARD};
-    outward = gc_message_with_text(outward, server->outward);
-    if (newcomer->local && server->outward[0])
-        queue(server, newcomer, &outward);
+        memcpy(server->external_host, host, sizeof host);
+    gc_message message = {.type = GC_MSG_EXTERNAL_HOST};
+    message = gc_message_with_text(message, server->external_host);
+    if (newcomer->local && server->external_host[0])
+        queue(server, newcomer, &message);
     gc_client *client;
     if (learnt)
         TAILQ_FOREACH (client, &server->tasks, link)
             if (client->local)
-                queue(server, client, &outward);
+                queue(server, client, &message);
 }
 
-static gc_status greet(gc_server *server, gc_client *client, const gc_message *message)
+static gc_status authenticate(gc_server *server, gc_client *client, const gc_message *message)
 {
     if (message->type != GC_MSG_HELLO)
         return gc_fail(GC_ERR_FORMAT, "a task must prove the job's token first");
@@ -261,7 +261,7 @@ static gc_status greet(gc_server *server, gc_client *client, const gc_message *m
                         .step = server->heartbeat_timeout,
                         .body = &welcome,
                         .body_size = sizeof welcome});
-    share_outward_address(server, client);
+    share_external_address(server, client);
     return GC_OK;
 }
 
@@ -278,7 +278,7 @@ static void serve(gc_server *server, gc_client *client, gc_time now)
         if (status == GC_OK && message.type == 0)
             return;
         if (status == GC_OK)
-            status = client->task < 0 ? greet(server, client, &message)
+            status = client->task < 0 ? authenticate(server, client, &message)
                                       : gc_job_receive(server->job, client->task, &message, now);
         if (status == GC_ERR_NOMEM) {
             gc_server_check(server, status);
@@ -302,10 +302,10 @@ static void serve_ready(gc_server *server, gc_time now)
 {
     struct epoll_event events[EVENT_BATCH];
     int count = epoll_wait(server->poller, events, EVENT_BATCH, 0);
-    bool callers = false;
+    bool can_accept = false;
     for (int i = 0; i < count; i++) {
         if (events[i].data.ptr == &server->listener) {
-            callers = true;
+            can_accept = true;
         } else if (events[i].data.ptr == &server->wake) {
             gc_event_clear(server->wake);
         } else if (!server->failure.status) {
@@ -315,9 +315,9 @@ static void serve_ready(gc_server *server, gc_time now)
         }
     }
     /* Last, since it may free strangers that `events` names. */
-    if (callers) {
+    if (can_accept) {
         accept_clients(server);
-        oust_oldest_strangers(server);
+        drop_oldest_strangers(server);
     }
 }
 
@@ -341,7 +341,7 @@ gc_time gc_server_turn(gc_server *server)
     gc_time now = gc_now(), period = server->heartbeat_timeout / 8;
     period = period < GC_SECOND ? period : GC_SECOND;
     serve_ready(server, now);
-    expire(server, &server->strangers, now - GREETING_PATIENCE);
+    expire(server, &server->strangers, now - HANDSHAKE_TIMEOUT);
     expire(server, &server->tasks, now - server->heartbeat_timeout);
     gc_time due = GC_FOREVER;
     if (server->failure.status) {

@@ -15,7 +15,7 @@
 typedef struct gc_client {
     TAILQ_ENTRY(gc_client) link, unflushed_link;
     gc_connection connection;
-    gc_task_id task; /* -1 for a stranger. */
+    gc_task_id task; /* -1 for a stranger: one that has not proved the token. */
     bool local;      /* It came over loopback. */
     bool unflushed, blocked;
     gc_time heard;
@@ -33,13 +33,13 @@ typedef struct gc_server {
 
     int poller, listener, wake;
     int spare; /* Given up to tell a task that the driver is out of descriptors. */
-    /* Each from the longest silent on. */
+    /* In each, the one that has been silent longest comes first. */
     struct gc_client_list strangers, tasks;
     struct gc_client_list unflushed;
     int stranger_count;
-    int answered; /* Callers that were admitted, or told why not. */
+    int answered; /* Clients that were admitted, or told why not. */
     GC_ARRAY(gc_client *) by_task;
-    char outward[GC_HOST_TEXT_SIZE];
+    char external_host[GC_HOST_TEXT_SIZE];
     gc_failure failure; /* Ends the job. */
 } gc_server;
 

@@ -13,11 +13,11 @@
 typedef GC_ARRAY(gc_task_id) gc_task_list;
 
 /* A fabric address, and who has asked for it before it was known. */
-typedef struct gc_listing {
+typedef struct gc_address_entry {
     void *address;
     uint32_t size;
-    gc_task_list askers;
-} gc_listing;
+    gc_task_list requesters;
+} gc_address_entry;
 
 /* What the driver gathers from every member. One that is gone counts as having given all. */
 typedef enum gc_mark {
@@ -30,8 +30,8 @@ typedef enum gc_mark {
     GC_MARK_COUNT
 } gc_mark;
 
-/* One task's place in one group, which owns it. */
-typedef struct gc_seat {
+/* The record of one task in one group, which owns it. */
+typedef struct gc_job_member {
     struct gc_job_group *group;
     gc_task_id task;
     int rank; /* -1 while it waits to join. */
@@ -46,10 +46,10 @@ typedef struct gc_seat {
     uint64_t step, completed;
     int precedence;   /* Lower was further ahead in earlier epochs. */
     uint64_t started; /* Collectives entered, as last reported. */
-    gc_listing listing;
-} gc_seat;
+    gc_address_entry endpoint;
+} gc_job_member;
 
-typedef GC_ARRAY(gc_seat *) gc_seat_list;
+typedef GC_ARRAY(gc_job_member *) gc_member_list;
 
 typedef struct gc_job_operator {
     gc_wire_operator declared;
@@ -57,7 +57,7 @@ typedef struct gc_job_operator {
 } gc_job_operator;
 
 typedef struct gc_diagnosis {
-    struct gc_witness *witnesses;
+    struct gc_reported_call *calls;
     uint64_t probe;
     bool probing, wanted;
     gc_time probe_time;
@@ -78,7 +78,7 @@ typedef struct gc_job_group {
     GC_ARRAY(gc_job_operator) operators;
 
     uint64_t epoch;
-    gc_seat_list members, joiners;
+    gc_member_list members, joiners;
     int source;
     bool fabric_only;
     GC_ARRAY(gc_roster_run) runs; /* Of all members. */
@@ -105,8 +105,8 @@ typedef struct gc_job_task {
     int machine;
     uint64_t host_id;
     int host; /* Numbered once the job has started. */
-    gc_seat_list seats;
-    gc_listing listing; /* Of its point-to-point endpoint. */
+    gc_member_list memberships;
+    gc_address_entry endpoint; /* Of its point-to-point endpoint. */
     gc_task_list watchers;
     bool subscribed, awaits_events;
     int next_event; /* In the job's log. */
@@ -154,13 +154,13 @@ void gc_job_send(gc_job *job, gc_task_id task, gc_message message);
 void gc_job_refuse(gc_job *job, gc_task_id task, uint64_t call, gc_status status);
 
 /* A list for an error, such as "rank 1 (task 1), rank 4 (task 5) and 20 more". */
-typedef struct gc_roll {
+typedef struct gc_name_list {
     char text[512];
     int count;
-} gc_roll;
+} gc_name_list;
 /* `rank` is -1 for a task outside any group. */
-void gc_roll_add(gc_roll *roll, int rank, gc_task_id task, const char *remark);
-const char *gc_roll_finish(gc_roll *roll);
+void gc_name_list_add(gc_name_list *names, int rank, gc_task_id task, const char *remark);
+const char *gc_name_list_finish(gc_name_list *names);
 
 /* groups.c: making groups, and tasks' places in them. */
 gc_job_group *gc_groups_find_declared(const gc_job *job, const char *name);
@@ -170,52 +170,52 @@ gc_status gc_groups_add(gc_job *job, const gc_wire_group *spec, const gc_task_id
                         int count, gc_job_group **out);
 gc_status gc_groups_enter(gc_job *job, gc_task_id task, const gc_message *message);
 void gc_groups_remove(gc_job_group *group);
-gc_seat *gc_seat_find(const gc_job *job, gc_task_id task, uint32_t group);
+gc_job_member *gc_member_find(const gc_job *job, gc_task_id task, uint32_t group);
 /* Takes it off its task's list. */
-void gc_seat_detach(gc_seat *seat);
-void gc_seat_free(gc_seat *seat);
+void gc_member_detach(gc_job_member *member);
+void gc_member_free(gc_job_member *member);
 
 /* epoch.c: making the next epoch. */
 gc_status gc_epoch_begin_first(gc_job_group *group);
 gc_status gc_epoch_begin_next(gc_job_group *group);
 /* Lets a task in, in answer to `call`: at once if it is a member, or else with the next epoch. */
-gc_status gc_epoch_introduce(gc_seat *seat, uint64_t call);
-void gc_epoch_send(const gc_seat *seat, gc_message message);
+gc_status gc_epoch_introduce(gc_job_member *member, uint64_t call);
+void gc_epoch_send(const gc_job_member *member, gc_message message);
 /* Sends to the members that have entered and are not gone. */
 void gc_epoch_broadcast(const gc_job_group *group, gc_message message);
-void gc_epoch_mark(gc_seat *seat, gc_mark mark);
+void gc_epoch_mark(gc_job_member *member, gc_mark mark);
 /* Takes `mark` from the members that lack `unless`. */
 void gc_epoch_unmark(gc_job_group *group, gc_mark mark, gc_mark unless);
 
 /* closing.c: how an epoch ends. Those that return a status may free the group. */
-gc_status gc_closing_receive(gc_seat *seat, const gc_message *message);
-gc_status gc_closing_depart(gc_seat *seat, gc_task_state state);
+gc_status gc_closing_receive(gc_job_member *member, const gc_message *message);
+gc_status gc_closing_depart(gc_job_member *member, gc_task_state state);
 void gc_closing_revoke(gc_job_group *group, gc_status status, const char *text);
-void gc_closing_name_absent(const gc_job_group *group, gc_mark mark, gc_roll *roll);
+void gc_closing_name_absent(const gc_job_group *group, gc_mark mark, gc_name_list *names);
 
 /* subgroups.c: a split, which has one outcome for all members. */
-gc_status gc_subgroups_receive(gc_seat *seat, const gc_message *message);
+gc_status gc_subgroups_receive(gc_job_member *member, const gc_message *message);
 /* Fails the member's split, if it waits in one, with the cause of the revocation. */
-void gc_subgroups_refuse(gc_seat *seat);
+void gc_subgroups_refuse(gc_job_member *member);
 
 /* diagnosis.c: whether the members' calls match, and why a collective stalls. */
-gc_status gc_diagnosis_compare(gc_seat *seat, const gc_message *history);
-void gc_diagnosis_receive(gc_seat *seat, const gc_message *message, gc_time now);
+gc_status gc_diagnosis_compare(gc_job_member *member, const gc_message *history);
+void gc_diagnosis_receive(gc_job_member *member, const gc_message *message, gc_time now);
 gc_time gc_diagnosis_tick(gc_job_group *group, gc_time now);
 void gc_diagnosis_reset(gc_diagnosis *diagnosis);
 
-/* directory.c: addresses, and news of peers. */
-gc_status gc_directory_receive_for_group(gc_seat *seat, const gc_message *message);
+/* directory.c: peers' addresses and ends. */
+gc_status gc_directory_receive_for_group(gc_job_member *member, const gc_message *message);
 gc_status gc_directory_receive_for_task(gc_job *job, gc_task_id id, const gc_message *message);
 void gc_directory_task_changed(gc_job *job, gc_task_id id);
-void gc_listing_release(gc_listing *listing);
+void gc_address_entry_release(gc_address_entry *endpoint);
 
 /* events.c: membership events, for the tasks that subscribe. */
 gc_status gc_events_subscribe(gc_job *job, gc_task_id id, const gc_message *message);
 gc_status gc_events_publish(gc_job *job, gc_task_id id);
 
 /* catalogue.c: named operators. */
-gc_status gc_catalogue_receive(gc_seat *seat, const gc_message *message);
+gc_status gc_catalogue_receive(gc_job_member *member, const gc_message *message);
 void gc_catalogue_replace_lost_roots(gc_job_group *group);
 
 #endif

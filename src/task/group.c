@@ -153,7 +153,7 @@ void gc_group_announce_leave(gc_group *group)
     gc_message leave = gc_standing_stop(group, GC_MSG_LEAVE);
     /* Shared memory outlives its writer, but a closed endpoint may take undelivered bytes along. */
     if (group->channel.endpoint)
-        leave.value |= GC_STOP_LINGERS;
+        leave.value |= GC_STOP_AWAITS_DRAIN;
     if (group->id)
         gc_standing_send_history(group, leave, &group->farewell);
     pthread_mutex_unlock(&group->task->lock);

@@ -117,7 +117,7 @@ gc_status gc_group_adopt_news(gc_group *group);
 gc_status gc_standing_receive(gc_task *task, const gc_message *message);
 /* Only here; the driver is not told. The first cause stands, unless the task itself has failed. */
 void gc_standing_revoke(gc_group *group, gc_status status, const char *text);
-/* Revokes here, and has the driver revoke elsewhere. `type` is GC_MSG_FAULT or GC_MSG_REFRAIN. */
+/* Revokes here, and has the driver revoke elsewhere. `type` is GC_MSG_FAULT or GC_MSG_REJECTED. */
 void gc_standing_break(gc_group *group, gc_message_type type, gc_status status, const char *text);
 /* Tells the driver when the limit is reached, and returns when to look again. */
 gc_time gc_standing_watch_limit(gc_group *group, gc_time now);

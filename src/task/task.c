@@ -33,7 +33,7 @@ static gc_status await_start(gc_task *task)
         if (gc_cond_wait_until(&task->changed, &task->lock, deadline))
             continue;
         gc_question absent;
-        gc_session_ask_absent(task, (gc_message){.value = GC_GATHERING_START}, &absent);
+        gc_session_ask_absent(task, (gc_message){.value = GC_SYNC_START}, &absent);
         if (!task->started && !task->failure.status)
             return gc_fail(GC_ERR_TIMEOUT,
                            "task %d waited %g s for the job to start: %s did not arrive", task->id,

@@ -88,7 +88,7 @@ static void strangers_are_told_why_and_take_no_rank(void **state)
     expect_refusal(&frame, GC_HEADER_SIZE, "protocol version 1 is refused");
     frame.version = GC_PROTOCOL_VERSION;
     expect_refusal(&frame, GC_HEADER_SIZE, "is malformed");
-    frame.body_size = GC_MAX_GREETING_BODY + 1;
+    frame.body_size = GC_MAX_HANDSHAKE_BODY + 1;
     expect_refusal(&frame, GC_HEADER_SIZE, "1025 bytes exceeds the limit of 1024");
     frame.body_size = UINT32_MAX;
     expect_refusal(&frame, GC_HEADER_SIZE, "exceeds the limit");

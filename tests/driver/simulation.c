@@ -410,7 +410,8 @@ static bool deliver_up(task *self)
     require((message.type ? gc_job_receive(run.job, id, &message, 1)
                           : gc_job_lose(run.job, id, message.value)) == GC_OK);
     /* A leaver waits for no other member, unless it asks to. */
-    require(message.call != FAREWELL || message.value & GC_STOP_LINGERS || self->farewell_sent);
+    require(message.call != FAREWELL || message.value & GC_STOP_AWAITS_DRAIN ||
+            self->farewell_sent);
     free((void *)message.body);
     return true;
 }
@@ -450,7 +451,7 @@ static void stop(task *self, gc_message message)
     if (self->completed < shared->earliest_stop)
         shared->earliest_stop = self->completed;
     message.sequence = self->completed;
-    if (message.type == GC_MSG_REFRAIN) {
+    if (message.type == GC_MSG_REJECTED) {
         tell(self, message);
         return;
     }
@@ -470,8 +471,9 @@ static void update(task *self)
 
 static void leave(task *self)
 {
-    stop(self, (gc_message){
-                   .type = GC_MSG_LEAVE, .call = FAREWELL, .value = draw(2) ? GC_STOP_LINGERS : 0});
+    stop(self, (gc_message){.type = GC_MSG_LEAVE,
+                            .call = FAREWELL,
+                            .value = draw(2) ? GC_STOP_AWAITS_DRAIN : 0});
     self->phase = LINGERING;
     run.totals->leaves++;
 }
@@ -530,7 +532,7 @@ static void choose(task *self, bool winding_down)
     } else if (self->revoked) {
         draw(3) || self->verdicts > MOST_VERDICTS / 2 ? update(self) : vote(self);
     } else if (choice == 1) {
-        gc_message refrain = {.type = GC_MSG_REFRAIN, .value = GC_ERR_INVALID};
+        gc_message refrain = {.type = GC_MSG_REJECTED, .value = GC_ERR_INVALID};
         stop(self, gc_message_with_text(refrain, "bad arguments"));
         self->revoked = true;
     } else if (choice < 5 || strayed || self->verdicts > MOST_VERDICTS / 2) {

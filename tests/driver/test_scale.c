@@ -149,8 +149,9 @@ static void live_through(int size, traffic stages[STAGES])
     self.counted = &stages[LEAVING];
     check(self.heard[GC_MSG_EVENTS] == size - 1);
     all_tell(&self, (gc_message){.type = GC_MSG_SUBSCRIBE});
-    all_tell(&self, (gc_message){
-                        .type = GC_MSG_LEAVE, .sequence = 5, .call = 2, .value = GC_STOP_LINGERS});
+    all_tell(&self,
+             (gc_message){
+                 .type = GC_MSG_LEAVE, .sequence = 5, .call = 2, .value = GC_STOP_AWAITS_DRAIN});
     all_tell(&self, (gc_message){.type = GC_MSG_GOODBYE, .call = 3});
     check(gc_job_is_over(self.job));
     gc_members_release(&self.members);

@@ -66,7 +66,7 @@ static gc_status greet(gc_task *task, const gc_launch *launch, gc_time deadline,
     gc_time heartbeat_timeout = (gc_time)message.step;
     task->heartbeat_period = heartbeat_timeout / 5;
     /* A paused driver's host still acknowledges, so only a partition trips this. */
-    gc_socket_set_patience(task->connection.fd, heartbeat_timeout + GC_SECOND);
+    gc_socket_set_timeout(task->connection.fd, heartbeat_timeout + GC_SECOND);
     gc_socket_local_host(task->connection.fd, task->host);
 
     uint8_t seed[GC_NONCE_SIZE];

@@ -78,7 +78,7 @@ static void turn_callers_away(const char *address, int count, gc_time patience, 
     gc_time deadline = gc_now() + patience;
     for (int fd; count-- && gc_socket_await(listener, POLLIN, deadline) &&
                  (fd = gc_socket_accept(listener)) >= 0;)
-        gc_driver_turn_away(fd, text);
+        gc_driver_reject(fd, text);
     gc_fd_close(&listener);
 }
 

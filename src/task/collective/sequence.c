@@ -240,7 +240,7 @@ gc_status gc_sequence_refuse(gc_group *group, gc_status status)
     if (group->members.roster.size == 1 || group->updating)
         return status;
     pthread_mutex_lock(&group->task->lock);
-    gc_standing_break(group, GC_MSG_REFRAIN, status, gc_last_error());
+    gc_standing_break(group, GC_MSG_REJECTED, status, gc_last_error());
     pthread_mutex_unlock(&group->task->lock);
     return status;
 }

@@ -222,7 +222,7 @@ static gc_status handle(gc_task *task, const gc_message *message)
         end_session(task, message->value, message->body);
     else if (message->type == GC_MSG_PEER_ERROR)
         note_peer_error(task, message);
-    else if (message->type == GC_MSG_OUTWARD)
+    else if (message->type == GC_MSG_EXTERNAL_HOST)
         snprintf(task->host, sizeof task->host, "%s", (const char *)message->body);
     else if (message->type == GC_MSG_EVENTS)
         store_events(task, message);

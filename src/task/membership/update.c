@@ -29,16 +29,16 @@ gc_status gc_group_adopt_news(gc_group *group)
     return GC_OK;
 }
 
-static bool is_gathered(const gc_group *group, gc_gathering what)
+static bool is_gathered(const gc_group *group, gc_sync_point what)
 {
-    return what == GC_GATHERING_UPDATE ? group->news.body != NULL : group->standing.has_verdict;
+    return what == GC_SYNC_UPDATE ? group->news.body != NULL : group->standing.has_verdict;
 }
 
 /* With the task's lock held. A revocation does not end this wait; a loss only shortens it. */
-static gc_status await_members(gc_group *group, gc_gathering what)
+static gc_status await_members(gc_group *group, gc_sync_point what)
 {
     gc_task *task = group->task;
-    const char *call = what == GC_GATHERING_UPDATE ? "gc_group_update" : "gc_group_agree";
+    const char *call = what == GC_SYNC_UPDATE ? "gc_group_update" : "gc_group_agree";
     unsigned aborts = group->aborts;
     gc_time deadline = gc_now() + task->timeout;
     gc_question absent = {0};
@@ -67,7 +67,7 @@ gc_status gc_group_update(gc_group *group, gc_group_change *change)
     if (!group->updating)
         gc_standing_send_history(group, gc_standing_stop(group, GC_MSG_UPDATE), NULL);
     group->updating = true;
-    gc_status status = await_members(group, GC_GATHERING_UPDATE);
+    gc_status status = await_members(group, GC_SYNC_UPDATE);
     pthread_mutex_unlock(&task->lock);
     GC_TRY(status);
 
@@ -128,7 +128,7 @@ static gc_status await_verdict(gc_group *group, bool vote)
         group->standing.has_verdict = false;
         gc_standing_send_history(group, (gc_message){.type = GC_MSG_VOTE, .value = vote}, NULL);
     }
-    gc_status status = await_members(group, GC_GATHERING_VOTE);
+    gc_status status = await_members(group, GC_SYNC_VOTE);
     group->voting = status != GC_OK;
     return status;
 }
