@@ -44,26 +44,6 @@ static const struct body_rule {
                        .most = GC_EVENT_BATCH - 1},
 };
 
-const char *gc_kind_name(int kind)
-{
-    static const char *const names[] = {[GC_BARRIER] = "barrier",
-                                        [GC_BROADCAST] = "broadcast",
-                                        [GC_REDUCE] = "reduce",
-                                        [GC_ALLREDUCE] = "allreduce",
-                                        [GC_REDUCE_SCATTER] = "reduce-scatter",
-                                        [GC_ALLGATHER] = "allgather",
-                                        [GC_GATHER] = "gather",
-                                        [GC_SCATTER] = "scatter",
-                                        [GC_ALLTOALL] = "alltoall",
-                                        [GC_SEND] = "send",
-                                        [GC_RECEIVE] = "receive",
-                                        [GC_KIND_POLL] = "gc_group_poll",
-                                        [GC_KIND_AGREE] = "gc_group_agree",
-                                        [GC_KIND_SPLIT] = "gc_group_split"};
-    bool known = (size_t)kind < sizeof names / sizeof *names && names[kind];
-    return known ? names[kind] : "an unknown operation";
-}
-
 void gc_split_name(gc_name name, const gc_message *split)
 {
     snprintf(name, sizeof(gc_name), "split %" PRIu32 ".%" PRIu64 ".%" PRIu64 " colour %d",

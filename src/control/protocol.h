@@ -146,13 +146,6 @@ typedef struct gc_wire_operator {
     int32_t kind, root;
 } gc_wire_operator;
 
-/* Calls that take a place in a group's sequence, beyond the public kinds. */
-enum {
-    GC_KIND_POLL = 32,
-    GC_KIND_AGREE,
-    GC_KIND_SPLIT
-};
-
 enum {
     GC_SIGNATURE_UNEQUAL = 1,   /* `count` is a hash of the ranks' counts. */
     GC_SIGNATURE_CODEC = 2,     /* `type` is a hash of the codec's name. */
@@ -182,19 +175,6 @@ typedef struct gc_signature {
 } gc_signature;
 
 #define GC_SIGNATURE_COMPARED offsetof(gc_signature, sequence)
-
-/* "allreduce" and so on. */
-const char *gc_kind_name(int kind);
-
-static inline bool gc_kind_has_root(int kind)
-{
-    return kind == GC_BROADCAST || kind == GC_REDUCE || kind == GC_GATHER || kind == GC_SCATTER;
-}
-
-static inline bool gc_kind_reduces(int kind)
-{
-    return kind == GC_REDUCE || kind == GC_ALLREDUCE || kind == GC_REDUCE_SCATTER;
-}
 
 /* The name of a subgroup, from its parent and the GC_MSG_SPLIT of any of its members. */
 void gc_split_name(gc_name name, const gc_message *split);

@@ -1,6 +1,8 @@
 /* Named operators. The driver knows their functions and codecs by name only. */
 #include "driver/state.h"
 
+#include "operators/kind.h"
+
 #include <string.h>
 
 static gc_job_operator *find(const gc_job_group *group, const char *name)

@@ -6,8 +6,8 @@
 #include "base/settings.h"
 #include "base/sized.h"
 #include "base/thread.h"
-#include "control/spec.h"
 #include "driver/server.h"
+#include "driver/spec.h"
 
 #include <string.h>
 #include <sys/socket.h>

@@ -1,35 +1,9 @@
 #include "operators/executor.h"
 
 #include "base/error.h"
-#include "control/protocol.h"
-#include "operators/algorithms/algorithms.h"
 #include "operators/select.h"
 
 #include <string.h>
-
-static gc_build_fn *builder_of(const gc_call *call)
-{
-    bool all = call->kind == GC_ALLREDUCE;
-    switch (call->algorithm) {
-    case GC_ALGORITHM_DOUBLING:
-        return gc_doubling_allreduce;
-    case GC_ALGORITHM_HALVING:
-        return all                       ? gc_halving_allreduce
-               : call->kind == GC_REDUCE ? gc_halving_reduce
-                                         : gc_halving_reduce_scatter;
-    case GC_ALGORITHM_BINOMIAL:
-    case GC_ALGORITHM_PIPELINE:
-        return call->kind == GC_REDUCE ? gc_binomial_reduce : gc_tree_broadcast;
-    case GC_ALGORITHM_BRUCK:
-        return gc_bruck_allgather;
-    case GC_ALGORITHM_TREE:
-        return call->kind == GC_BROADCAST ? gc_own_tree_broadcast : gc_own_tree_reduce;
-    default:
-        return all                               ? gc_direct_allreduce
-               : call->kind == GC_REDUCE_SCATTER ? gc_direct_reduce_scatter
-                                                 : gc_direct_exchange;
-    }
-}
 
 void gc_executor_begin_custom(gc_executor *executor, const gc_call *call, const gc_routes *routes,
                               gc_build_fn *build)
@@ -44,7 +18,8 @@ void gc_executor_begin_custom(gc_executor *executor, const gc_call *call, const 
 
 void gc_executor_begin(gc_executor *executor, const gc_call *call, const gc_routes *routes)
 {
-    gc_executor_begin_custom(executor, call, routes, builder_of(call));
+    gc_executor_begin_custom(executor, call, routes,
+                             gc_implementation_of(call->kind, call->algorithm)->build);
     executor->part_size = gc_part_size_select(call);
     if (gc_call_bytes(call) > executor->part_size)
         executor->parts = (gc_call_bytes(call) - 1) / executor->part_size + 1;

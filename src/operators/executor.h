@@ -17,8 +17,6 @@ typedef struct gc_routes {
     const int *host_of; /* By rank. */
 } gc_routes;
 
-typedef void gc_build_fn(gc_schedule *schedule);
-
 typedef struct gc_lane {
     gc_schedule schedule;
     int next_step;

@@ -8,7 +8,7 @@
 #define GC_OPERATORS_SCHEDULE_H
 
 #include "base/array.h"
-#include "operators/call.h"
+#include "operators/kind.h"
 #include "transport/link.h"
 
 typedef enum gc_step_kind {

@@ -2,20 +2,13 @@
 #ifndef GC_OPERATORS_SELECT_H
 #define GC_OPERATORS_SELECT_H
 
-#include "operators/call.h"
+#include "operators/kind.h"
 
 /* Ends with NULL. */
 extern const char *const gc_algorithm_names[GC_ALGORITHM_COUNT + 1];
 
-/* `shared` says that all ranks share one segment. `forced` is taken wherever it can run the call.
- */
+/* `shared`: all ranks share one segment. `forced` is taken wherever it can run the call. */
 gc_algorithm gc_algorithm_select(const gc_call *call, bool shared, gc_algorithm forced);
-
-/* Whether it runs over shared slots, not as a schedule. */
-static inline bool gc_algorithm_is_whole_host(gc_algorithm algorithm)
-{
-    return algorithm == GC_ALGORITHM_SHARED || algorithm == GC_ALGORITHM_SLICED;
-}
 
 /* The bytes of the buffer, or of each block, in one part of a schedule. The same on every rank. */
 size_t gc_part_size_select(const gc_call *call);

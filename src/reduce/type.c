@@ -12,7 +12,7 @@ static const struct {
 
 size_t gc_type_size(gc_type type)
 {
-    if (type <= GC_FLOAT64)
+    if (type < sizeof numbers / sizeof *numbers)
         return numbers[type].size;
     gc_type bytes = type >> 8;
     return type == GC_OPAQUE(bytes) && bytes == (size_t)bytes ? bytes : 0;
@@ -20,7 +20,7 @@ size_t gc_type_size(gc_type type)
 
 const char *gc_type_name(gc_type type)
 {
-    if (type <= GC_FLOAT64)
+    if (type < sizeof numbers / sizeof *numbers)
         return numbers[type].name;
     return gc_type_size(type) ? "opaque" : NULL;
 }

@@ -2,7 +2,7 @@
 #include "task/group.h"
 
 #include "base/fork.h"
-#include "control/spec.h"
+#include "driver/spec.h"
 #include "task/message/messenger.h"
 #include "transport/fabric/library.h"
 

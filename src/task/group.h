@@ -75,7 +75,7 @@ struct gc_group {
     bool voting;
     LIST_HEAD(, gc_operator) operators;
     gc_question farewell;
-    gc_cached_plan plan_cache[GC_ALLTOALL + 1];
+    gc_cached_plan plan_cache[GC_PUBLIC_KIND_LIMIT];
 
     /* Of whichever thread runs collectives. */
     uint64_t digest;

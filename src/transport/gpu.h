@@ -19,7 +19,7 @@ typedef struct gc_nccl_id {
 
 /* One NCCL call. Without an operation, `type` is GC_UINT8. */
 typedef struct gc_nccl_step {
-    gc_kind kind; /* Up to GC_ALLGATHER, or GC_SEND or GC_RECEIVE. */
+    gc_kind kind; /* One that NCCL has a function for. */
     int peer;     /* Or the root. */
     const void *send;
     void *recv;

@@ -3,6 +3,7 @@
 #include "support/check.h"
 
 #include "driver/job.h"
+#include "operators/kind.h"
 #include "task/membership/members.h"
 
 #include <stdio.h>

@@ -12,6 +12,7 @@ gc_add_program(test.operators.namespaces SOURCES test_namespaces.c LIBRARIES tes
 gc_add_test(operators.namespaces COMMAND ${PROJECT_SOURCE_DIR}/tests/support/with-hosts 3
             $<TARGET_FILE:test.operators.namespaces>)
 
+gc_add_cmocka_test(kinds LIBRARIES test-trials)
 gc_add_cmocka_test(arguments LIBRARIES test-trials)
 gc_add_cmocka_test(memory LIBRARIES test-trials)
 # It needs 8 GiB of memory.

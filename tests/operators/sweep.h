@@ -2,7 +2,7 @@
 #ifndef GC_TESTS_OPERATORS_SWEEP_H
 #define GC_TESTS_OPERATORS_SWEEP_H
 
-#include "operators/call.h"
+#include "operators/kind.h"
 #include "operators/trial.h"
 #include "support/job.h"
 
@@ -20,6 +20,11 @@ typedef struct test_way {
 } test_way;
 
 extern const test_way test_ways[TEST_WAYS];
+
+static inline bool test_way_is_whole_host(const test_way *way)
+{
+    return gc_implementation_of(way->kind, way->algorithm)->on_host != NULL;
+}
 
 typedef struct test_circle {
     gc_task *task;

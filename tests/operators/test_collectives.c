@@ -111,7 +111,7 @@ static void stream_everything(gc_task *task, gc_group *world, void *job)
         test_trial trial = test_trial_draw(way.kind, circle.shape.size, seed % 200000, seed);
         circle.group->channel.host.gauge.far = true;
         test_circle_force(&circle, way.algorithm);
-        if (gc_algorithm_is_whole_host(way.algorithm))
+        if (test_way_is_whole_host(&way))
             test_trial_run(circle.group, &circle.shape, &trial);
     }
     test_circle_close(&circle);

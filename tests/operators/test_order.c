@@ -37,7 +37,7 @@ static void sum_on_every_size(gc_task *task, gc_group *world, void *context)
             continue;
         for (int i = 0; i < TEST_WAYS; i++) {
             const test_way *way = &test_ways[i];
-            if (!reduces(way) || (!shares && gc_algorithm_is_whole_host(way->algorithm)))
+            if (!reduces(way) || (!shares && test_way_is_whole_host(way)))
                 continue;
             run(&circle, way, TEST_FLOAT_SUM, 1);
             run(&circle, way, TEST_FLOAT_SUM, 300);

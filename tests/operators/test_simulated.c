@@ -38,7 +38,7 @@ static void weather_a_storm(const test_way *way, const test_shape *shape, size_t
 {
     test_trial trial = test_trial_draw(way->kind, shape->size, bytes, seed);
     gc_algorithm ran;
-    if (!gc_algorithm_is_whole_host(way->algorithm))
+    if (!test_way_is_whole_host(way))
         test_network_run(shape, &trial, TEST_STORM, way->algorithm, &ran);
 }
 
@@ -126,7 +126,7 @@ static void check_costs_on(int size)
 {
     test_shape shape = even_shape(size, 1, 0);
     for (const test_way *way = test_ways; way < test_ways + TEST_WAYS; way++) {
-        if (gc_algorithm_is_whole_host(way->algorithm) ||
+        if (test_way_is_whole_host(way) ||
             (is_all_to_all(way) && size > 128 && !test_is_exhaustive()))
             continue;
         size_t bytes = bytes_for(way, size);
@@ -180,7 +180,7 @@ static void only_leaders_cross_between_hosts(void **state)
     const int host_count = 32, per_host = 8, inner = 3;
     test_shape shape = even_shape(host_count * per_host, per_host, 0);
     for (const test_way *way = test_ways; way < test_ways + TEST_WAYS; way++) {
-        if (gc_algorithm_is_whole_host(way->algorithm) ||
+        if (test_way_is_whole_host(way) ||
             (way->algorithm == GC_ALGORITHM_DIRECT && way->kind != GC_ALLREDUCE))
             continue;
         test_cost cost = measure(way, &shape, bytes_for(way, host_count));
@@ -248,7 +248,7 @@ static void scratch_stays_small_at_any_size(void **state)
         gc_layout layout;
         check_ok(gc_layout_init(&layout, even_shape(size, shapes[i][1], 0).hosts, size, false));
         for (const test_way *way = test_ways; way < test_ways + TEST_WAYS; way++) {
-            if (gc_algorithm_is_whole_host(way->algorithm) || way->kind == GC_BARRIER ||
+            if (test_way_is_whole_host(way) || way->kind == GC_BARRIER ||
                 (way->algorithm == GC_ALGORITHM_DIRECT && way->kind != GC_ALLREDUCE && size > 8))
                 continue;
             for (int host = 0; host < layout.host_count; host += 1 + layout.host_count / 9)

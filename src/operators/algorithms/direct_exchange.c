@@ -6,32 +6,19 @@
 /* Whether `from` has a block for `to`. */
 static bool flows(const gc_call *call, int from, int to)
 {
-    return call->kind == GC_GATHER ? to == call->root
-                                   : call->kind != GC_SCATTER || from == call->root;
+    return gc_call_sends(call, from) && gc_call_receives(call, to);
 }
 
-static gc_span outgoing(const gc_call *call, int peer)
-{
-    bool one_block = call->kind == GC_GATHER || call->kind == GC_ALLGATHER;
-    return gc_call_block(call, &call->send_blocks, one_block ? 0 : peer);
-}
-
-static gc_span incoming(const gc_call *call, int peer)
-{
-    return gc_call_block(call, &call->recv_blocks, call->kind == GC_SCATTER ? 0 : peer);
-}
-
-/* Only the two ends know such a block's size, so no signature covers it; the sender announces it.
- */
+/* The sender announces a size that no signature covers. */
 static bool announces(const gc_schedule *schedule)
 {
-    return schedule->part.offset == 0 && schedule->call->kind != GC_ALLGATHER;
+    return schedule->part.offset == 0 && gc_kind_has_pairwise_counts(schedule->call->kind);
 }
 
 static void send_block(gc_schedule *schedule, int peer)
 {
     const gc_call *call = schedule->call;
-    gc_span block = outgoing(call, peer), part = gc_span_part(block, schedule->part);
+    gc_span block = gc_call_block_to(call, peer), part = gc_span_part(block, schedule->part);
     uint64_t *size = announces(schedule) ? gc_schedule_scratch(schedule, sizeof *size) : NULL;
     if (size) {
         *size = block.size;
@@ -45,16 +32,16 @@ static void check_block(gc_schedule *schedule, int peer)
 {
     uint64_t *size = gc_schedule_scratch(schedule, sizeof *size);
     gc_schedule_recv(schedule, peer, ANNOUNCEMENT, size, sizeof *size);
-    gc_schedule_expect(schedule, peer, size, incoming(schedule->call, peer).size);
+    gc_schedule_expect(schedule, peer, size, gc_call_block_from(schedule->call, peer).size);
 }
 
 static void receive_block(gc_schedule *schedule, int peer)
 {
     const gc_call *call = schedule->call;
-    gc_span block = incoming(call, peer), part = gc_span_part(block, schedule->part);
+    gc_span block = gc_call_block_from(call, peer), part = gc_span_part(block, schedule->part);
     if (part.size == 0 && (schedule->part.offset != 0 || announces(schedule)))
         return;
-    if (call->kind != GC_ALLTOALL || call->send != call->recv) {
+    if (!gc_call_swaps_in_place(call)) {
         gc_schedule_recv(schedule, peer, block.size, call->recv + part.offset, part.size);
         return;
     }
@@ -83,8 +70,8 @@ void gc_direct_exchange(gc_schedule *schedule)
             send_block(schedule, peer);
     }
     if (flows(call, call->rank, call->rank)) {
-        gc_span from = gc_span_part(outgoing(call, call->rank), schedule->part);
-        gc_span to = gc_span_part(incoming(call, call->rank), schedule->part);
+        gc_span from = gc_span_part(gc_call_block_to(call, call->rank), schedule->part);
+        gc_span to = gc_span_part(gc_call_block_from(call, call->rank), schedule->part);
         gc_schedule_copy(schedule, call->send + from.offset, call->recv + to.offset, from.size);
     }
     if (announces(schedule))

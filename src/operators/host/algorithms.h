@@ -5,9 +5,14 @@
 #include "operators/host/steps.h"
 
 /* Every rank reads what it needs straight from the others: one step for each chunk. */
-gc_status gc_host_shared(gc_host *host, const gc_call *call);
+gc_status gc_shared_barrier(gc_host *host, const gc_call *call);
+gc_status gc_shared_broadcast(gc_host *host, const gc_call *call);
+gc_status gc_shared_reduce(gc_host *host, const gc_call *call);
+gc_status gc_shared_allreduce(gc_host *host, const gc_call *call);
+gc_status gc_shared_reduce_scatter(gc_host *host, const gc_call *call);
+gc_status gc_shared_allgather(gc_host *host, const gc_call *call);
 
 /* Allreduce and reduce in which each rank reduces one slice of each chunk. */
-gc_status gc_host_sliced(gc_host *host, const gc_call *call);
+gc_status gc_sliced_reduce(gc_host *host, const gc_call *call);
 
 #endif

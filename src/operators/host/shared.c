@@ -1,7 +1,6 @@
 #include "operators/host/algorithms.h"
 
 #include "base/error.h"
-#include "control/protocol.h"
 
 #include <string.h>
 
@@ -173,40 +172,56 @@ static size_t pipelined_room(const gc_call *call)
     return room;
 }
 
-gc_status gc_host_shared(gc_host *host, const gc_call *call)
+typedef gc_status step_fn(gc_host *host, const gc_call *call, gc_span part);
+
+static gc_status run_chunks(gc_host *host, const gc_call *call, step_fn *step, size_t chunk)
 {
-    gc_status (*step)(gc_host *, const gc_call *, gc_span);
-    size_t bytes = gc_call_bytes(call), chunk;
-    switch (call->kind) {
-    case GC_BARRIER:
-        GC_TRY(gc_host_acquire(host));
-        return gc_host_meet(host, call);
-    case GC_BROADCAST:
-        step = broadcast;
-        chunk = gc_least(bytes, pipelined_room(call));
-        break;
-    case GC_ALLGATHER:
-        step = allgather;
-        chunk = gc_least(bytes, GC_BUFFER_SIZE);
-        break;
-    case GC_REDUCE_SCATTER:
-        step = bytes * (call->size - 1) > FEW_LINES ? reduce_scatter : reduce_scatter_in_slots;
-        chunk = gc_host_fit(call, host->segment->tray_size);
-        break;
-    case GC_REDUCE:
-        step = reduce;
-        chunk = gc_host_fit(call, pipelined_room(call));
-        break;
-    default:
-        step = call->size == 2 && bytes > FEW_LINES ? allreduce_pair : reduce;
-        chunk = gc_host_fit(call, GC_BUFFER_SIZE);
-    }
-    if (call->size > 2 && gc_kind_reduces(call->kind))
-        GC_TRY(gc_host_prepare_fold(host, &call->reducer));
+    size_t bytes = gc_call_bytes(call);
     gc_span part = {0, chunk};
     do {
         GC_TRY(step(host, call, part));
         part.offset += chunk;
     } while (part.offset < bytes);
     return GC_OK;
+}
+
+static gc_status reduce_chunks(gc_host *host, const gc_call *call, step_fn *step, size_t room)
+{
+    if (call->size > 2)
+        GC_TRY(gc_host_prepare_fold(host, &call->reducer));
+    return run_chunks(host, call, step, gc_host_fit(call, room));
+}
+
+gc_status gc_shared_barrier(gc_host *host, const gc_call *call)
+{
+    GC_TRY(gc_host_acquire(host));
+    return gc_host_meet(host, call);
+}
+
+gc_status gc_shared_broadcast(gc_host *host, const gc_call *call)
+{
+    return run_chunks(host, call, broadcast, gc_least(gc_call_bytes(call), pipelined_room(call)));
+}
+
+gc_status gc_shared_reduce(gc_host *host, const gc_call *call)
+{
+    return reduce_chunks(host, call, reduce, pipelined_room(call));
+}
+
+gc_status gc_shared_allreduce(gc_host *host, const gc_call *call)
+{
+    bool on_trays = call->size == 2 && gc_call_bytes(call) > FEW_LINES;
+    return reduce_chunks(host, call, on_trays ? allreduce_pair : reduce, GC_BUFFER_SIZE);
+}
+
+gc_status gc_shared_reduce_scatter(gc_host *host, const gc_call *call)
+{
+    bool on_trays = gc_call_bytes(call) * (call->size - 1) > FEW_LINES;
+    return reduce_chunks(host, call, on_trays ? reduce_scatter : reduce_scatter_in_slots,
+                         host->segment->tray_size);
+}
+
+gc_status gc_shared_allgather(gc_host *host, const gc_call *call)
+{
+    return run_chunks(host, call, allgather, gc_least(gc_call_bytes(call), GC_BUFFER_SIZE));
 }

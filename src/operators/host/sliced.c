@@ -28,7 +28,7 @@ static gc_status reduce_chunk(gc_host *host, const gc_call *call, gc_span chunk,
     GC_TRY(gc_host_exchange(host, call));
 
     /* With a single reader, the result goes back on the tray that its input came on. */
-    bool pair = call->size == 2, receives = call->kind == GC_ALLREDUCE || call->rank == call->root;
+    bool pair = call->size == 2, receives = gc_call_receives(call, call->rank);
     gc_span own = slice_of(chunk, slice, call->rank);
     GC_TRY(gc_host_acquire(host));
     char *result = pair ? gc_host_tray(host, !call->rank) : gc_host_next_payload(host, slice);
@@ -49,7 +49,7 @@ static gc_status reduce_chunk(gc_host *host, const gc_call *call, gc_span chunk,
     return GC_OK;
 }
 
-gc_status gc_host_sliced(gc_host *host, const gc_call *call)
+gc_status gc_sliced_reduce(gc_host *host, const gc_call *call)
 {
     GC_TRY(gc_host_prepare_fold(host, &call->reducer));
     size_t slice = slice_size_of(call, host->segment->tray_size);

@@ -11,8 +11,7 @@
 #ifndef GC_OPERATORS_HOST_STEPS_H
 #define GC_OPERATORS_HOST_STEPS_H
 
-#include "control/protocol.h"
-#include "operators/call.h"
+#include "operators/kind.h"
 #include "transport/shm/segment.h"
 #include "transport/wait.h"
 

@@ -2,7 +2,6 @@
 #include "task/group.h"
 
 #include "base/fork.h"
-#include "operators/host/algorithms.h"
 #include "operators/select.h"
 #include "transport/fabric/link.h"
 #include "transport/shm/link.h"
@@ -173,10 +172,9 @@ gc_status gc_channel_run(gc_group *group, gc_call *call)
 {
     gc_channel *channel = &group->channel;
     call->digest = group->digest;
-    if (call->algorithm == GC_ALGORITHM_SHARED)
-        return gc_host_shared(&channel->host, call);
-    if (call->algorithm == GC_ALGORITHM_SLICED)
-        return gc_host_sliced(&channel->host, call);
+    gc_host_fn *on_host = gc_implementation_of(call->kind, call->algorithm)->on_host;
+    if (on_host)
+        return on_host(&channel->host, call);
     if (call->size == 1) {
         run_alone(call);
         return GC_OK;

@@ -9,16 +9,10 @@
 /* Stands in for the NULL buffer of an empty call, so that no algorithm has to mind one. */
 static char nothing[1];
 
-typedef enum shape {
-    UNUSED,
-    ONE_BLOCK,
-    ALL_BLOCKS
-} shape;
-
 /* One of a call's two buffers. */
 typedef struct side {
     const char *name;
-    shape shape;
+    gc_shape shape;
     const size_t *counts, *offsets;
     gc_blocks *blocks;
     size_t extent; /* In bytes, to the end of the last block. */
@@ -59,7 +53,7 @@ static gc_status copy_unequal(gc_call *call, side *own, size_t *table)
 static gc_status read_blocks(gc_plan *plan, side *own, size_t count, bool second)
 {
     gc_call *call = &plan->call;
-    if (own->shape != ALL_BLOCKS)
+    if (own->shape != GC_BLOCK_PER_RANK)
         return GC_OK;
     if (!own->counts) {
         if (own->offsets)
@@ -88,7 +82,8 @@ static int compare_spans(const void *left, const void *right)
 /* The nonempty blocks of a side as addresses. Returns how many there are. */
 static int list_spans(const gc_call *call, const side *own, const char *base, gc_span *spans)
 {
-    int count = 0, blocks = own->shape == ALL_BLOCKS ? call->size : own->shape == ONE_BLOCK;
+    int count = 0,
+        blocks = own->shape == GC_BLOCK_PER_RANK ? call->size : own->shape == GC_ONE_BLOCK;
     for (int rank = 0; rank < blocks; rank++) {
         spans[count] = gc_call_block(call, own->blocks, rank);
         spans[count].offset += (uintptr_t)base;
@@ -134,19 +129,19 @@ static gc_status resolve_in_place(gc_plan *plan, const side *send, const side *r
     gc_call *call = &plan->call;
     bool same = call->send == call->recv;
     *in_place = same;
-    if (send->shape == ONE_BLOCK && recv->shape == ALL_BLOCKS) {
+    if (send->shape == GC_ONE_BLOCK && recv->shape == GC_BLOCK_PER_RANK) {
         char *own = call->recv + gc_call_block(call, recv->blocks, call->rank).offset;
         *in_place |= call->send == own;
         if (same)
             call->send = own;
-    } else if (send->shape == ALL_BLOCKS && recv->shape == ONE_BLOCK) {
+    } else if (send->shape == GC_BLOCK_PER_RANK && recv->shape == GC_ONE_BLOCK) {
         char *own = (char *)call->send + gc_call_block(call, send->blocks, call->rank).offset;
         *in_place |= call->recv == own;
         if (same && call->kind == GC_REDUCE_SCATTER)
             plan->front = call->recv;
         if (same)
             call->recv = own;
-    } else if (same && call->kind == GC_ALLTOALL) {
+    } else if (gc_call_swaps_in_place(call)) {
         for (int rank = 0; rank < call->size; rank++) {
             gc_span out = gc_call_block(call, send->blocks, rank);
             gc_span in = gc_call_block(call, recv->blocks, rank);
@@ -166,36 +161,19 @@ static gc_status check_buffers(gc_plan *plan, const side *send, const side *recv
     if (send->extent == 0)
         call->send = nothing;
     if (recv->extent == 0)
-        call->recv = recv->shape == UNUSED ? NULL : nothing;
+        call->recv = recv->shape == GC_NO_BLOCK ? NULL : nothing;
 
     bool in_place = false;
     if (send->extent && recv->extent)
         GC_TRY(resolve_in_place(plan, send, recv, &in_place));
-    if ((send->shape == ALL_BLOCKS && send->offsets) ||
-        (recv->shape == ALL_BLOCKS && recv->offsets))
+    if ((send->shape == GC_BLOCK_PER_RANK && send->offsets) ||
+        (recv->shape == GC_BLOCK_PER_RANK && recv->offsets))
         return check_scattered(call, send, recv, in_place);
     if (!in_place && send->extent && recv->extent &&
         spans_meet((gc_span){(uintptr_t)call->send, send->extent},
                    (gc_span){(uintptr_t)call->recv, recv->extent}))
         return gc_fail(GC_ERR_INVALID, "send and recv overlap, but not as an in-place call may");
     return GC_OK;
-}
-
-static void find_shapes(const gc_call *call, shape *send, shape *recv)
-{
-    static const shape shapes[][4] = {
-        /* On the root, send and recv; then elsewhere. */
-        [GC_BROADCAST] = {ONE_BLOCK, ONE_BLOCK, UNUSED, ONE_BLOCK},
-        [GC_REDUCE] = {ONE_BLOCK, ONE_BLOCK, ONE_BLOCK, UNUSED},
-        [GC_ALLREDUCE] = {ONE_BLOCK, ONE_BLOCK, ONE_BLOCK, ONE_BLOCK},
-        [GC_REDUCE_SCATTER] = {ALL_BLOCKS, ONE_BLOCK, ALL_BLOCKS, ONE_BLOCK},
-        [GC_ALLGATHER] = {ONE_BLOCK, ALL_BLOCKS, ONE_BLOCK, ALL_BLOCKS},
-        [GC_GATHER] = {ONE_BLOCK, ALL_BLOCKS, ONE_BLOCK, UNUSED},
-        [GC_SCATTER] = {ALL_BLOCKS, ONE_BLOCK, UNUSED, ONE_BLOCK},
-        [GC_ALLTOALL] = {ALL_BLOCKS, ALL_BLOCKS, ALL_BLOCKS, ALL_BLOCKS}};
-    const shape *pair = shapes[call->kind] + (call->rank == call->root ? 0 : 2);
-    *send = pair[0];
-    *recv = pair[1];
 }
 
 /* Where counts give this rank's own block, `count` may be left 0. */
@@ -212,27 +190,31 @@ static gc_status read_own_count(const gc_call *call, const side *all, size_t *co
 static gc_status read_buffers(gc_plan *plan, const gc_collective *given)
 {
     gc_call *call = &plan->call;
-    side send = {"send", UNUSED, given->send_counts, given->send_offsets, &call->send_blocks, 0};
-    side recv = {"recv", UNUSED, given->recv_counts, given->recv_offsets, &call->recv_blocks, 0};
-    find_shapes(call, &send.shape, &recv.shape);
+    const gc_kind_info *kind = gc_kind_info_of(call->kind);
+    side send = {"send", kind->send, given->send_counts, given->send_offsets, &call->send_blocks,
+                 0};
+    side recv = {"recv", kind->recv, given->recv_counts, given->recv_offsets, &call->recv_blocks,
+                 0};
+    if (!gc_call_sends(call, call->rank))
+        send.shape = GC_NO_BLOCK;
+    if (!gc_call_receives(call, call->rank))
+        recv.shape = GC_NO_BLOCK;
     size_t count = given->count;
-    if (call->kind >= GC_REDUCE_SCATTER) {
-        GC_TRY(read_blocks(plan, &send, count, false));
-        GC_TRY(read_blocks(plan, &recv, count, true));
-        if (call->kind == GC_ALLTOALL) {
-            if (count_at(send.blocks, call->rank) != count_at(recv.blocks, call->rank))
-                return gc_fail(GC_ERR_INVALID, "the counts for this rank's own block differ");
-        } else if (send.shape == ALL_BLOCKS || recv.shape == ALL_BLOCKS) {
-            GC_TRY(read_own_count(call, send.shape == ALL_BLOCKS ? &send : &recv, &count));
-        }
+    GC_TRY(read_blocks(plan, &send, count, false));
+    GC_TRY(read_blocks(plan, &recv, count, true));
+    if (send.shape == GC_BLOCK_PER_RANK && recv.shape == GC_BLOCK_PER_RANK) {
+        if (count_at(send.blocks, call->rank) != count_at(recv.blocks, call->rank))
+            return gc_fail(GC_ERR_INVALID, "the counts for this rank's own block differ");
+    } else if (send.shape == GC_BLOCK_PER_RANK || recv.shape == GC_BLOCK_PER_RANK) {
+        GC_TRY(read_own_count(call, send.shape == GC_BLOCK_PER_RANK ? &send : &recv, &count));
     }
     size_t bytes;
     GC_TRY(measure(call, count, 1, &bytes));
-    if (send.shape == ONE_BLOCK) {
+    if (send.shape == GC_ONE_BLOCK) {
         send.blocks->count = count;
         send.extent = bytes;
     }
-    if (recv.shape == ONE_BLOCK) {
+    if (recv.shape == GC_ONE_BLOCK) {
         recv.blocks->count = count;
         recv.extent = bytes;
     }
@@ -259,12 +241,11 @@ static void sign_type_name(const char *name, gc_signature *signature)
 
 static void sign_counts(const gc_call *call, gc_signature *signature)
 {
-    /* In gather, scatter and alltoall only each pair knows its count, and checks it. */
-    if (call->kind >= GC_GATHER)
+    if (gc_kind_has_pairwise_counts(call->kind))
         return;
     signature->count = call->count;
     const size_t *counts =
-        (call->kind == GC_ALLGATHER ? call->recv_blocks : call->send_blocks).counts;
+        (gc_kind_receives_per_rank(call->kind) ? call->recv_blocks : call->send_blocks).counts;
     for (int rank = 0; counts && rank < call->size; rank++) {
         if (counts[rank] != call->count) {
             signature->count = gc_hash(counts, call->size * sizeof *counts, 0);
@@ -307,7 +288,7 @@ static gc_status read_data(gc_group *group, const gc_collective *given, gc_plan 
 
 gc_status gc_plan_make(gc_group *group, const gc_collective *given, gc_plan *plan)
 {
-    if (given->kind < GC_BARRIER || given->kind > GC_ALLTOALL)
+    if (!gc_kind_is_collective(given->kind))
         return gc_fail(GC_ERR_INVALID, "%d is no kind of collective", given->kind);
     gc_members_blank_call(&group->members, given->kind, &plan->call);
     plan->signature = (gc_signature){.kind = given->kind};
@@ -317,7 +298,7 @@ gc_status gc_plan_make(gc_group *group, const gc_collective *given, gc_plan *pla
     gc_status status = GC_OK;
     if (!(given->timeout >= 0))
         status = gc_fail(GC_ERR_INVALID, "the timeout is not a number of seconds");
-    else if (given->kind != GC_BARRIER)
+    else if (gc_kind_has_data(given->kind))
         status = read_data(group, given, plan);
     if (status != GC_OK) {
         free(plan->tables);

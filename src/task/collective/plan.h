@@ -3,7 +3,7 @@
 #define GC_TASK_PLAN_H
 
 #include "control/protocol.h"
-#include "operators/call.h"
+#include "operators/kind.h"
 
 typedef enum gc_route {
     GC_ROUTE_NCCL,

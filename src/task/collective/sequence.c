@@ -189,7 +189,7 @@ static gc_status run_plan(gc_group *group, gc_plan *plan)
     gc_status status = gc_channel_run(group, call);
     if (status == GC_OK && plan->front)
         memmove(plan->front, call->recv, call->recv_blocks.count * call->element_size);
-    return gc_sequence_end(group, status, !gc_kind_has_root(call->kind));
+    return gc_sequence_end(group, status, gc_kind_synchronises(call->kind));
 }
 
 __attribute__((cold)) static gc_status perform_traced(gc_group *group, gc_plan *plan,

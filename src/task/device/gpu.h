@@ -58,30 +58,6 @@ static inline uint32_t gc_gpu_end_mark(const gc_plan *plan)
     return plan->gpu.first_mark + plan->gpu.rounds;
 }
 
-static inline int gc_send_block_count(const gc_call *call)
-{
-    bool all =
-        call->kind == GC_REDUCE_SCATTER || call->kind == GC_SCATTER || call->kind == GC_ALLTOALL;
-    return all ? call->size : 1;
-}
-
-static inline int gc_recv_block_count(const gc_call *call)
-{
-    bool all = call->kind == GC_ALLGATHER || call->kind == GC_GATHER || call->kind == GC_ALLTOALL;
-    return all ? call->size : 1;
-}
-
-/* What this rank sends to itself, and where that belongs. */
-static inline gc_span gc_own_send_block(const gc_call *call)
-{
-    return gc_call_block(call, &call->send_blocks, gc_send_block_count(call) > 1 ? call->rank : 0);
-}
-
-static inline gc_span gc_own_recv_block(const gc_call *call)
-{
-    return gc_call_block(call, &call->recv_blocks, gc_recv_block_count(call) > 1 ? call->rank : 0);
-}
-
 /* gpu.c */
 /* Loads the module, and finds the GPU of `stream`. */
 gc_status gc_gpu_locate(gc_group *group, void *stream, const gc_gpu_table **table, int *device);

@@ -1,20 +1,6 @@
 /* A collective as NCCL calls, with device copies before and after where NCCL has no such form. */
 #include "task/device/gpu.h"
 
-bool gc_nccl_can_run(const gc_plan *plan)
-{
-    if (!gc_kind_reduces(plan->call.kind))
-        return plan->call.kind != GC_BARRIER;
-    const gc_op *op = plan->call.reducer.op;
-    gc_type type = plan->signature.type;
-    if (plan->signature.flags & GC_SIGNATURE_CANONICAL || type == GC_INT16 || type == GC_UINT16)
-        return false;
-    /* NCCL's minimum and maximum drop a NaN, which ours promise to keep. */
-    if (op == GC_MIN || op == GC_MAX)
-        return type < GC_FLOAT16;
-    return op == GC_SUM || op == GC_PROD || op == GC_AVG;
-}
-
 typedef struct launch {
     gc_gpu *gpu;
     const gc_plan *plan;
@@ -123,7 +109,7 @@ static gc_status reduce_scatter_unequal(launch *own)
 {
     const gc_call *call = own->call;
     char *front = own->plan->front;
-    size_t bytes = gc_own_recv_block(call).size;
+    size_t bytes = gc_call_block_from(call, call->rank).size;
     /* The block's own place may overlap the front, and CUDA has no memmove(). */
     if (front && front != call->recv)
         GC_TRY(borrow(own, bytes));
@@ -140,17 +126,16 @@ static gc_status reduce_scatter_unequal(launch *own)
 static gc_status exchange(launch *own)
 {
     const gc_call *call = own->call;
-    if (call->kind == GC_ALLTOALL && call->send == call->recv)
+    if (gc_call_swaps_in_place(call))
         GC_TRY(pack(own));
-    bool each_out = gc_send_block_count(call) > 1, each_in = gc_recv_block_count(call) > 1;
     size_t packed = 0;
     for (int peer = 0; peer < call->size; peer++) {
-        gc_span out = gc_call_block(call, &call->send_blocks, each_out ? peer : 0);
-        gc_span in = gc_call_block(call, &call->recv_blocks, each_in ? peer : 0);
+        gc_span out = gc_call_block_to(call, peer);
+        gc_span in = gc_call_block_from(call, peer);
         const char *from = own->scratch ? own->scratch + packed : call->send + out.offset;
         packed += out.size;
-        bool sends = call->kind != GC_GATHER || peer == call->root;
-        bool receives = in.size && (call->kind != GC_SCATTER || peer == call->root);
+        bool sends = gc_call_receives(call, peer);
+        bool receives = in.size && gc_call_sends(call, peer);
         if (peer == call->rank) {
             if (sends && receives && !own->scratch)
                 GC_TRY(copy(own, call->recv + in.offset, from, out.size));
@@ -164,20 +149,66 @@ static gc_status exchange(launch *own)
     return submit(own);
 }
 
-static gc_status translate(launch *own)
+static gc_status as_it_is(launch *own)
 {
     const gc_call *call = own->call;
-    bool equal = !(own->plan->signature.flags & GC_SIGNATURE_UNEQUAL);
-    if (call->kind == GC_REDUCE_SCATTER)
-        return equal ? reduce_scatter_equal(own) : reduce_scatter_unequal(own);
-    if (call->kind == GC_ALLGATHER && equal)
-        return allgather_equal(own);
-    if (call->kind >= GC_ALLGATHER)
-        return exchange(own);
-    bool only_receives = call->kind == GC_BROADCAST && call->rank != call->root;
-    add(own, call->kind, call->root, only_receives ? call->recv : call->send, call->recv,
-        gc_call_bytes(call));
+    add(own, call->kind, call->root, gc_call_sends(call, call->rank) ? call->send : call->recv,
+        call->recv, gc_call_bytes(call));
     return submit(own);
+}
+
+typedef gc_status translate_fn(launch *own);
+
+/* NULL for a kind that has no form in NCCL, and so is staged. */
+static translate_fn *translation_of(const gc_plan *plan)
+{
+    bool equal = !(plan->signature.flags & GC_SIGNATURE_UNEQUAL);
+    switch (plan->call.kind) {
+    case GC_BROADCAST:
+    case GC_REDUCE:
+    case GC_ALLREDUCE:
+        return as_it_is;
+    case GC_REDUCE_SCATTER:
+        return equal ? reduce_scatter_equal : reduce_scatter_unequal;
+    case GC_ALLGATHER:
+        return equal ? allgather_equal : exchange;
+    case GC_GATHER:
+    case GC_SCATTER:
+    case GC_ALLTOALL:
+        return exchange;
+    default:
+        return NULL;
+    }
+}
+
+static bool can_reduce(const gc_op *op, gc_type type)
+{
+    bool arithmetic = op == GC_SUM || op == GC_PROD || op == GC_AVG;
+    switch (type) {
+    case GC_INT8:
+    case GC_UINT8:
+    case GC_INT32:
+    case GC_UINT32:
+    case GC_INT64:
+    case GC_UINT64:
+        return arithmetic || op == GC_MIN || op == GC_MAX;
+    case GC_FLOAT16:
+    case GC_BFLOAT16:
+    case GC_FLOAT32:
+    case GC_FLOAT64:
+        return arithmetic; /* NCCL's minimum and maximum drop a NaN, which ours promise to keep. */
+    default:
+        return false;
+    }
+}
+
+bool gc_nccl_can_run(const gc_plan *plan)
+{
+    if (!translation_of(plan))
+        return false;
+    return !gc_kind_reduces(plan->call.kind) ||
+           (!(plan->signature.flags & GC_SIGNATURE_CANONICAL) &&
+            can_reduce(plan->call.reducer.op, plan->signature.type));
 }
 
 gc_status gc_nccl_enqueue(gc_gpu *gpu, const gc_plan *plan)
@@ -186,10 +217,10 @@ gc_status gc_nccl_enqueue(gc_gpu *gpu, const gc_plan *plan)
     if (call->count == 0)
         return GC_OK;
     launch own = {.gpu = gpu, .plan = plan, .call = call};
-    own.steps = malloc((call->kind < GC_REDUCE_SCATTER ? 1 : 2 * call->size) * sizeof *own.steps);
+    own.steps = malloc(2 * gc_call_block_count(call) * sizeof *own.steps);
     if (!own.steps)
         return gc_fail_memory();
-    gc_status status = translate(&own);
+    gc_status status = translation_of(plan)(&own);
     free(own.steps);
     gc_status freed = own.scratch ? gpu->table->give_back(gpu->port, own.scratch) : GC_OK;
     return status == GC_OK ? freed : status;

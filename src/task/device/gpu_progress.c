@@ -42,7 +42,7 @@ static gc_status compare_counts(gc_group *group, const gc_call *call)
     if (!own)
         return gc_fail_memory();
     uint64_t *told = own + call->size;
-    for (int rank = 0; rank < gc_send_block_count(call); rank++)
+    for (int rank = 0; rank < gc_call_send_block_count(call); rank++)
         own[rank] = count_of(call, &call->send_blocks, rank);
     gc_collective tell = {.kind = call->kind,
                           .root = call->root,
@@ -51,13 +51,13 @@ static gc_status compare_counts(gc_group *group, const gc_call *call)
                           .count = 1,
                           .type = GC_UINT64};
     gc_status status = gc_gpu_converse(group, &tell);
-    for (int rank = 0; rank < gc_recv_block_count(call) && status == GC_OK; rank++) {
+    for (int rank = 0; rank < gc_call_recv_block_count(call) && status == GC_OK; rank++) {
         uint64_t expected = count_of(call, &call->recv_blocks, rank);
         if (told[rank] != expected)
             status = gc_fail(
                 GC_ERR_MISMATCH,
                 "ranks disagree in %s: rank %d sends count %zu, but rank %d expects count %zu",
-                gc_kind_name(call->kind), call->kind == GC_SCATTER ? call->root : rank,
+                gc_kind_name(call->kind), gc_kind_receives_per_rank(call->kind) ? rank : call->root,
                 (size_t)told[rank], call->rank, (size_t)expected);
     }
     free(own);
@@ -68,7 +68,7 @@ static gc_status run(gc_group *group, const gc_plan *plan)
 {
     gc_gpu *gpu = group->gpu;
     uint32_t end = gc_gpu_end_mark(plan);
-    if (plan->call.kind >= GC_GATHER)
+    if (gc_kind_has_pairwise_counts(plan->call.kind))
         GC_TRY(compare_counts(group, &plan->call));
     if (plan->gpu.route == GC_ROUTE_STAGED)
         GC_TRY(gc_staging_run(group, plan));
@@ -98,7 +98,7 @@ gc_status gc_gpu_perform(gc_group *group, gc_plan *plan)
 {
     gc_status status =
         plan->gpu.begun ? GC_OK : gc_sequence_begin(group, &plan->signature, plan->timeout);
-    bool mutual = plan->gpu.route == GC_ROUTE_NCCL || !gc_kind_has_root(plan->call.kind);
+    bool mutual = plan->gpu.route == GC_ROUTE_NCCL || gc_kind_synchronises(plan->call.kind);
     if (status == GC_OK)
         status = gc_sequence_end(group, run(group, plan), mutual);
     if (status == GC_OK)

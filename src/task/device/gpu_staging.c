@@ -11,11 +11,6 @@ enum {
     SLOT_ALIGNMENT = 64
 };
 
-static size_t blocks_in_slot(const gc_call *call)
-{
-    return call->kind >= GC_REDUCE_SCATTER ? call->size : 1;
-}
-
 /* Only a reduction needs whole elements. */
 static size_t unit_of(const gc_call *call)
 {
@@ -25,7 +20,7 @@ static size_t unit_of(const gc_call *call)
 /* The bytes of each block that a round takes; the same on every rank. */
 static gc_span part_of(const gc_call *call, size_t round)
 {
-    size_t units = SLOT_SIZE / blocks_in_slot(call) / unit_of(call);
+    size_t units = SLOT_SIZE / gc_call_block_count(call) / unit_of(call);
     size_t size = (units ? units : 1) * unit_of(call);
     return (gc_span){round * size, size};
 }
@@ -41,12 +36,12 @@ gc_status gc_staging_prepare(gc_group *group, gc_plan *plan)
     const gc_call *call = &plan->call;
     size_t part = part_of(call, 0).size;
     plan->gpu.rounds = call->count ? (gc_call_bytes(call) - 1) / part + 1 : 1;
-    if (call->count == 0 || part <= gpu->slot_size / blocks_in_slot(call))
+    if (call->count == 0 || part <= gpu->slot_size / gc_call_block_count(call))
         return GC_OK;
-    if (part > PTRDIFF_MAX / SLOT_COUNT / blocks_in_slot(call))
+    if (part > PTRDIFF_MAX / SLOT_COUNT / gc_call_block_count(call))
         return gc_fail(GC_ERR_NOMEM, "elements of %zu bytes are too large to stage", part);
 
-    size_t size = part * blocks_in_slot(call);
+    size_t size = part * gc_call_block_count(call);
     size = size < SLOT_SIZE ? SLOT_SIZE : (size + SLOT_ALIGNMENT - 1) & -(size_t)SLOT_ALIGNMENT;
     gc_queue_drain(&group->queue);
     gpu->table->unpin(gpu->port, gpu->slots);
@@ -63,7 +58,7 @@ static gc_status copy_down(gc_gpu *gpu, const gc_plan *plan, uint32_t round)
 {
     const gc_call *call = &plan->call;
     size_t used = 0;
-    for (int rank = 0; rank < gc_send_block_count(call); rank++) {
+    for (int rank = 0; rank < gc_call_send_block_count(call); rank++) {
         gc_span part =
             gc_span_part(gc_call_block(call, &call->send_blocks, rank), part_of(call, round));
         if (part.size)
@@ -82,12 +77,12 @@ static gc_status copy_up(gc_gpu *gpu, const gc_plan *plan, uint32_t round)
     char *recv = plan->front ? plan->front : call->recv;
     const char *unchanged = gc_kind_reduces(call->kind) || !call->count
                                 ? NULL
-                                : call->send + gc_own_send_block(call).offset;
+                                : call->send + gc_call_block_to(call, call->rank).offset;
     size_t used = 0;
-    for (int rank = 0; rank < gc_recv_block_count(call); rank++) {
+    for (int rank = 0; rank < gc_call_recv_block_count(call); rank++) {
         gc_span block = gc_call_block(call, &call->recv_blocks, rank);
         gc_span part = gc_span_part(block, part_of(call, round));
-        bool is_own = gc_recv_block_count(call) == 1 || rank == call->rank;
+        bool is_own = gc_call_recv_block_count(call) == 1 || rank == call->rank;
         if (part.size && !(is_own && recv + block.offset == unchanged))
             GC_TRY(gpu->table->copy(gpu->port, recv + part.offset,
                                     slot_of(gpu, round, false) + used, part.size));
@@ -119,8 +114,8 @@ static gc_status run_round(gc_group *group, const gc_plan *plan, size_t round, s
 {
     const gc_call *call = &plan->call;
     size_t *sent = tables, *received = tables + call->size;
-    list_counts(call, &call->send_blocks, gc_send_block_count(call), round, sent);
-    list_counts(call, &call->recv_blocks, gc_recv_block_count(call), round, received);
+    list_counts(call, &call->send_blocks, gc_call_send_block_count(call), round, sent);
+    list_counts(call, &call->recv_blocks, gc_call_recv_block_count(call), round, received);
     gc_collective part = {.kind = call->kind,
                           .root = call->root,
                           .send = slot_of(group->gpu, round, true),
@@ -129,10 +124,11 @@ static gc_status run_round(gc_group *group, const gc_plan *plan, size_t round, s
                           .op = call->reducer.op,
                           .send_counts = sent,
                           .recv_counts = received};
-    if (call->kind != GC_ALLTOALL) {
-        bool by_recv = call->kind == GC_BROADCAST || gc_send_block_count(call) > 1;
-        part.count = by_recv ? received[0] : sent[0];
-    }
+    /* The count is that of a single block that this rank has, if any. */
+    if (!gc_kind_sends_per_rank(call->kind) && gc_call_sends(call, call->rank))
+        part.count = sent[0];
+    else if (!gc_kind_receives_per_rank(call->kind))
+        part.count = received[0];
     return gc_gpu_converse(group, &part);
 }
 
@@ -147,7 +143,7 @@ static gc_status run_rounds(gc_group *group, const gc_plan *plan, size_t *tables
                           .count = 1,
                           .type = GC_UINT32,
                           .op = GC_MAX};
-    if (plan->call.kind >= GC_GATHER)
+    if (gc_kind_has_pairwise_counts(plan->call.kind))
         GC_TRY(gc_gpu_converse(group, &most));
     for (uint32_t round = 0; round < rounds; round++) {
         bool on_stream = round < plan->gpu.rounds;

@@ -5,7 +5,7 @@ static gc_status check_blocks(const gc_gpu_table *table, int device, const gc_ca
                               bool sending)
 {
     const gc_blocks *blocks = sending ? &call->send_blocks : &call->recv_blocks;
-    int count = sending ? gc_send_block_count(call) : gc_recv_block_count(call);
+    int count = sending ? gc_call_send_block_count(call) : gc_call_recv_block_count(call);
     for (int rank = 0; rank < count; rank++) {
         gc_span block = gc_call_block(call, blocks, rank);
         if (block.size)
@@ -63,7 +63,7 @@ static gc_status enqueue_route(gc_gpu *gpu, const gc_plan *plan)
         return gc_nccl_enqueue(gpu, plan);
     if (plan->gpu.route == GC_ROUTE_STAGED)
         return gc_staging_enqueue(gpu, plan);
-    gc_span from = gc_own_send_block(call), to = gc_own_recv_block(call);
+    gc_span from = gc_call_block_to(call, call->rank), to = gc_call_block_from(call, call->rank);
     return from.size ? gpu->table->copy(gpu->port, call->recv + to.offset, call->send + from.offset,
                                         from.size)
                      : GC_OK;

@@ -2,7 +2,7 @@
 #include "task/named/named.h"
 
 #include "base/sized.h"
-#include "control/spec.h"
+#include "driver/spec.h"
 
 #include <string.h>
 

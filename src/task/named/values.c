@@ -192,7 +192,7 @@ static gc_status run(const gc_operator *named, const void *value, void **staged,
     encoded buffer = {0};
     int made = 0;
     gc_status status = exchange(named, value, &buffer, staged, &made);
-    status = gc_sequence_end(group, status, spec->kind == GC_ALLREDUCE);
+    status = gc_sequence_end(group, status, gc_kind_synchronises(spec->kind));
     free(buffer.bytes);
     for (int i = 0; i < made; i++) {
         if (status == GC_OK)

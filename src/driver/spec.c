@@ -1,7 +1,8 @@
-#include "control/spec.h"
+#include "driver/spec.h"
 
 #include "base/error.h"
 #include "base/sized.h"
+#include "operators/kind.h"
 #include "reduce/reducer.h"
 
 #include <string.h>
@@ -34,14 +35,13 @@ static gc_status check_payload(const gc_operator_spec *spec)
     if (spec->codec) {
         if (spec->type)
             return gc_fail(GC_ERR_INVALID, "it has both a type and a codec");
-        if (spec->kind != GC_BROADCAST && spec->kind != GC_REDUCE && spec->kind != GC_ALLREDUCE &&
-            spec->kind != GC_GATHER)
+        if (!gc_kind_info_of(spec->kind)->takes_codec)
             return gc_fail(GC_ERR_INVALID, "%s takes no codec", gc_kind_name(spec->kind));
         if (builtin)
             return gc_fail(GC_ERR_INVALID, "\"%s\" needs a type, not a codec", spec->reduce);
         return GC_OK;
     }
-    if (spec->kind != GC_BARRIER && gc_type_size(spec->type) == 0)
+    if (gc_kind_has_data(spec->kind) && gc_type_size(spec->type) == 0)
         return gc_fail(GC_ERR_INVALID, "it needs a type or a codec");
     gc_reducer reducer;
     return builtin ? gc_reducer_init(&reducer, builtin, spec->type) : GC_OK;
@@ -49,7 +49,7 @@ static gc_status check_payload(const gc_operator_spec *spec)
 
 static gc_status pack_operator(const gc_operator_spec *spec, gc_wire_operator *wire)
 {
-    if (spec->kind < GC_BARRIER || spec->kind > GC_ALLTOALL)
+    if (!gc_kind_is_collective(spec->kind))
         return gc_fail(GC_ERR_INVALID, "kind %d is not a collective", spec->kind);
     if (gc_kind_reduces(spec->kind))
         GC_TRY(gc_name_copy(wire->reduce, spec->reduce, "its reduce function"));

@@ -1,6 +1,6 @@
 /* Users' descriptions of groups and operators, checked and put in their wire form. */
-#ifndef GC_CONTROL_SPEC_H
-#define GC_CONTROL_SPEC_H
+#ifndef GC_DRIVER_SPEC_H
+#define GC_DRIVER_SPEC_H
 
 #include "control/protocol.h"
 

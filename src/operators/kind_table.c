@@ -1,0 +1,142 @@
+/*
+ * A row for each kind of call: its buffers, its algorithms, and the rules that choose among them.
+ * bench/collectives/thresholds.py measures where the rules' limits lie.
+ */
+#include "operators/kind.h"
+
+#include "operators/algorithms/algorithms.h"
+#include "operators/host/algorithms.h"
+
+#include <limits.h>
+
+#define ANY_SIZE SIZE_MAX
+#define ANY_PEERS INT_MAX
+#define ALGORITHMS(...) ((const gc_implementation[GC_ALGORITHM_COUNT]){__VA_ARGS__})
+#define RULES(...) ((const gc_rule[]){__VA_ARGS__, {0}})
+
+/* clang-format off */
+const gc_kind_info gc_kind_table[GC_KIND_LIMIT] = {
+    [GC_BARRIER] = {
+        .name = "barrier",
+        .synchronises = true,
+        .algorithms = ALGORITHMS(
+            [GC_ALGORITHM_SHARED] = {.on_host = gc_shared_barrier},
+            [GC_ALGORITHM_DOUBLING] = {.build = gc_doubling_allreduce},
+            [GC_ALGORITHM_TREE] = {.build = gc_own_tree_reduce}),
+        .rules = RULES(
+            {GC_ALGORITHM_SHARED, ANY_PEERS, ANY_SIZE, GC_ALWAYS},
+            {GC_ALGORITHM_DOUBLING, ANY_PEERS, ANY_SIZE, GC_ALWAYS})},
+
+    [GC_BROADCAST] = {
+        .name = "broadcast",
+        .send = GC_ONE_BLOCK, .recv = GC_ONE_BLOCK, .root = GC_ROOT_SENDS,
+        .takes_codec = true,
+        .algorithms = ALGORITHMS(
+            [GC_ALGORITHM_SHARED] = {.on_host = gc_shared_broadcast},
+            [GC_ALGORITHM_BINOMIAL] = {.build = gc_tree_broadcast},
+            [GC_ALGORITHM_PIPELINE] = {.build = gc_tree_broadcast},
+            [GC_ALGORITHM_TREE] = {.build = gc_own_tree_broadcast}),
+        .rules = RULES(
+            {GC_ALGORITHM_SHARED, ANY_PEERS, ANY_SIZE, GC_ALWAYS},
+            {GC_ALGORITHM_BINOMIAL, ANY_PEERS, 256 << 10, GC_ALWAYS},
+            {GC_ALGORITHM_PIPELINE, ANY_PEERS, ANY_SIZE, GC_ALWAYS})},
+
+    [GC_REDUCE] = {
+        .name = "reduce",
+        .send = GC_ONE_BLOCK, .recv = GC_ONE_BLOCK, .root = GC_ROOT_RECEIVES,
+        .reduces = true, .takes_codec = true,
+        .algorithms = ALGORITHMS(
+            [GC_ALGORITHM_SHARED] = {.on_host = gc_shared_reduce},
+            [GC_ALGORITHM_SLICED] = {.on_host = gc_sliced_reduce, .uses_trays = true},
+            [GC_ALGORITHM_BINOMIAL] = {.build = gc_binomial_reduce},
+            [GC_ALGORITHM_HALVING] = {.build = gc_halving_reduce},
+            [GC_ALGORITHM_TREE] = {.build = gc_own_tree_reduce}),
+        .rules = RULES(
+            {GC_ALGORITHM_SHARED, 2, ANY_SIZE, GC_IF_CHEAP_OP},
+            {GC_ALGORITHM_SHARED, 4, 64 << 10, GC_IF_CHEAP_OP},
+            {GC_ALGORITHM_SHARED, 8, 16 << 10, GC_IF_CHEAP_OP},
+            {GC_ALGORITHM_SHARED, ANY_PEERS, 8 << 10, GC_ALWAYS},
+            {GC_ALGORITHM_SLICED, ANY_PEERS, ANY_SIZE, GC_ALWAYS},
+            {GC_ALGORITHM_BINOMIAL, 15, ANY_SIZE, GC_ALWAYS},
+            {GC_ALGORITHM_BINOMIAL, ANY_PEERS, 512 << 10, GC_ALWAYS},
+            {GC_ALGORITHM_HALVING, ANY_PEERS, ANY_SIZE, GC_ALWAYS})},
+
+    [GC_ALLREDUCE] = {
+        .name = "allreduce",
+        .send = GC_ONE_BLOCK, .recv = GC_ONE_BLOCK,
+        .reduces = true, .synchronises = true, .takes_codec = true,
+        .algorithms = ALGORITHMS(
+            [GC_ALGORITHM_SHARED] = {.on_host = gc_shared_allreduce},
+            [GC_ALGORITHM_SLICED] = {.on_host = gc_sliced_reduce, .uses_trays = true},
+            [GC_ALGORITHM_DOUBLING] = {.build = gc_doubling_allreduce},
+            [GC_ALGORITHM_HALVING] = {.build = gc_halving_allreduce},
+            [GC_ALGORITHM_DIRECT] = {.build = gc_direct_allreduce},
+            [GC_ALGORITHM_TREE] = {.build = gc_own_tree_reduce}),
+        .rules = RULES(
+            {GC_ALGORITHM_SHARED, 4, 16 << 10, GC_IF_CHEAP_OP},
+            {GC_ALGORITHM_SHARED, 8, 4 << 10, GC_ALWAYS},
+            {GC_ALGORITHM_SHARED, ANY_PEERS, 2 << 10, GC_ALWAYS},
+            {GC_ALGORITHM_SLICED, ANY_PEERS, ANY_SIZE, GC_ALWAYS},
+            {GC_ALGORITHM_DOUBLING, 2, 128 << 10, GC_ALWAYS},
+            {GC_ALGORITHM_DOUBLING, ANY_PEERS, 24 << 10, GC_ALWAYS},
+            {GC_ALGORITHM_HALVING, ANY_PEERS, 128 << 10, GC_ALWAYS},
+            {GC_ALGORITHM_DIRECT, 8, ANY_SIZE, GC_IF_HALVING_WASTES},
+            {GC_ALGORITHM_HALVING, ANY_PEERS, ANY_SIZE, GC_ALWAYS})},
+
+    [GC_REDUCE_SCATTER] = {
+        .name = "reduce-scatter",
+        .send = GC_BLOCK_PER_RANK, .recv = GC_ONE_BLOCK,
+        .reduces = true, .synchronises = true,
+        .algorithms = ALGORITHMS(
+            [GC_ALGORITHM_SHARED] = {.on_host = gc_shared_reduce_scatter, .uses_trays = true},
+            [GC_ALGORITHM_HALVING] = {.build = gc_halving_reduce_scatter},
+            [GC_ALGORITHM_DIRECT] = {.build = gc_direct_reduce_scatter, .needs_flat_layout = true},
+            [GC_ALGORITHM_TREE] = {.build = gc_own_tree_reduce}),
+        .rules = RULES(
+            {GC_ALGORITHM_SHARED, ANY_PEERS, ANY_SIZE, GC_ALWAYS},
+            {GC_ALGORITHM_HALVING, ANY_PEERS, 8 << 10, GC_ALWAYS},
+            {GC_ALGORITHM_DIRECT, 8, ANY_SIZE, GC_ALWAYS},
+            {GC_ALGORITHM_HALVING, ANY_PEERS, ANY_SIZE, GC_ALWAYS})},
+
+    [GC_ALLGATHER] = {
+        .name = "allgather",
+        .send = GC_ONE_BLOCK, .recv = GC_BLOCK_PER_RANK,
+        .synchronises = true,
+        .algorithms = ALGORITHMS(
+            [GC_ALGORITHM_SHARED] = {.on_host = gc_shared_allgather},
+            [GC_ALGORITHM_BRUCK] = {.build = gc_bruck_allgather},
+            [GC_ALGORITHM_DIRECT] = {.build = gc_direct_exchange, .needs_flat_layout = true}),
+        .rules = RULES(
+            {GC_ALGORITHM_SHARED, ANY_PEERS, ANY_SIZE, GC_ALWAYS},
+            {GC_ALGORITHM_BRUCK, ANY_PEERS, 16 << 10, GC_ALWAYS},
+            {GC_ALGORITHM_DIRECT, 8, ANY_SIZE, GC_ALWAYS},
+            {GC_ALGORITHM_BRUCK, ANY_PEERS, ANY_SIZE, GC_ALWAYS})},
+
+    [GC_GATHER] = {
+        .name = "gather",
+        .send = GC_ONE_BLOCK, .recv = GC_BLOCK_PER_RANK, .root = GC_ROOT_RECEIVES,
+        .pairwise_counts = true, .takes_codec = true,
+        .algorithms = ALGORITHMS([GC_ALGORITHM_DIRECT] = {.build = gc_direct_exchange}),
+        .rules = RULES({GC_ALGORITHM_DIRECT, ANY_PEERS, ANY_SIZE, GC_ALWAYS})},
+
+    [GC_SCATTER] = {
+        .name = "scatter",
+        .send = GC_BLOCK_PER_RANK, .recv = GC_ONE_BLOCK, .root = GC_ROOT_SENDS,
+        .pairwise_counts = true,
+        .algorithms = ALGORITHMS([GC_ALGORITHM_DIRECT] = {.build = gc_direct_exchange}),
+        .rules = RULES({GC_ALGORITHM_DIRECT, ANY_PEERS, ANY_SIZE, GC_ALWAYS})},
+
+    [GC_ALLTOALL] = {
+        .name = "alltoall",
+        .send = GC_BLOCK_PER_RANK, .recv = GC_BLOCK_PER_RANK,
+        .synchronises = true, .pairwise_counts = true,
+        .algorithms = ALGORITHMS([GC_ALGORITHM_DIRECT] = {.build = gc_direct_exchange}),
+        .rules = RULES({GC_ALGORITHM_DIRECT, ANY_PEERS, ANY_SIZE, GC_ALWAYS})},
+
+    [GC_SEND] = {.name = "send"},
+    [GC_RECEIVE] = {.name = "receive"},
+    [GC_KIND_POLL] = {.name = "gc_group_poll"},
+    [GC_KIND_AGREE] = {.name = "gc_group_agree"},
+    [GC_KIND_SPLIT] = {.name = "gc_group_split"},
+};
+/* clang-format on */
