@@ -2,6 +2,8 @@
 #ifndef GC_BASE_ARRAY_H
 #define GC_BASE_ARRAY_H
 
+#include "base/error.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
@@ -22,6 +24,9 @@
 #define gc_array_push(array, ...)                                                                  \
     (gc_array_reserve(array, (array)->count + 1) &&                                                \
      ((array)->items[(array)->count++] = (__VA_ARGS__), true))
+
+/* The same as a status, with the error text set. */
+#define gc_array_append(array, ...) (gc_array_push(array, __VA_ARGS__) ? GC_OK : gc_fail_memory())
 
 /* Removes an item without keeping the order. */
 #define gc_array_drop(array, index) ((array)->items[index] = (array)->items[--(array)->count])

@@ -1,6 +1,5 @@
 #include "base/error.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -51,30 +50,6 @@ gc_status gc_set_error(gc_status status, const char *format, ...)
     memcpy(last_error, text, strlen(text) + 1);
     errors_set++;
     return status;
-}
-
-bool gc_explain_errno(const char *format, ...)
-{
-    int code = errno;
-    char what[GC_ERROR_TEXT_SIZE], reason[128];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(what, sizeof what, format, arguments);
-    va_end(arguments);
-    gc_set_error(GC_ERR_SYSTEM, "%s: %s%s", what, strerror_r(code, reason, sizeof reason),
-                 code == EMFILE ? " (raise the descriptor limit: ulimit -n)" : "");
-    return code == ENOMEM;
-}
-
-void gc_failure_set(gc_failure *failure, gc_status status, const char *text)
-{
-    failure->status = status;
-    snprintf(failure->text, sizeof failure->text, "%s", text);
-}
-
-gc_status gc_failure_raise(const gc_failure *failure)
-{
-    return failure->status == GC_OK ? GC_OK : gc_set_error(failure->status, "%s", failure->text);
 }
 
 unsigned gc_callback_begin(void)

@@ -10,6 +10,7 @@ enum {
 /* gc_set_error(), written so that static analysis sees which status comes back. */
 #define gc_fail(status, ...) (gc_set_error(status, __VA_ARGS__), (status))
 
+#define gc_fail_invalid(...) gc_fail(GC_ERR_INVALID, __VA_ARGS__)
 #define gc_fail_memory() gc_fail(GC_ERR_NOMEM, "out of memory")
 
 /* Fails with "<what>: <errno's text>", and advice where a limit was hit. */
@@ -26,6 +27,13 @@ bool gc_explain_errno(const char *format, ...) __attribute__((format(printf, 1, 
             return tried;                                                                          \
     } while (0)
 
+/* Returns early if a public function's argument is NULL. */
+#define GC_REQUIRE(pointer)                                                                        \
+    do {                                                                                           \
+        if (!(pointer))                                                                            \
+            return gc_fail_invalid("%s: %s is NULL", __func__, #pointer);                          \
+    } while (0)
+
 /* A failure kept for later, or for another thread. */
 typedef struct gc_failure {
     gc_status status;
@@ -33,6 +41,8 @@ typedef struct gc_failure {
 } gc_failure;
 
 void gc_failure_set(gc_failure *failure, gc_status status, const char *text);
+/* Records `status` and gc_last_error(), unless it is GC_OK or a failure is there already. */
+void gc_failure_keep_first(gc_failure *failure, gc_status status);
 gc_status gc_failure_raise(const gc_failure *failure);
 
 /* Brackets a user's function: any failure becomes GC_ERR_CALLBACK, with its reason if it gave one.

@@ -4,13 +4,26 @@ pkg_check_modules(jansson REQUIRED IMPORTED_TARGET GLOBAL jansson)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX /ml/cuda/[^/]*$)
-gc_add_library(groupcomm-ml SOURCES ${sources} PUBLIC groupcomm INTERNAL groupcomm
+# The parts of src/base that have no state. The last error and the clock stay libgroupcomm's.
+set(base array.c failure.c module.c thread.c)
+list(TRANSFORM base PREPEND ${PROJECT_SOURCE_DIR}/src/base/)
+gc_add_library(groupcomm-ml SOURCES ${sources} ${base} PUBLIC groupcomm INTERNAL groupcomm
                PRIVATE PkgConfig::blas PkgConfig::zlib PkgConfig::jansson Threads::Threads
                        ${CMAKE_DL_LIBS} m)
 
+# This copy of them has its own symbols, so that one program can link both archives.
+foreach(name IN ITEMS array_grow cond_wait_until explain_errno failure_keep_first failure_raise
+                      failure_set module_load module_open now thread_join thread_start)
+  target_compile_definitions(groupcomm-ml-objects PRIVATE gc_${name}=gc_ml_${name})
+endforeach()
+# Any other use of libgroupcomm's insides fails to link. Clang leaves a sanitizer's calls undefined.
+if(NOT GC_SANITIZE)
+  target_link_options(groupcomm-ml PRIVATE LINKER:--no-undefined)
+endif()
+
 # The kernels' loops vectorise only if they need not set errno or raise exceptions in order.
 # Neither option changes a result.
-file(GLOB kernels CONFIGURE_DEPENDS */cpu_*.c)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS cpu_*.c)
 set(kernel_options -fno-math-errno -fno-trapping-math)
 if(NOT GC_SANITIZE)
   list(APPEND kernel_options -O3)

@@ -33,7 +33,7 @@ if "$check" "$tree" >/dev/null; then
     exit 1
 fi
 
-for header in include/gc/task.h src/base/error.h src/base/sized.h src/transport/shm/ring.h \
+for header in include/gc/task.h src/base/error.h src/base/log.h src/base/sized.h src/transport/shm/ring.h \
     src/task/group.h src/ml/nn/layer.h tools/arguments.h tools/gcrun/keeper.h examples/bgd/options.h \
     tests/support/check.h; do
     add $header
@@ -61,7 +61,7 @@ expect refused src/task/a.c '#include "ml/nn/layer.h"'
 expect refused src/task/a.c '#include "support/check.h"'
 expect refused src/unlisted/a.c '#include "base/error.h"'
 expect refused include/gc/a.h '#include "base/error.h"'
-expect refused src/ml/nn/a.c '#include "base/error.h"'
+expect refused src/ml/nn/a.c '#include "base/log.h"'
 expect refused tools/gcrun/a.c '#include "base/error.h"'
 expect refused examples/bgd/a.c '#include "ml/nn/layer.h"'
 expect refused examples/bgd/a.c '#include "keeper.h"'

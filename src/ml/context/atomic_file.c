@@ -1,6 +1,6 @@
 #include "ml/context/atomic_file.h"
 
-#include "ml/context/fail.h"
+#include "base/error.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,7 +13,7 @@
 
 static gc_status cannot_write(const char *path, const char *why)
 {
-    return gc_ml_fail(GC_ERR_IO, "%s: cannot write: %s", path, why);
+    return gc_fail(GC_ERR_IO, "%s: cannot write: %s", path, why);
 }
 
 /* Unlike mkstemp(), this leaves a new file's permissions to the umask. */

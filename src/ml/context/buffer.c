@@ -1,5 +1,5 @@
+#include "base/error.h"
 #include "ml/context/context.h"
-#include "ml/context/fail.h"
 
 gc_status gc_buffer_reserve(gc_buffer *buffer, gc_session *session, size_t bytes)
 {
@@ -7,9 +7,9 @@ gc_status gc_buffer_reserve(gc_buffer *buffer, gc_session *session, size_t bytes
         return GC_OK;
     gc_buffer_release(buffer);
     if (bytes > PTRDIFF_MAX)
-        return gc_ml_fail(GC_ERR_NOMEM, "out of memory: the call needs more than can be addressed");
+        return gc_fail(GC_ERR_NOMEM, "out of memory: the call needs more than can be addressed");
     void *data;
-    GC_ML_TRY(session->ops->allocate(session, bytes ? bytes : 1, &data));
+    GC_TRY(session->ops->allocate(session, bytes ? bytes : 1, &data));
     *buffer = (gc_buffer){session->ops, session->device, data, bytes};
     return GC_OK;
 }

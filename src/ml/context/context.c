@@ -1,8 +1,8 @@
 #include "ml/context/context.h"
 
+#include "base/error.h"
 #include "base/sized.h"
 #include "ml/context/blas_threads.h"
-#include "ml/context/fail.h"
 #include "ml/context/gpu.h"
 
 #include <errno.h>
@@ -52,7 +52,7 @@ static gc_status close_at_thread_exit(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, create_thread_exit);
     if (thread_exit_error || pthread_setspecific(thread_exit, &thread_default))
-        return gc_ml_fail(GC_ERR_SYSTEM, "the process has run out of thread-specific keys");
+        return gc_fail(GC_ERR_SYSTEM, "the process has run out of thread-specific keys");
     return GC_OK;
 }
 
@@ -60,13 +60,13 @@ static gc_status open_session(gc_context *context, gc_device device)
 {
     const gc_device_ops *ops = &gc_cpu_device;
     if (device != GC_DEVICE_CPU)
-        GC_ML_TRY(gc_gpu_ops(device, &ops));
+        GC_TRY(gc_gpu_ops(device, &ops));
     if (context == &thread_default)
-        GC_ML_TRY(close_at_thread_exit());
+        GC_TRY(close_at_thread_exit());
 
     gc_session *session = malloc(sizeof *session);
     if (!session)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     *session = (gc_session){.ops = ops, .device = device};
     gc_status status = ops->open(session);
     if (status == GC_OK)
@@ -80,28 +80,28 @@ gc_status gc_context_session(gc_context *context, gc_device device, gc_session *
 {
     context = OR_DEFAULT(context);
     if (device < GC_DEVICE_CPU || device >= GC_MAX_GPUS || !context->sessions[device + 1])
-        GC_ML_TRY(open_session(context, device));
+        GC_TRY(open_session(context, device));
     *session = context->sessions[device + 1];
     return GC_OK;
 }
 
 gc_status gc_context_create(gc_context **context)
 {
-    GC_ML_NEED(context);
+    GC_REQUIRE(context);
     gc_context *created = calloc(1, sizeof *created);
     if (!created)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     *context = created;
     return GC_OK;
 }
 
 gc_status gc_context_inherit(gc_context *parent, gc_context **context)
 {
-    GC_ML_NEED(context);
+    GC_REQUIRE(context);
     parent = OR_DEFAULT(parent);
     uint32_t seed[2];
-    GC_ML_TRY(gc_context_random(parent, seed, 2));
-    GC_ML_TRY(gc_context_create(context));
+    GC_TRY(gc_context_random(parent, seed, 2));
+    GC_TRY(gc_context_create(context));
     (*context)->mode = parent->mode;
     (*context)->gpu = parent->gpu;
     (*context)->solver = parent->solver;
@@ -125,9 +125,9 @@ gc_status gc_context_set_mode(gc_context *context, gc_mode mode)
 {
     context = OR_DEFAULT(context);
     if (mode != GC_MODE_CPU && mode != GC_MODE_GPU)
-        return gc_ml_invalid("%d is not a gc_mode", mode);
+        return gc_fail_invalid("%d is not a gc_mode", mode);
     if (mode == GC_MODE_GPU)
-        GC_ML_TRY(gc_context_set_device(context, context->gpu));
+        GC_TRY(gc_context_set_device(context, context->gpu));
     context->mode = mode;
     return GC_OK;
 }
@@ -140,9 +140,9 @@ gc_device gc_context_device(const gc_context *context)
 gc_status gc_context_set_device(gc_context *context, gc_device device)
 {
     if (device < 0)
-        return gc_ml_invalid("%d is no GPU; gc_context_set_mode() chooses the CPU", device);
+        return gc_fail_invalid("%d is no GPU; gc_context_set_mode() chooses the CPU", device);
     gc_session *session;
-    GC_ML_TRY(gc_context_session(context, device, &session));
+    GC_TRY(gc_context_session(context, device, &session));
     OR_DEFAULT(context)->gpu = device;
     return GC_OK;
 }
@@ -154,9 +154,9 @@ gc_device gc_context_home(const gc_context *context)
 
 gc_status gc_context_stream(gc_context *context, gc_device device, void **stream)
 {
-    GC_ML_NEED(stream);
+    GC_REQUIRE(stream);
     gc_session *session;
-    GC_ML_TRY(gc_context_session(context, device, &session));
+    GC_TRY(gc_context_session(context, device, &session));
     *stream = session->stream;
     return GC_OK;
 }
@@ -166,7 +166,7 @@ gc_status gc_context_synchronize(gc_context *context)
     context = OR_DEFAULT(context);
     for (int i = 0; i <= GC_MAX_GPUS; i++)
         if (context->sessions[i])
-            GC_ML_TRY(context->sessions[i]->ops->synchronize(context->sessions[i]));
+            GC_TRY(context->sessions[i]->ops->synchronize(context->sessions[i]));
     return GC_OK;
 }
 
@@ -183,8 +183,7 @@ gc_status gc_context_draw(gc_context *context, size_t words, gc_draw *draw)
     if (!context->seeded) {
         uint64_t seed;
         if (getentropy(&seed, sizeof seed) != 0)
-            return gc_ml_fail(GC_ERR_SYSTEM, "the system gives no random seed: %s",
-                              strerror(errno));
+            return gc_fail(GC_ERR_SYSTEM, "the system gives no random seed: %s", strerror(errno));
         gc_context_set_seed(context, seed);
     }
     *draw = context->stream;
@@ -195,7 +194,7 @@ gc_status gc_context_draw(gc_context *context, size_t words, gc_draw *draw)
 gc_status gc_context_random_state(gc_context *context, gc_random_state *state)
 {
     gc_draw draw;
-    GC_ML_TRY(gc_context_draw(context, 0, &draw));
+    GC_TRY(gc_context_draw(context, 0, &draw));
     gc_random_state ours = {.seed = draw.seed, .position = draw.position};
     return gc_sized_give(state, &ours, sizeof ours, "gc_random_state");
 }
@@ -203,7 +202,7 @@ gc_status gc_context_random_state(gc_context *context, gc_random_state *state)
 gc_status gc_context_set_random_state(gc_context *context, const gc_random_state *state)
 {
     gc_random_state ours;
-    GC_ML_TRY(gc_sized_read(&ours, sizeof ours, state, "gc_random_state"));
+    GC_TRY(gc_sized_read(&ours, sizeof ours, state, "gc_random_state"));
     gc_context_set_seed(context, ours.seed);
     OR_DEFAULT(context)->stream.position = ours.position;
     return GC_OK;
@@ -212,9 +211,9 @@ gc_status gc_context_set_random_state(gc_context *context, const gc_random_state
 gc_status gc_context_random(gc_context *context, uint32_t *words, size_t count)
 {
     if (count)
-        GC_ML_NEED(words);
+        GC_REQUIRE(words);
     gc_draw draw;
-    GC_ML_TRY(gc_context_draw(context, count, &draw));
+    GC_TRY(gc_context_draw(context, count, &draw));
     for (size_t i = 0; i < count; i += 4) {
         philox4x32_ctr_t block = gc_draw_block(draw, GC_DRAW_CONTEXT, i / 4);
         memcpy(words + i, block.v, (count - i < 4 ? count - i : 4) * sizeof *words);
@@ -233,11 +232,11 @@ gc_status gc_context_solver(const gc_context *context, gc_solver *solver)
 gc_status gc_context_set_solver(gc_context *context, const gc_solver *solver)
 {
     gc_solver ours;
-    GC_ML_TRY(gc_sized_read(&ours, sizeof ours, solver, "gc_solver"));
+    GC_TRY(gc_sized_read(&ours, sizeof ours, solver, "gc_solver"));
     if (!ours.count)
         ours.count = 1;
     if (ours.rank < 0 || ours.rank >= ours.count)
-        return gc_ml_invalid("there is no rank %d among %d solvers", ours.rank, ours.count);
+        return gc_fail_invalid("there is no rank %d among %d solvers", ours.rank, ours.count);
     OR_DEFAULT(context)->solver = ours;
     gc_blas_share_cores(ours.count);
     return GC_OK;
@@ -245,7 +244,7 @@ gc_status gc_context_set_solver(gc_context *context, const gc_solver *solver)
 
 gc_status gc_context_set_group(gc_context *context, const gc_group *group)
 {
-    GC_ML_NEED(group);
+    GC_REQUIRE(group);
     int count = gc_group_size(group);
     gc_solver solver = {sizeof solver, gc_group_rank(group), count, count > 1};
     return gc_context_set_solver(context, &solver);

@@ -46,12 +46,12 @@ typedef struct gc_session {
 } gc_session;
 
 /* The arithmetic for one floating-point type. Each part is defined in its folder's ops.h. */
-typedef struct gc_kernels {
+typedef struct gc_typed_ops {
     const struct gc_tensor_ops *tensor;
     const struct gc_sparse_ops *sparse;
     const struct gc_nn_ops *nn;
     const struct gc_optim_ops *optim;
-} gc_kernels;
+} gc_typed_ops;
 
 struct gc_device_ops {
     /* GPUs only. count() fails, with the cause, if there is no driver or no device. */
@@ -72,13 +72,14 @@ struct gc_device_ops {
     const struct gc_convert_ops *convert; /* These three serve every element type. */
     const struct gc_row_ops *rows;
     const struct gc_dropout_ops *dropout;
-    gc_kernels float32;
-    gc_kernels float64;
+    gc_typed_ops float32;
+    gc_typed_ops float64;
     const struct gc_compress_ops *compress;
     const struct gc_linear_passes *linear;
     const struct gc_linear_algebra *algebra;
 };
 
+/* Defined in ml/cpu, which like ml/cuda lies above the folders whose parts it lists. */
 extern const gc_device_ops gc_cpu_device;
 
 /*

@@ -12,7 +12,7 @@ static gc_status create(gc_session *session, size_t count, double **vector)
 {
     void *memory;
     size_t bytes = (count + 1) * sizeof(double);
-    GC_ML_TRY(session->ops->allocate(session, bytes, &memory));
+    GC_TRY(session->ops->allocate(session, bytes, &memory));
     *vector = (double *)memory;
     return gc_cuda_zero(session, memory, bytes);
 }
@@ -20,7 +20,7 @@ static gc_status create(gc_session *session, size_t count, double **vector)
 static gc_status fetch(gc_session *session, size_t count, double *vector, double **host)
 {
     void *memory;
-    GC_ML_TRY(gc_cuda_pinned(session, (count + 1) * sizeof(double), &memory));
+    GC_TRY(gc_cuda_pinned(session, (count + 1) * sizeof(double), &memory));
     *host = (double *)memory;
     return gc_cuda_copy(session, vector, memory, count * sizeof(double));
 }
@@ -38,8 +38,8 @@ static gc_status find_dots(gc_session *session, size_t count, const gc_dots *wan
     gc_dots dots = *wanted;
     void *sums;
     size_t bytes = dots.count * sizeof *results;
-    GC_ML_TRY(gc_cuda_scratch(session, GC_SCRATCH_OUTER, bytes, &sums));
-    GC_ML_TRY(fold_sums(
+    GC_TRY(gc_cuda_scratch(session, GC_SCRATCH_OUTER, bytes, &sums));
+    GC_TRY(fold_sums(
         session, {dots.count, count, 1},
         [=] __device__(size_t n, size_t i, size_t) { return dots.left[n][i] * dots.right[n][i]; },
         (double *)sums));
@@ -52,9 +52,9 @@ static gc_status correct(gc_session *session, size_t count, const gc_correction 
 {
     gc_correction c = *correction;
     void *memory;
-    GC_ML_TRY(gc_cuda_scratch(session, GC_SCRATCH_OUTER, sizeof(double), &memory));
+    GC_TRY(gc_cuda_scratch(session, GC_SCRATCH_OUTER, sizeof(double), &memory));
     double *amount = (double *)memory;
-    GC_ML_TRY(fold<sum_rule>(
+    GC_TRY(fold<sum_rule>(
         session, {1, count, 1},
         [=] __device__(size_t, size_t i, size_t) { return c.along[i] * x[i]; },
         [=] __device__(size_t, double product) {
@@ -127,17 +127,17 @@ static gc_status eliminate(gc_session *session, own_blocks b, uint32_t k)
 static gc_status invert_blocks(gc_session *session, own_blocks b)
 {
     void *memory;
-    GC_ML_TRY(gc_cuda_scratch(session, GC_SCRATCH_OUTER, b.count * sizeof(double), &memory));
+    GC_TRY(gc_cuda_scratch(session, GC_SCRATCH_OUTER, b.count * sizeof(double), &memory));
     double *bad_pivots = (double *)memory, *diagonals = b.all.scratch;
-    GC_ML_TRY(each_element(session, b, 0, [=] __device__(uint32_t n, uint32_t i, uint32_t j) {
+    GC_TRY(each_element(session, b, 0, [=] __device__(uint32_t n, uint32_t i, uint32_t j) {
         if (i == j)
             b.at(n, i, i) = diagonals[n * b.width + i] = gc_block_diagonal(&b.all, b.number(n), i);
         else if (i < j)
             b.at(n, i, j) = b.at(n, j, i) * b.all.row_share;
     }));
     for (uint32_t k = 0; k + 1 < b.width; k++)
-        GC_ML_TRY(eliminate(session, b, k));
-    GC_ML_TRY(fold_sums(
+        GC_TRY(eliminate(session, b, k));
+    GC_TRY(fold_sums(
         session, {b.count, b.width, 1},
         [=] __device__(size_t n, size_t i, size_t) {
             return b.at(n, i, i) > 0 && b.at(n, i, i) <= DBL_MAX ? 0.0 : 1.0;
@@ -191,7 +191,7 @@ static gc_status solve(gc_session *session, const gc_curvature *curvature, doubl
     if (!c.blocks)
         return each(session, c.width * c.outputs,
                     [=] __device__(size_t i) { x[i] *= c.diagonal[i]; });
-    GC_ML_TRY(multiply(session, c, true, x, c.scratch));
+    GC_TRY(multiply(session, c, true, x, c.scratch));
     return multiply(session, c, false, c.scratch, x);
 }
 

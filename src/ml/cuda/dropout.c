@@ -13,7 +13,7 @@ enum {
 static gc_status state_size(gc_session *session, size_t *bytes)
 {
     cudnnHandle_t dnn;
-    GC_ML_TRY(gc_cudnn_handle(session, &dnn));
+    GC_TRY(gc_cudnn_handle(session, &dnn));
     return GC_CUDNN(cudnnDropoutGetStatesSize, dnn, bytes);
 }
 
@@ -21,8 +21,8 @@ static gc_status open_source(gc_session *session, gc_dropout_source *source, uin
 {
     cudnnHandle_t dnn;
     cudnnDropoutDescriptor_t descriptor;
-    GC_ML_TRY(gc_cudnn_handle(session, &dnn));
-    GC_ML_TRY(GC_CUDNN(cudnnCreateDropoutDescriptor, &descriptor));
+    GC_TRY(gc_cudnn_handle(session, &dnn));
+    GC_TRY(GC_CUDNN(cudnnCreateDropoutDescriptor, &descriptor));
     gc_status status =
         GC_CUDNN(cudnnSetDropoutDescriptor, descriptor, dnn, (float)source->probability,
                  source->state, source->state_bytes, seed);
@@ -54,18 +54,18 @@ static gc_status draw_piece(gc_session *session, const gc_dropout_source *source
     cudnnHandle_t dnn;
     cudnnTensorDescriptor_t shape;
     size_t reserve_bytes;
-    GC_ML_TRY(gc_cudnn_handle(session, &dnn));
-    GC_ML_TRY(gc_cudnn_matrix(session, GC_FLOAT32, 1, count, &shape));
-    GC_ML_TRY(GC_CUDNN(cudnnDropoutGetReserveSpaceSize, shape, &reserve_bytes));
+    GC_TRY(gc_cudnn_handle(session, &dnn));
+    GC_TRY(gc_cudnn_matrix(session, GC_FLOAT32, 1, count, &shape));
+    GC_TRY(GC_CUDNN(cudnnDropoutGetReserveSpaceSize, shape, &reserve_bytes));
 
     gc_arena vector = {0};
     gc_arena_take(&vector, count, sizeof(float));
     void *ones;
-    GC_ML_TRY(gc_cuda_scratch(session, GC_SCRATCH_INNER, 2 * vector.used + reserve_bytes, &ones));
+    GC_TRY(gc_cuda_scratch(session, GC_SCRATCH_INNER, 2 * vector.used + reserve_bytes, &ones));
     char *dropped = (char *)ones + vector.used, *reserve = dropped + vector.used;
-    GC_ML_TRY(gc_cuda_tensor_float32.fill(session, count, 1, ones));
-    GC_ML_TRY(GC_CUDNN(cudnnDropoutForward, dnn, source->descriptor, shape, ones, shape, dropped,
-                       reserve, reserve_bytes));
+    GC_TRY(gc_cuda_tensor_float32.fill(session, count, 1, ones));
+    GC_TRY(GC_CUDNN(cudnnDropoutForward, dnn, source->descriptor, shape, ones, shape, dropped,
+                    reserve, reserve_bytes));
     return gc_cuda_rows.mark_nonzero(session, GC_FLOAT32, count, 1, dropped, kept);
 }
 
@@ -75,9 +75,9 @@ gc_status gc_cuda_draw_mask(gc_session *session, const gc_dropout_source *source
     if ((float)source->probability == 1)
         return gc_cuda_zero(session, kept, count);
     for (size_t first = 0; first < count; first += PIECE_ELEMENTS)
-        GC_ML_TRY(draw_piece(session, source,
-                             count - first < PIECE_ELEMENTS ? count - first : PIECE_ELEMENTS,
-                             kept + first));
+        GC_TRY(draw_piece(session, source,
+                          count - first < PIECE_ELEMENTS ? count - first : PIECE_ELEMENTS,
+                          kept + first));
     return GC_OK;
 }
 

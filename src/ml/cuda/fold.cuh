@@ -76,18 +76,17 @@ gc_status fold(gc_session *session, fold_shape shape, Load load, Store store)
     size_t results = shape.outer * shape.inner;
     fold_shape first = {shape.outer, lanes_for(shape), shape.inner};
     void *memory;
-    GC_ML_TRY(gc_cuda_scratch(session, GC_SCRATCH_INNER,
-                              results * (first.length + lanes_for(first)) * sizeof(value),
-                              &memory));
+    GC_TRY(gc_cuda_scratch(session, GC_SCRATCH_INNER,
+                           results * (first.length + lanes_for(first)) * sizeof(value), &memory));
     partial_results<value> from = {(value *)memory, first};
     value *spare = from.values + results * first.length;
-    GC_ML_TRY(run_stage<Rule>(session, shape, first.length, load, from));
+    GC_TRY(run_stage<Rule>(session, shape, first.length, load, from));
     /* One thread joins this many sooner than another kernel would start. */
     const size_t few = 32;
     while (from.shape.length > few) {
         size_t lanes = lanes_for(from.shape);
         partial_results<value> to = {spare, {shape.outer, lanes, shape.inner}};
-        GC_ML_TRY(run_stage<Rule>(session, from.shape, lanes, from, to));
+        GC_TRY(run_stage<Rule>(session, from.shape, lanes, from, to));
         spare = from.values;
         from = to;
     }

@@ -20,7 +20,7 @@ template <typename Body> gc_status each(gc_session *session, size_t count, Body 
     if (!count)
         return GC_OK;
     size_t blocks = count < most_blocks * threads ? (count + threads - 1) / threads : most_blocks;
-    GC_ML_TRY(GC_CUDA(cudaSetDevice, session->device));
+    GC_TRY(GC_CUDA(cudaSetDevice, session->device));
     /* After <<< >>>, the last error could as well be one that the program's own calls left. */
     void *arguments[] = {&count, &body};
     return GC_CUDA(cudaLaunchKernel, (const void *)run_each<Body>, dim3(blocks), dim3(threads),

@@ -52,12 +52,12 @@ static gc_status normalise(gc_session *session, size_t rows, size_t width, const
                            normalisers *found)
 {
     void *memory;
-    GC_ML_TRY(gc_cuda_scratch(session, GC_SCRATCH_OUTER, rows * (sizeof(double) + sizeof(real)),
-                              &memory));
+    GC_TRY(gc_cuda_scratch(session, GC_SCRATCH_OUTER, rows * (sizeof(double) + sizeof(real)),
+                           &memory));
     double *sums = (double *)memory;
     real *tops = (real *)(sums + rows);
     *found = {sums, tops};
-    GC_ML_TRY(reduce(session, GC_REDUCTION_MAX, rows, width, 1, x, tops));
+    GC_TRY(reduce(session, GC_REDUCTION_MAX, rows, width, 1, x, tops));
     return fold<sum_rule>(
         session, {rows, width, 1},
         [=] __device__(size_t row, size_t i, size_t) {
@@ -80,12 +80,12 @@ static gc_status masked_softmax(gc_session *session, const gc_attention_mask *ho
     gc_attention_mask mask = *host_mask;
     size_t rows = mask.batch * mask.heads * mask.queries, count = rows * mask.keys;
     real *scores = (real *)data;
-    GC_ML_TRY(each(session, count, [=] __device__(size_t i) {
+    GC_TRY(each(session, count, [=] __device__(size_t i) {
         if (!score_counts(mask, i))
             scores[i] = -INFINITY;
     }));
     normalisers found;
-    GC_ML_TRY(normalise(session, rows, mask.keys, scores, &found));
+    GC_TRY(normalise(session, rows, mask.keys, scores, &found));
     return each(session, count, [=] __device__(size_t i) {
         scores[i] = score_counts(mask, i) ? found.softmax_of(i / mask.keys, scores[i]) : 0;
     });
@@ -96,8 +96,8 @@ static gc_status cross_entropy(gc_session *session, size_t rows, size_t classes,
 {
     const real *x = (const real *)logits;
     normalisers found;
-    GC_ML_TRY(normalise(session, rows, classes, x, &found));
-    GC_ML_TRY(fold<sum_rule>(
+    GC_TRY(normalise(session, rows, classes, x, &found));
+    GC_TRY(fold<sum_rule>(
         session, {1, rows, 1},
         [=] __device__(size_t, size_t row, size_t) {
             return found.tops[row] - (double)x[row * classes + labels[row]] + log(found.sums[row]);
@@ -122,7 +122,7 @@ static gc_status apply_mask(gc_session *session, const gc_dropout_source *source
 static gc_status dropout(gc_session *session, const gc_dropout_source *source, size_t count,
                          const void *x, void *y, void *mask)
 {
-    GC_ML_TRY(gc_cuda_draw_mask(session, source, count, (uint8_t *)mask));
+    GC_TRY(gc_cuda_draw_mask(session, source, count, (uint8_t *)mask));
     return apply_mask(session, source, count, x, y, mask);
 }
 

@@ -13,19 +13,19 @@ static gc_status count_gpus(int *count)
     int driver = 0;
     cudaDriverGetVersion(&driver);
     if (!driver)
-        return gc_ml_fail(GC_ERR_DEVICE, "no GPU can be used: NVIDIA's driver is not installed");
+        return gc_fail(GC_ERR_DEVICE, "no GPU can be used: NVIDIA's driver is not installed");
     if (error == cudaErrorInsufficientDriver)
-        return gc_ml_fail(GC_ERR_DEVICE,
-                          "no GPU can be used: NVIDIA's driver is for CUDA %d.%d, but groupcomm "
-                          "was built with CUDA %d",
-                          driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
-    return gc_ml_fail(GC_ERR_DEVICE, "no GPU can be used: %s", cudaGetErrorString(error));
+        return gc_fail(GC_ERR_DEVICE,
+                       "no GPU can be used: NVIDIA's driver is for CUDA %d.%d, but groupcomm "
+                       "was built with CUDA %d",
+                       driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+    return gc_fail(GC_ERR_DEVICE, "no GPU can be used: %s", cudaGetErrorString(error));
 }
 
 static gc_status describe(gc_device device, gc_device_info *info)
 {
     struct cudaDeviceProp facts;
-    GC_ML_TRY(GC_CUDA(cudaGetDeviceProperties, &facts, device));
+    GC_TRY(GC_CUDA(cudaGetDeviceProperties, &facts, device));
     *info = (gc_device_info){.major = facts.major,
                              .minor = facts.minor,
                              .multiprocessors = facts.multiProcessorCount,

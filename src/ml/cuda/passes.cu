@@ -37,7 +37,7 @@ static void close_state(void *opaque)
 template <typename T> static gc_status allocate(gpu_state *s, size_t count, T **array)
 {
     void *memory;
-    GC_ML_TRY(gc_cuda_allocate(s->session, (count + 1) * sizeof(T), &memory));
+    GC_TRY(gc_cuda_allocate(s->session, (count + 1) * sizeof(T), &memory));
     *array = (T *)memory;
     return gc_cuda_zero(s->session, memory, (count + 1) * sizeof(T));
 }
@@ -47,7 +47,7 @@ template <typename T>
 static gc_status stage(gpu_state *s, gc_scratch slot, const T *host, size_t count, const T **staged)
 {
     void *memory;
-    GC_ML_TRY(gc_cuda_scratch(s->session, slot, count * sizeof(T), &memory));
+    GC_TRY(gc_cuda_scratch(s->session, slot, count * sizeof(T), &memory));
     *staged = (const T *)memory;
     return gc_cuda_copy(s->session, host, memory, count * sizeof(T));
 }
@@ -60,13 +60,13 @@ static size_t rows_per_piece(const gpu_state *s)
 template <typename T> static gc_status upload_dense(gpu_state *s, const T *host, double unit)
 {
     size_t features = s->problem->data.features, width = s->width, most = rows_per_piece(s);
-    GC_ML_TRY(allocate(s, s->rows * width, &s->values));
+    GC_TRY(allocate(s, s->rows * width, &s->values));
     for (size_t first = 0; first < s->rows; first += most) {
         size_t count = s->rows - first < most ? s->rows - first : most;
         const T *piece;
         double *to = s->values + first * width;
-        GC_ML_TRY(stage(s, GC_SCRATCH_OUTER, host + first * features, count * features, &piece));
-        GC_ML_TRY(each(s->session, count * width, [=] __device__(size_t i) {
+        GC_TRY(stage(s, GC_SCRATCH_OUTER, host + first * features, count * features, &piece));
+        GC_TRY(each(s->session, count * width, [=] __device__(size_t i) {
             to[i] = i % width < features ? piece[i / width * features + i % width] / unit : 1;
         }));
     }
@@ -78,12 +78,12 @@ static gc_status upload_sparse(gpu_state *s)
     const gc_dataset_info *data = &s->problem->data;
     size_t ones = s->problem->intercept, features = data->features;
     s->stored = data->row_starts[s->rows] + ones * s->rows;
-    GC_ML_TRY(allocate(s, s->stored, &s->values));
-    GC_ML_TRY(allocate(s, s->stored, &s->columns));
-    GC_ML_TRY(allocate(s, s->rows + 1, &s->offsets));
+    GC_TRY(allocate(s, s->stored, &s->values));
+    GC_TRY(allocate(s, s->stored, &s->columns));
+    GC_TRY(allocate(s, s->rows + 1, &s->offsets));
     double *values = s->values;
     int64_t *offsets = s->offsets, *columns = s->columns;
-    GC_ML_TRY(gc_cuda_copy(s->session, data->row_starts, offsets, (s->rows + 1) * sizeof *offsets));
+    GC_TRY(gc_cuda_copy(s->session, data->row_starts, offsets, (s->rows + 1) * sizeof *offsets));
     for (size_t first = 0, end; first < s->rows; first = end) {
         size_t base = data->row_starts[first];
         for (end = first + 1; end < s->rows && data->row_starts[end] - base < PIECE_ELEMENTS;)
@@ -91,9 +91,9 @@ static gc_status upload_sparse(gpu_state *s)
         const double *given_values;
         const uint32_t *given_columns;
         size_t count = data->row_starts[end] - base;
-        GC_ML_TRY(stage(s, GC_SCRATCH_OUTER, data->values + base, count, &given_values));
-        GC_ML_TRY(stage(s, GC_SCRATCH_INNER, data->columns + base, count, &given_columns));
-        GC_ML_TRY(each(s->session, end - first, [=] __device__(size_t n) {
+        GC_TRY(stage(s, GC_SCRATCH_OUTER, data->values + base, count, &given_values));
+        GC_TRY(stage(s, GC_SCRATCH_INNER, data->columns + base, count, &given_columns));
+        GC_TRY(each(s->session, end - first, [=] __device__(size_t n) {
             size_t row = first + n, stop = offsets[row + 1];
             for (size_t i = offsets[row]; i < stop + ones; i++) {
                 values[i + ones * row] = i < stop ? given_values[i - base] : 1;
@@ -110,16 +110,15 @@ static gc_status fill_state(gpu_state *s)
     const gc_linear_problem *problem = s->problem;
     size_t scores = s->rows * problem->outputs;
     if (s->rows > INT32_MAX)
-        return gc_ml_fail(GC_ERR_UNSUPPORTED, "a GPU trains on under 2^31 rows; use more ranks");
-    GC_ML_TRY(allocate(s, s->rows, &s->losses.targets));
-    GC_ML_TRY(allocate(s, scores, &s->losses.scores));
-    GC_ML_TRY(allocate(s, scores, &s->losses.slopes));
-    GC_ML_TRY(allocate(s, scores, &s->factors));
-    GC_ML_TRY(allocate(s, GC_SEARCH_STEPS, &s->sums));
+        return gc_fail(GC_ERR_UNSUPPORTED, "a GPU trains on under 2^31 rows; use more ranks");
+    GC_TRY(allocate(s, s->rows, &s->losses.targets));
+    GC_TRY(allocate(s, scores, &s->losses.scores));
+    GC_TRY(allocate(s, scores, &s->losses.slopes));
+    GC_TRY(allocate(s, scores, &s->factors));
+    GC_TRY(allocate(s, GC_SEARCH_STEPS, &s->sums));
     if (!s->rows)
         return GC_OK;
-    GC_ML_TRY(
-        gc_cuda_copy(s->session, problem->targets, s->losses.targets, s->rows * sizeof(double)));
+    GC_TRY(gc_cuda_copy(s->session, problem->targets, s->losses.targets, s->rows * sizeof(double)));
     if (problem->data.layout == GC_DATASET_SPARSE)
         return upload_sparse(s);
     return problem->data.layout == GC_DATASET_BYTES ? upload_dense(s, problem->data.bytes, 255)
@@ -130,7 +129,7 @@ static gc_status open_state(const gc_linear_problem *problem, void **opaque)
 {
     gpu_state *s = (gpu_state *)calloc(1, sizeof *s);
     if (!s)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     s->session = problem->session;
     s->problem = problem;
     s->rows = problem->data.rows;
@@ -188,7 +187,7 @@ static gc_status search(void *opaque, const double *steps, double *changes)
     ladder rungs;
     for (int i = 0; i < GC_SEARCH_STEPS; i++)
         rungs.steps[i] = steps[i];
-    GC_ML_TRY(fold_sums(
+    GC_TRY(fold_sums(
         s->session, {1, s->rows, GC_SEARCH_STEPS},
         [=] __device__(size_t, size_t row, size_t i) { return losses.change(row, rungs.steps[i]); },
         s->sums));
@@ -209,7 +208,7 @@ static gc_status sum_gradient(void *opaque, double *loss, double *gradient)
     row_losses losses = s->losses;
     double *factors = s->factors;
     s->holds_curvatures = false;
-    GC_ML_TRY(fold_sums(
+    GC_TRY(fold_sums(
         s->session, {1, s->rows, 1},
         [=] __device__(size_t, size_t row, size_t) { return losses.derive(row, false, factors); },
         loss));
@@ -221,8 +220,8 @@ static gc_status find_curvatures(gpu_state *s)
     row_losses losses = s->losses;
     double *factors = s->factors;
     if (!s->holds_curvatures)
-        GC_ML_TRY(each(s->session, s->rows,
-                       [=] __device__(size_t row) { losses.derive(row, true, factors); }));
+        GC_TRY(each(s->session, s->rows,
+                    [=] __device__(size_t row) { losses.derive(row, true, factors); }));
     s->holds_curvatures = true;
     return GC_OK;
 }
@@ -232,7 +231,7 @@ static gc_status sum_diagonal(void *opaque, double *diagonal)
     gpu_state *s = (gpu_state *)opaque;
     const double *values = s->values, *factors = s->factors;
     size_t width = s->width, outputs = s->losses.outputs;
-    GC_ML_TRY(find_curvatures(s));
+    GC_TRY(find_curvatures(s));
     if (!s->offsets)
         return fold_sums(
             s->session, {1, s->rows, width * outputs},
@@ -242,9 +241,9 @@ static gc_status sum_diagonal(void *opaque, double *diagonal)
             },
             diagonal);
     void *squares;
-    GC_ML_TRY(gc_cuda_scratch(s->session, GC_SCRATCH_OUTER, s->stored * sizeof *values, &squares));
-    GC_ML_TRY(each(s->session, s->stored,
-                   [=] __device__(size_t i) { ((double *)squares)[i] = values[i] * values[i]; }));
+    GC_TRY(gc_cuda_scratch(s->session, GC_SCRATCH_OUTER, s->stored * sizeof *values, &squares));
+    GC_TRY(each(s->session, s->stored,
+                [=] __device__(size_t i) { ((double *)squares)[i] = values[i] * values[i]; }));
     return multiply(s, true, (double *)squares, factors, diagonal);
 }
 
@@ -253,8 +252,8 @@ static gc_status sum_curvature(void *opaque, size_t output, double *total)
     gpu_state *s = (gpu_state *)opaque;
     const double *curvatures = s->factors + output;
     size_t outputs = s->losses.outputs;
-    GC_ML_TRY(find_curvatures(s));
-    GC_ML_TRY(fold_sums(
+    GC_TRY(find_curvatures(s));
+    GC_TRY(fold_sums(
         s->session, {1, s->rows, 1},
         [=] __device__(size_t, size_t row, size_t) { return curvatures[row * outputs]; }, s->sums));
     return gc_cuda_copy(s->session, s->sums, total, sizeof *total);
@@ -290,11 +289,11 @@ struct sampler {
 static gc_status draw_rows(gpu_state *s, sampler from, drawn_row *list, size_t *count)
 {
     void *memory;
-    GC_ML_TRY(gc_cuda_scratch(s->session, GC_SCRATCH_INNER, (RUNS + 1) * sizeof *count, &memory));
+    GC_TRY(gc_cuda_scratch(s->session, GC_SCRATCH_INNER, (RUNS + 1) * sizeof *count, &memory));
     size_t *counts = (size_t *)memory;
-    GC_ML_TRY(
+    GC_TRY(
         each(s->session, RUNS, [=] __device__(size_t run) { counts[run] = from.draw(run, NULL); }));
-    GC_ML_TRY(each(s->session, RUNS + 1, [=] __device__(size_t run) {
+    GC_TRY(each(s->session, RUNS + 1, [=] __device__(size_t run) {
         size_t before = 0;
         for (size_t other = 0; other < run; other++)
             before += counts[other];
@@ -313,11 +312,11 @@ static gc_status add_panel(gpu_state *s, const drawn_row *drawn, size_t count, d
     const double *values = s->values;
     const int64_t *offsets = s->offsets, *columns = s->columns;
     size_t width = s->width;
-    GC_ML_TRY(each(s->session, count * width, [=] __device__(size_t i) {
+    GC_TRY(each(s->session, count * width, [=] __device__(size_t i) {
         drawn_row chosen = drawn[i / width];
         panel[i] = offsets ? 0 : sqrt(chosen.curvature) * values[chosen.row * width + i % width];
     }));
-    GC_ML_TRY(each(s->session, offsets ? count : 0, [=] __device__(size_t n) {
+    GC_TRY(each(s->session, offsets ? count : 0, [=] __device__(size_t n) {
         for (int64_t i = offsets[drawn[n].row]; i < offsets[drawn[n].row + 1]; i++)
             panel[n * width + columns[i]] = sqrt(drawn[n].curvature) * values[i];
     }));
@@ -331,18 +330,17 @@ static gc_status sum_block(void *opaque, size_t output, double threshold, double
     size_t width = s->width, count;
     size_t most = rows_per_piece(s) < s->rows ? rows_per_piece(s) : s->rows;
     void *memory;
-    GC_ML_TRY(gc_cuda_scratch(s->session, GC_SCRATCH_OUTER,
-                              most * width * sizeof(double) + s->rows * sizeof(drawn_row),
-                              &memory));
+    GC_TRY(gc_cuda_scratch(s->session, GC_SCRATCH_OUTER,
+                           most * width * sizeof(double) + s->rows * sizeof(drawn_row), &memory));
     double *panel = (double *)memory;
     drawn_row *list = (drawn_row *)(panel + most * width);
     sampler from = {s->factors + output, s->losses.outputs, s->problem->data.first_row, s->rows,
                     threshold};
-    GC_ML_TRY(find_curvatures(s));
-    GC_ML_TRY(draw_rows(s, from, list, &count));
-    GC_ML_TRY(gc_cuda_zero(s->session, block, width * width * sizeof *block));
+    GC_TRY(find_curvatures(s));
+    GC_TRY(draw_rows(s, from, list, &count));
+    GC_TRY(gc_cuda_zero(s->session, block, width * width * sizeof *block));
     for (size_t first = 0; first < count; first += most)
-        GC_ML_TRY(
+        GC_TRY(
             add_panel(s, list + first, count - first < most ? count - first : most, panel, block));
     return GC_OK;
 }

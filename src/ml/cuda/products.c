@@ -11,7 +11,7 @@ static cudaDataType data_type(gc_type type)
 gc_status gc_cuda_gemm(gc_session *session, gc_type type, const gc_gemm *g)
 {
     cublasHandle_t blas;
-    GC_ML_TRY(gc_cublas_handle(session, &blas));
+    GC_TRY(gc_cublas_handle(session, &blas));
     gc_factor alpha = gc_factor_of(type, g->alpha), beta = gc_factor_of(type, g->beta);
     cublasOperation_t on_a = g->flags & GC_TRANSPOSE_A ? CUBLAS_OP_T : CUBLAS_OP_N;
     cublasOperation_t on_b = g->flags & GC_TRANSPOSE_B ? CUBLAS_OP_T : CUBLAS_OP_N;
@@ -23,7 +23,7 @@ gc_status gc_cuda_gemm(gc_session *session, gc_type type, const gc_gemm *g)
                          g->b.data, data, (int)g->b.pitch, g->a.data, data, (int)g->a.pitch, &beta,
                          g->c.data, data, (int)g->c.pitch, compute, CUBLAS_GEMM_DEFAULT);
     if (g->batch > INT32_MAX)
-        return gc_ml_fail(GC_ERR_UNSUPPORTED, "a GPU multiplies under 2^31 matrices at once");
+        return gc_fail(GC_ERR_UNSUPPORTED, "a GPU multiplies under 2^31 matrices at once");
     return GC_CUBLAS(cublasGemmStridedBatchedEx, blas, on_b, on_a, (int)g->n, (int)g->m, (int)g->k,
                      &alpha, g->b.data, data, (int)g->b.pitch, (long long)g->b.stride, g->a.data,
                      data, (int)g->a.pitch, (long long)g->a.stride, &beta, g->c.data, data,
@@ -41,25 +41,25 @@ static gc_status multiply(gc_session *session, gc_type type, const gc_csr_produc
                           sparse_call *call)
 {
     cusparseHandle_t sparse;
-    GC_ML_TRY(gc_cusparse_handle(session, &sparse));
+    GC_TRY(gc_cusparse_handle(session, &sparse));
     cudaDataType data = data_type(type);
     int64_t rows = (int64_t)p->rows, columns = (int64_t)p->columns, width = (int64_t)p->width;
-    GC_ML_TRY(GC_CUSPARSE(cusparseCreateConstCsr, &call->a, rows, columns, (int64_t)p->stored,
-                          p->offsets, p->indices, p->values, CUSPARSE_INDEX_64I, CUSPARSE_INDEX_64I,
-                          CUSPARSE_INDEX_BASE_ZERO, data));
-    GC_ML_TRY(GC_CUSPARSE(cusparseCreateConstDnMat, &call->b, p->transposed ? rows : columns, width,
-                          width, p->b, data, CUSPARSE_ORDER_ROW));
-    GC_ML_TRY(GC_CUSPARSE(cusparseCreateDnMat, &call->c, p->transposed ? columns : rows, width,
-                          width, p->c, data, CUSPARSE_ORDER_ROW));
+    GC_TRY(GC_CUSPARSE(cusparseCreateConstCsr, &call->a, rows, columns, (int64_t)p->stored,
+                       p->offsets, p->indices, p->values, CUSPARSE_INDEX_64I, CUSPARSE_INDEX_64I,
+                       CUSPARSE_INDEX_BASE_ZERO, data));
+    GC_TRY(GC_CUSPARSE(cusparseCreateConstDnMat, &call->b, p->transposed ? rows : columns, width,
+                       width, p->b, data, CUSPARSE_ORDER_ROW));
+    GC_TRY(GC_CUSPARSE(cusparseCreateDnMat, &call->c, p->transposed ? columns : rows, width, width,
+                       p->c, data, CUSPARSE_ORDER_ROW));
 
     const cusparseOperation_t plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
     cusparseOperation_t on_a = p->transposed ? CUSPARSE_OPERATION_TRANSPOSE : plain;
     gc_factor alpha = gc_factor_of(type, p->alpha), one = gc_factor_of(type, 1);
     size_t bytes;
     void *buffer;
-    GC_ML_TRY(GC_CUSPARSE(cusparseSpMM_bufferSize, sparse, on_a, plain, &alpha, call->a, call->b,
-                          &one, call->c, data, CUSPARSE_SPMM_ALG_DEFAULT, &bytes));
-    GC_ML_TRY(gc_cuda_scratch(session, GC_SCRATCH_INNER, bytes, &buffer));
+    GC_TRY(GC_CUSPARSE(cusparseSpMM_bufferSize, sparse, on_a, plain, &alpha, call->a, call->b, &one,
+                       call->c, data, CUSPARSE_SPMM_ALG_DEFAULT, &bytes));
+    GC_TRY(gc_cuda_scratch(session, GC_SCRATCH_INNER, bytes, &buffer));
     return GC_CUSPARSE(cusparseSpMM, sparse, on_a, plain, &alpha, call->a, call->b, &one, call->c,
                        data, CUSPARSE_SPMM_ALG_DEFAULT, buffer);
 }

@@ -48,13 +48,13 @@ static gc_status describe_layers(rnn *net)
     const gc_rnn_spec *spec = &net->problem->spec;
     const gc_dropout_source *dropout = net->problem->dropout;
     if (!dropout) {
-        GC_ML_TRY(GC_CUDNN(cudnnCreateDropoutDescriptor, &net->no_dropout));
-        GC_ML_TRY(GC_CUDNN(cudnnSetDropoutDescriptor, net->no_dropout, net->dnn, 0, NULL, 0, 0));
+        GC_TRY(GC_CUDNN(cudnnCreateDropoutDescriptor, &net->no_dropout));
+        GC_TRY(GC_CUDNN(cudnnSetDropoutDescriptor, net->no_dropout, net->dnn, 0, NULL, 0, 0));
     }
     cudnnDataType_t data = gc_cudnn_type(net->type);
     /* By default, cuDNN rounds float32 operands to TF32. */
     cudnnMathType_t math = net->type == GC_FLOAT32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
-    GC_ML_TRY(GC_CUDNN(cudnnCreateRNNDescriptor, &net->layers));
+    GC_TRY(GC_CUDNN(cudnnCreateRNNDescriptor, &net->layers));
     return GC_CUDNN(cudnnSetRNNDescriptor_v8, net->layers, CUDNN_RNN_ALGO_STANDARD,
                     cells[spec->cell], CUDNN_RNN_DOUBLE_BIAS,
                     spec->bidirectional ? CUDNN_BIDIRECTIONAL : CUDNN_UNIDIRECTIONAL,
@@ -68,8 +68,7 @@ static gc_status measure(const rnn *net, gc_sequence_order order, size_t slices,
 {
     size_t batch = net->problem->batch;
     if (gc_saturating_product(batch * slices, width) > INT32_MAX)
-        return gc_ml_fail(GC_ERR_UNSUPPORTED,
-                          "an RNN on a GPU needs tensors of under 2^31 elements");
+        return gc_fail(GC_ERR_UNSUPPORTED, "an RNN on a GPU needs tensors of under 2^31 elements");
     *rows = (gc_sequence_rows){order, batch, slices, width * gc_type_size(net->type), NULL};
     return GC_OK;
 }
@@ -80,8 +79,8 @@ static gc_status describe_steps(const rnn *net, size_t width, gc_sequence_rows *
     const gc_rnn_problem *problem = net->problem;
     bool by_step = problem->spec.time_major;
     gc_factor padding = gc_factor_of(net->type, 0);
-    GC_ML_TRY(measure(net, by_step ? GC_BY_STEP : GC_BY_SEQUENCE, problem->steps, width, rows));
-    GC_ML_TRY(GC_CUDNN(cudnnCreateRNNDataDescriptor, shape));
+    GC_TRY(measure(net, by_step ? GC_BY_STEP : GC_BY_SEQUENCE, problem->steps, width, rows));
+    GC_TRY(GC_CUDNN(cudnnCreateRNNDataDescriptor, shape));
     return GC_CUDNN(cudnnSetRNNDataDescriptor, *shape, gc_cudnn_type(net->type),
                     by_step ? CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_UNPACKED
                             : CUDNN_RNN_DATA_LAYOUT_BATCH_MAJOR_UNPACKED,
@@ -93,10 +92,10 @@ static gc_status describe_state(const rnn *net, size_t width, gc_sequence_rows *
                                 cudnnTensorDescriptor_t *shape)
 {
     const gc_rnn_spec *spec = &net->problem->spec;
-    GC_ML_TRY(measure(net, GC_BY_STATE, spec->layers * gc_rnn_directions(spec), width, rows));
+    GC_TRY(measure(net, GC_BY_STATE, spec->layers * gc_rnn_directions(spec), width, rows));
     const int sizes[] = {(int)rows->slices, (int)rows->batch, (int)width};
     const int strides[] = {sizes[1] * sizes[2], sizes[2], 1};
-    GC_ML_TRY(GC_CUDNN(cudnnCreateTensorDescriptor, shape));
+    GC_TRY(GC_CUDNN(cudnnCreateTensorDescriptor, shape));
     return GC_CUDNN(cudnnSetTensorNdDescriptor, *shape, gc_cudnn_type(net->type), 3, sizes,
                     strides);
 }
@@ -107,24 +106,24 @@ static gc_status describe(rnn *net)
     const gc_rnn_problem *problem = net->problem;
     const gc_rnn_spec *spec = &problem->spec;
     if (problem->steps > UINT16_MAX)
-        return gc_ml_fail(GC_ERR_UNSUPPORTED, "an RNN on a GPU takes at most %d steps, not %zu",
-                          UINT16_MAX, problem->steps);
+        return gc_fail(GC_ERR_UNSUPPORTED, "an RNN on a GPU takes at most %d steps, not %zu",
+                       UINT16_MAX, problem->steps);
     net->host_lengths = calloc(problem->batch, sizeof *net->host_lengths);
     if (!net->host_lengths)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     for (size_t i = 0; i < problem->batch; i++)
         net->host_lengths[i] = problem->lengths[i] ? problem->lengths[i] : 1;
 
-    GC_ML_TRY(gc_cudnn_handle(net->session, &net->dnn));
-    GC_ML_TRY(describe_layers(net));
-    GC_ML_TRY(describe_steps(net, spec->input_size, &net->x, &net->x_shape));
-    GC_ML_TRY(describe_steps(net, gc_rnn_output_size(spec), &net->y, &net->y_shape));
-    GC_ML_TRY(describe_state(net, gc_rnn_state_size(spec), &net->h, &net->h_shape));
+    GC_TRY(gc_cudnn_handle(net->session, &net->dnn));
+    GC_TRY(describe_layers(net));
+    GC_TRY(describe_steps(net, spec->input_size, &net->x, &net->x_shape));
+    GC_TRY(describe_steps(net, gc_rnn_output_size(spec), &net->y, &net->y_shape));
+    GC_TRY(describe_state(net, gc_rnn_state_size(spec), &net->h, &net->h_shape));
     if (spec->cell == GC_RNN_LSTM)
-        GC_ML_TRY(describe_state(net, spec->hidden_size, &net->c, &net->c_shape));
-    GC_ML_TRY(GC_CUDNN(cudnnCreateTensorDescriptor, &net->matrix_shape));
-    GC_ML_TRY(GC_CUDNN(cudnnCreateTensorDescriptor, &net->bias_shape));
-    GC_ML_TRY(GC_CUDNN(cudnnGetRNNWeightSpaceSize, net->dnn, net->layers, &net->weight_bytes));
+        GC_TRY(describe_state(net, spec->hidden_size, &net->c, &net->c_shape));
+    GC_TRY(GC_CUDNN(cudnnCreateTensorDescriptor, &net->matrix_shape));
+    GC_TRY(GC_CUDNN(cudnnCreateTensorDescriptor, &net->bias_shape));
+    GC_TRY(GC_CUDNN(cudnnGetRNNWeightSpaceSize, net->dnn, net->layers, &net->weight_bytes));
     return GC_CUDNN(cudnnGetRNNTempSpaceSizes, net->dnn, net->layers, mode_of(net), net->x_shape,
                     &net->workspace_bytes, &net->reserve_bytes);
 }
@@ -211,8 +210,7 @@ static gc_status move_share(const transfer *t, gc_rnn_part part, int gate, void 
     const rnn *net = t->net;
     gc_rnn_place place = gc_rnn_locate(&net->problem->spec, t->layer, t->direction, part);
     if (!theirs)
-        return gc_ml_fail(GC_ERR_DEVICE, "cuDNN has no place for part %d of the RNN's weights",
-                          part);
+        return gc_fail(GC_ERR_DEVICE, "cuDNN has no place for part %d of the RNN's weights", part);
     if (!place.rows && part == GC_RNN_INPUT_WEIGHTS && t->inward)
         return gc_cuda_set_diagonal(net->session, net->type, place.columns, theirs);
     bool whole = part == GC_RNN_PROJECTION || !place.rows;
@@ -228,13 +226,13 @@ static gc_status move_linear_layer(const transfer *t, int id, int gates)
     const rnn *net = t->net;
     int index = t->layer * (int)gc_rnn_directions(&net->problem->spec) + t->direction;
     void *matrix, *bias;
-    GC_ML_TRY(GC_CUDNN(cudnnGetRNNWeightParams, net->dnn, net->layers, index, net->weight_bytes,
-                       t->space, id, net->matrix_shape, &matrix, net->bias_shape, &bias));
+    GC_TRY(GC_CUDNN(cudnnGetRNNWeightParams, net->dnn, net->layers, index, net->weight_bytes,
+                    t->space, id, net->matrix_shape, &matrix, net->bias_shape, &bias));
     if (id == 2 * gates)
         return move_share(t, GC_RNN_PROJECTION, 0, matrix);
     bool input = id < gates;
     int gate = input ? id : id - gates;
-    GC_ML_TRY(move_share(t, input ? GC_RNN_INPUT_WEIGHTS : GC_RNN_RECURRENT_WEIGHTS, gate, matrix));
+    GC_TRY(move_share(t, input ? GC_RNN_INPUT_WEIGHTS : GC_RNN_RECURRENT_WEIGHTS, gate, matrix));
     return move_share(t, input ? GC_RNN_INPUT_BIAS : GC_RNN_RECURRENT_BIAS, gate, bias);
 }
 
@@ -246,7 +244,7 @@ static gc_status move_weights(const rnn *net, bool inward, void *ours, void *spa
     for (t.layer = 0; t.layer < spec->layers; t.layer++)
         for (t.direction = 0; t.direction <= spec->bidirectional; t.direction++)
             for (int id = 0; id < 2 * gates + (spec->projection_size > 0); id++)
-                GC_ML_TRY(move_linear_layer(&t, id, gates));
+                GC_TRY(move_linear_layer(&t, id, gates));
     return GC_OK;
 }
 
@@ -260,45 +258,45 @@ static gc_status forward(const rnn *net, const gc_rnn_arrays *given)
 {
     const gc_rnn_arrays *v = &net->values;
     size_t length_bytes = net->problem->batch * sizeof(int32_t);
-    GC_ML_TRY(gc_cuda_copy(net->session, net->problem->lengths, net->lengths, length_bytes));
-    GC_ML_TRY(gc_cuda_zero(net->session, v->weights, net->weight_bytes));
-    GC_ML_TRY(move_weights(net, true, given->weights, v->weights));
-    GC_ML_TRY(select_rows(net, net->x, given->x, NULL, v->x));
-    GC_ML_TRY(select_rows(net, net->h, given->hx, NULL, v->hx));
-    GC_ML_TRY(select_rows(net, net->c, given->cx, NULL, v->cx));
+    GC_TRY(gc_cuda_copy(net->session, net->problem->lengths, net->lengths, length_bytes));
+    GC_TRY(gc_cuda_zero(net->session, v->weights, net->weight_bytes));
+    GC_TRY(move_weights(net, true, given->weights, v->weights));
+    GC_TRY(select_rows(net, net->x, given->x, NULL, v->x));
+    GC_TRY(select_rows(net, net->h, given->hx, NULL, v->hx));
+    GC_TRY(select_rows(net, net->c, given->cx, NULL, v->cx));
     /* In case the backward calls read what the forward one leaves unwritten for padding. */
-    GC_ML_TRY(gc_cuda_zero(net->session, net->reserve, net->reserve_bytes));
-    GC_ML_TRY(GC_CUDNN(cudnnRNNForward, net->dnn, net->layers, mode_of(net), NULL, net->x_shape,
-                       v->x, net->y_shape, v->y, net->h_shape, v->hx, v->hy, net->c_shape, v->cx,
-                       v->cy, net->weight_bytes, v->weights, net->workspace_bytes, net->workspace,
-                       net->reserve_bytes, net->reserve));
-    GC_ML_TRY(select_rows(net, net->y, v->y, NULL, given->y));
-    GC_ML_TRY(select_rows(net, net->h, v->hy, given->hx, given->hy));
+    GC_TRY(gc_cuda_zero(net->session, net->reserve, net->reserve_bytes));
+    GC_TRY(GC_CUDNN(cudnnRNNForward, net->dnn, net->layers, mode_of(net), NULL, net->x_shape, v->x,
+                    net->y_shape, v->y, net->h_shape, v->hx, v->hy, net->c_shape, v->cx, v->cy,
+                    net->weight_bytes, v->weights, net->workspace_bytes, net->workspace,
+                    net->reserve_bytes, net->reserve));
+    GC_TRY(select_rows(net, net->y, v->y, NULL, given->y));
+    GC_TRY(select_rows(net, net->h, v->hy, given->hx, given->hy));
     return select_rows(net, net->c, v->cy, given->cx, given->cy);
 }
 
 static gc_status backward(const rnn *net, const gc_rnn_arrays *wanted)
 {
     const gc_rnn_arrays *v = &net->values, *d = &net->gradients;
-    GC_ML_TRY(select_rows(net, net->y, wanted->y, NULL, d->y));
-    GC_ML_TRY(select_rows(net, net->h, wanted->hy, NULL, d->hy));
-    GC_ML_TRY(select_rows(net, net->c, wanted->cy, NULL, d->cy));
-    GC_ML_TRY(GC_CUDNN(cudnnRNNBackwardData_v8, net->dnn, net->layers, NULL, net->y_shape, v->y,
-                       d->y, net->x_shape, d->x, net->h_shape, v->hx, d->hy, d->hx, net->c_shape,
-                       v->cx, d->cy, d->cx, net->weight_bytes, v->weights, net->workspace_bytes,
-                       net->workspace, net->reserve_bytes, net->reserve));
-    GC_ML_TRY(select_rows(net, net->x, d->x, NULL, wanted->x));
-    GC_ML_TRY(select_rows(net, net->h, d->hx, wanted->hy, wanted->hx));
-    GC_ML_TRY(select_rows(net, net->c, d->cx, wanted->cy, wanted->cx));
+    GC_TRY(select_rows(net, net->y, wanted->y, NULL, d->y));
+    GC_TRY(select_rows(net, net->h, wanted->hy, NULL, d->hy));
+    GC_TRY(select_rows(net, net->c, wanted->cy, NULL, d->cy));
+    GC_TRY(GC_CUDNN(cudnnRNNBackwardData_v8, net->dnn, net->layers, NULL, net->y_shape, v->y, d->y,
+                    net->x_shape, d->x, net->h_shape, v->hx, d->hy, d->hx, net->c_shape, v->cx,
+                    d->cy, d->cx, net->weight_bytes, v->weights, net->workspace_bytes,
+                    net->workspace, net->reserve_bytes, net->reserve));
+    GC_TRY(select_rows(net, net->x, d->x, NULL, wanted->x));
+    GC_TRY(select_rows(net, net->h, d->hx, wanted->hy, wanted->hx));
+    GC_TRY(select_rows(net, net->c, d->cx, wanted->cy, wanted->cx));
     if (!wanted->weights)
         return GC_OK;
 
     /* Adding is the only mode that cuDNN implements. */
-    GC_ML_TRY(gc_cuda_zero(net->session, d->weights, net->weight_bytes));
-    GC_ML_TRY(GC_CUDNN(cudnnRNNBackwardWeights_v8, net->dnn, net->layers, CUDNN_WGRAD_MODE_ADD,
-                       NULL, net->x_shape, v->x, net->h_shape, v->hx, net->y_shape, v->y,
-                       net->weight_bytes, d->weights, net->workspace_bytes, net->workspace,
-                       net->reserve_bytes, net->reserve));
+    GC_TRY(gc_cuda_zero(net->session, d->weights, net->weight_bytes));
+    GC_TRY(GC_CUDNN(cudnnRNNBackwardWeights_v8, net->dnn, net->layers, CUDNN_WGRAD_MODE_ADD, NULL,
+                    net->x_shape, v->x, net->h_shape, v->hx, net->y_shape, v->y, net->weight_bytes,
+                    d->weights, net->workspace_bytes, net->workspace, net->reserve_bytes,
+                    net->reserve));
     return move_weights(net, false, wanted->weights, d->weights);
 }
 

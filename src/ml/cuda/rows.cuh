@@ -21,9 +21,9 @@ static gc_status csr_matmul(gc_session *session, const gc_csr_product *p)
 {
     size_t count = (p->transposed ? p->columns : p->rows) * p->width;
     if (p->beta == 0)
-        GC_ML_TRY(gc_cuda_zero(session, p->c, count * sizeof(real)));
+        GC_TRY(gc_cuda_zero(session, p->c, count * sizeof(real)));
     else if (p->beta != 1)
-        GC_ML_TRY(axpby(session, count, p->beta, p->c, 0, p->c));
+        GC_TRY(axpby(session, count, p->beta, p->c, 0, p->c));
     return p->stored ? gc_cuda_add_csr_product(session, REAL_TYPE, p) : GC_OK;
 }
 

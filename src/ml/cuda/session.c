@@ -15,8 +15,8 @@ static gc_status failed(bool exhausted, const char *what, const char *why)
     /* Or the program's next check of a launch would report it again. */
     cudaGetLastError();
     if (exhausted)
-        return gc_ml_fail(GC_ERR_NOMEM, "the GPU is out of memory (%s: %s)", what, why);
-    return gc_ml_fail(GC_ERR_DEVICE, "the GPU failed (%s: %s)", what, why);
+        return gc_fail(GC_ERR_NOMEM, "the GPU is out of memory (%s: %s)", what, why);
+    return gc_fail(GC_ERR_DEVICE, "the GPU failed (%s: %s)", what, why);
 }
 
 gc_status gc_cuda_status(cudaError_t error, const char *what)
@@ -54,24 +54,24 @@ gc_status gc_cudnn_status(cudnnStatus_t status, const char *what)
 static gc_status check_architecture(gc_device device)
 {
     int major;
-    GC_ML_TRY(GC_CUDA(cudaDeviceGetAttribute, &major, cudaDevAttrComputeCapabilityMajor, device));
+    GC_TRY(GC_CUDA(cudaDeviceGetAttribute, &major, cudaDevAttrComputeCapabilityMajor, device));
     if (major >= 8)
         return GC_OK;
-    return gc_ml_fail(GC_ERR_DEVICE,
-                      "GPU %d has compute capability %d, but groupcomm's kernels need 8 or later",
-                      device, major);
+    return gc_fail(GC_ERR_DEVICE,
+                   "GPU %d has compute capability %d, but groupcomm's kernels need 8 or later",
+                   device, major);
 }
 
 gc_status gc_cuda_open(gc_session *session)
 {
     cudaStream_t stream;
-    GC_ML_TRY(check_architecture(session->device));
-    GC_ML_TRY(GC_CUDA(cudaSetDevice, session->device));
-    GC_ML_TRY(GC_CUDA(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking));
+    GC_TRY(check_architecture(session->device));
+    GC_TRY(GC_CUDA(cudaSetDevice, session->device));
+    GC_TRY(GC_CUDA(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking));
     session->handles = calloc(1, sizeof(handles));
     if (!session->handles) {
         cudaStreamDestroy(stream);
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     }
     session->stream = stream;
     return GC_OK;
@@ -100,13 +100,13 @@ void gc_cuda_close(gc_session *session)
 
 gc_status gc_cuda_synchronize(gc_session *session)
 {
-    GC_ML_TRY(GC_CUDA(cudaSetDevice, session->device));
+    GC_TRY(GC_CUDA(cudaSetDevice, session->device));
     return GC_CUDA(cudaStreamSynchronize, session->stream);
 }
 
 gc_status gc_cuda_allocate(gc_session *session, size_t bytes, void **memory)
 {
-    GC_ML_TRY(GC_CUDA(cudaSetDevice, session->device));
+    GC_TRY(GC_CUDA(cudaSetDevice, session->device));
     gc_status status = GC_CUDA(cudaMalloc, memory, bytes);
     size_t unused, total;
     if (status == GC_ERR_NOMEM && cudaMemGetInfo(&unused, &total) == cudaSuccess)
@@ -128,7 +128,7 @@ void gc_cuda_release(gc_device device, void *memory)
 
 gc_status gc_cuda_zero(gc_session *session, void *memory, size_t bytes)
 {
-    GC_ML_TRY(GC_CUDA(cudaSetDevice, session->device));
+    GC_TRY(GC_CUDA(cudaSetDevice, session->device));
     return bytes ? GC_CUDA(cudaMemsetAsync, memory, 0, bytes, session->stream) : GC_OK;
 }
 
@@ -137,10 +137,10 @@ gc_status gc_cuda_copy(gc_session *session, const void *from, void *to, size_t b
     if (!bytes || from == to)
         return GC_OK;
     struct cudaPointerAttributes source, target;
-    GC_ML_TRY(GC_CUDA(cudaSetDevice, session->device));
-    GC_ML_TRY(GC_CUDA(cudaPointerGetAttributes, &source, from));
-    GC_ML_TRY(GC_CUDA(cudaPointerGetAttributes, &target, to));
-    GC_ML_TRY(GC_CUDA(cudaMemcpyAsync, to, from, bytes, cudaMemcpyDefault, session->stream));
+    GC_TRY(GC_CUDA(cudaSetDevice, session->device));
+    GC_TRY(GC_CUDA(cudaPointerGetAttributes, &source, from));
+    GC_TRY(GC_CUDA(cudaPointerGetAttributes, &target, to));
+    GC_TRY(GC_CUDA(cudaMemcpyAsync, to, from, bytes, cudaMemcpyDefault, session->stream));
     if (source.type == cudaMemoryTypeDevice && target.type == cudaMemoryTypeDevice)
         return GC_OK;
     return gc_cuda_synchronize(session);
@@ -152,7 +152,7 @@ gc_status gc_cuda_scratch(gc_session *session, gc_scratch slot, size_t bytes, vo
     if (bytes > buffer->size) {
         gc_cuda_release(session->device, buffer->data);
         *buffer = (gc_buffer){0};
-        GC_ML_TRY(gc_cuda_allocate(session, bytes, memory));
+        GC_TRY(gc_cuda_allocate(session, bytes, memory));
         *buffer = (gc_buffer){.data = *memory, .size = bytes};
     }
     *memory = buffer->data;
@@ -163,15 +163,15 @@ gc_status gc_cuda_pinned(gc_session *session, size_t bytes, void **memory)
 {
     gc_buffer *buffer = &((handles *)session->handles)->pinned;
     if (bytes > buffer->size) {
-        GC_ML_TRY(GC_CUDA(cudaSetDevice, session->device));
+        GC_TRY(GC_CUDA(cudaSetDevice, session->device));
         /* No copy still uses it, since those with the host are complete on return. */
         if (buffer->data)
             cudaFreeHost(buffer->data);
         *buffer = (gc_buffer){0};
         gc_status status = GC_CUDA(cudaHostAlloc, memory, bytes, cudaHostAllocDefault);
         if (status == GC_ERR_NOMEM)
-            return gc_ml_fail(status, "out of memory: %zu bytes could not be pinned", bytes);
-        GC_ML_TRY(status);
+            return gc_fail(status, "out of memory: %zu bytes could not be pinned", bytes);
+        GC_TRY(status);
         *buffer = (gc_buffer){.data = *memory, .size = bytes};
     }
     *memory = buffer->data;
@@ -183,9 +183,9 @@ gc_status gc_cuda_pinned(gc_session *session, size_t bytes, void **memory)
     gc_status name(gc_session *session, __typeof__(type) *handle)                                  \
     {                                                                                              \
         handles *own = session->handles;                                                           \
-        GC_ML_TRY(GC_CUDA(cudaSetDevice, session->device));                                        \
+        GC_TRY(GC_CUDA(cudaSetDevice, session->device));                                           \
         if (!own->field) {                                                                         \
-            GC_ML_TRY(CALL(create, handle));                                                       \
+            GC_TRY(CALL(create, handle));                                                          \
             gc_status status = CALL(set_stream, *handle, session->stream);                         \
             if (status != GC_OK) {                                                                 \
                 destroy(*handle);                                                                  \
@@ -209,7 +209,7 @@ gc_status gc_cudnn_matrix(gc_session *session, gc_type type, size_t rows, size_t
 {
     handles *own = session->handles;
     if (!own->matrix)
-        GC_ML_TRY(GC_CUDNN(cudnnCreateTensorDescriptor, &own->matrix));
+        GC_TRY(GC_CUDNN(cudnnCreateTensorDescriptor, &own->matrix));
     *matrix = own->matrix;
     return GC_CUDNN(cudnnSetTensor4dDescriptor, *matrix, CUDNN_TENSOR_NCHW, gc_cudnn_type(type),
                     (int)rows, (int)width, 1, 1);

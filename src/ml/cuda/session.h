@@ -2,8 +2,8 @@
 #ifndef GC_ML_CUDA_SESSION_H
 #define GC_ML_CUDA_SESSION_H
 
+#include "base/error.h"
 #include "ml/context/device.h"
-#include "ml/context/fail.h"
 
 #include <cuda_runtime_api.h>
 

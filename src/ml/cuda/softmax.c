@@ -11,21 +11,21 @@ static gc_status run_piece(gc_session *session, gc_type type, gc_softmax kind, s
 {
     cudnnHandle_t dnn;
     cudnnTensorDescriptor_t shape;
-    GC_ML_TRY(gc_cudnn_handle(session, &dnn));
-    GC_ML_TRY(gc_cudnn_matrix(session, type, rows, width, &shape));
+    GC_TRY(gc_cudnn_handle(session, &dnn));
+    GC_TRY(gc_cudnn_matrix(session, type, rows, width, &shape));
     /* Of all the ways to work in place, cuDNN promises only that dx may be dy. */
     size_t bytes = rows * width * gc_type_size(type);
     void *result = out;
     if (out == x_or_y)
-        GC_ML_TRY(gc_cuda_scratch(session, GC_SCRATCH_INNER, bytes, &result));
+        GC_TRY(gc_cuda_scratch(session, GC_SCRATCH_INNER, bytes, &result));
 
     cudnnSoftmaxAlgorithm_t way =
         kind == GC_SOFTMAX_LOG ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE;
     gc_factor one = gc_factor_of(type, 1), zero = gc_factor_of(type, 0);
-    GC_ML_TRY(dy ? GC_CUDNN(cudnnSoftmaxBackward, dnn, way, CUDNN_SOFTMAX_MODE_INSTANCE, &one,
-                            shape, x_or_y, shape, dy, &zero, shape, result)
-                 : GC_CUDNN(cudnnSoftmaxForward, dnn, way, CUDNN_SOFTMAX_MODE_INSTANCE, &one, shape,
-                            x_or_y, &zero, shape, result));
+    GC_TRY(dy ? GC_CUDNN(cudnnSoftmaxBackward, dnn, way, CUDNN_SOFTMAX_MODE_INSTANCE, &one, shape,
+                         x_or_y, shape, dy, &zero, shape, result)
+              : GC_CUDNN(cudnnSoftmaxForward, dnn, way, CUDNN_SOFTMAX_MODE_INSTANCE, &one, shape,
+                         x_or_y, &zero, shape, result));
     return gc_cuda_copy(session, result, out, bytes);
 }
 
@@ -33,13 +33,13 @@ gc_status gc_cuda_softmax(gc_session *session, gc_type type, gc_softmax kind, si
                           size_t width, const void *x_or_y, const void *dy, void *out)
 {
     if (width > INT32_MAX)
-        return gc_ml_fail(GC_ERR_UNSUPPORTED, "softmax on a GPU needs rows of under 2^31 elements");
+        return gc_fail(GC_ERR_UNSUPPORTED, "softmax on a GPU needs rows of under 2^31 elements");
     size_t most = width < PIECE_ELEMENTS ? PIECE_ELEMENTS / width : 1;
     for (size_t first = 0; first < rows; first += most) {
         size_t offset = first * width * gc_type_size(type);
-        GC_ML_TRY(run_piece(session, type, kind, rows - first < most ? rows - first : most, width,
-                            (const char *)x_or_y + offset, dy ? (const char *)dy + offset : NULL,
-                            (char *)out + offset));
+        GC_TRY(run_piece(session, type, kind, rows - first < most ? rows - first : most, width,
+                         (const char *)x_or_y + offset, dy ? (const char *)dy + offset : NULL,
+                         (char *)out + offset));
     }
     return GC_OK;
 }

@@ -119,7 +119,7 @@ static gc_status move_rows(gc_session *session, size_t count, size_t row_bytes, 
 static gc_status mark_nonzero(gc_session *session, gc_type type, size_t count, size_t width,
                               const void *from, uint8_t *marks)
 {
-    GC_ML_TRY(gc_cuda_zero(session, marks, count));
+    GC_TRY(gc_cuda_zero(session, marks, count));
     /* The threads of a row may all write its mark, since they write the same. */
     return each(session, count * width, [=] __device__(size_t i) {
         if (load_as_double(type, from, i) != 0)

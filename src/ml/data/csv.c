@@ -1,6 +1,6 @@
 #include "ml/data/csv.h"
 
-#include "ml/context/fail.h"
+#include "base/error.h"
 #include "ml/data/number.h"
 
 #include <stdio.h>
@@ -124,16 +124,16 @@ static gc_status find_label(const gc_csv *reader, const survey *seen, const char
                             size_t *label)
 {
     if (seen->label_names > 1)
-        return gc_ml_fail(GC_ERR_FORMAT, "several columns could be the label; choose the label "
-                                         "column by its name or number");
+        return gc_fail(GC_ERR_FORMAT, "several columns could be the label; choose the label "
+                                      "column by its name or number");
     uint64_t number = 0;
     if (seen->label_names == 1)
         *label = seen->named_label;
     else if (!label_column && !reader->has_header)
         *label = 0;
     else if (!label_column)
-        return gc_ml_fail(GC_ERR_FORMAT, "the header has no column named label, class, target or "
-                                         "y; choose the label column by its name or number");
+        return gc_fail(GC_ERR_FORMAT, "the header has no column named label, class, target or "
+                                      "y; choose the label column by its name or number");
     else if (strcmp(label_column, "none") == 0)
         *label = NO_FIELD;
     else if (strcmp(label_column, "last") == 0)
@@ -142,8 +142,8 @@ static gc_status find_label(const gc_csv *reader, const survey *seen, const char
              number - 1 < seen->used)
         *label = number - 1;
     else
-        return gc_ml_fail(GC_ERR_FORMAT, "there is no label column \"%s\" among the %zu columns",
-                          label_column, seen->used);
+        return gc_fail(GC_ERR_FORMAT, "there is no label column \"%s\" among the %zu columns",
+                       label_column, seen->used);
     return GC_OK;
 }
 
@@ -151,7 +151,7 @@ static gc_status keep_names(const gc_csv *reader, gc_line line, gc_dataset *data
 {
     char *names = dataset->column_names = calloc(line.end - line.start + 2, 1);
     if (!names)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     const char *at = line.start;
     for (size_t i = 0; at && i < reader->field_count; i++) {
         field text = take_field(&at, line.end, reader->delimiter);
@@ -168,23 +168,23 @@ gc_status gc_csv_start(gc_csv *reader, gc_line line, const char *label_column, g
     reader->delimiter = find_delimiter(line);
     reader->field_count = count_fields(line, reader->delimiter);
     if (reader->field_count > GC_DATASET_MAX_FEATURES)
-        return gc_ml_fail(GC_ERR_FORMAT, "there are more than %d columns", GC_DATASET_MAX_FEATURES);
+        return gc_fail(GC_ERR_FORMAT, "there are more than %d columns", GC_DATASET_MAX_FEATURES);
     survey seen = survey_fields(reader, line, label_column);
     if (seen.used < 2 && !(label_column && strcmp(label_column, "none") == 0))
-        return gc_ml_fail(GC_ERR_FORMAT,
-                          "\"%s\" is a single column; the file must start with its header or "
-                          "first row, separated by commas, semicolons or tabs",
-                          gc_excerpt_of(line.start, line.end).text);
+        return gc_fail(GC_ERR_FORMAT,
+                       "\"%s\" is a single column; the file must start with its header or "
+                       "first row, separated by commas, semicolons or tabs",
+                       gc_excerpt_of(line.start, line.end).text);
     if (seen.counting >= 5 && seen.counting == seen.used)
-        return gc_ml_fail(GC_ERR_FORMAT, "0, 1, 2, ... could be a header or a row; remove it, or "
-                                         "start the file with a header of names");
+        return gc_fail(GC_ERR_FORMAT, "0, 1, 2, ... could be a header or a row; remove it, or "
+                                      "start the file with a header of names");
     reader->has_header = seen.numbers == 0 || seen.label_names > 0;
     size_t label;
-    GC_ML_TRY(find_label(reader, &seen, label_column, &label));
+    GC_TRY(find_label(reader, &seen, label_column, &label));
 
     reader->roles = calloc(reader->field_count + 1, 1);
     if (!reader->roles)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     for (size_t i = 0; i < reader->field_count; i++) {
         /* pandas and R put row names under an empty heading. */
         bool row_name = i == 0 && reader->has_header && seen.starts_empty;
@@ -200,9 +200,9 @@ gc_status gc_csv_start(gc_csv *reader, gc_line line, const char *label_column, g
 
 static gc_status fail_width(const gc_csv *reader, gc_line line)
 {
-    return gc_ml_fail(GC_ERR_FORMAT, "the row has %zu columns, but the %s has %zu",
-                      count_fields(line, reader->delimiter),
-                      reader->has_header ? "header" : "first row", reader->field_count);
+    return gc_fail(GC_ERR_FORMAT, "the row has %zu columns, but the %s has %zu",
+                   count_fields(line, reader->delimiter),
+                   reader->has_header ? "header" : "first row", reader->field_count);
 }
 
 static gc_status parse_field(const gc_csv *reader, size_t column, const char **at,
@@ -225,7 +225,7 @@ static gc_status parse_field(const gc_csv *reader, size_t column, const char **a
 gc_status gc_csv_add_row(const gc_csv *reader, gc_line line, gc_dataset *dataset)
 {
     size_t value_count = dataset->value_count + dataset->info.features;
-    GC_ML_TRY(gc_array_reserve(&dataset->values, value_count, sizeof(double)));
+    GC_TRY(gc_big_array_reserve(&dataset->values, value_count, sizeof(double)));
     double label = 0, *value = (double *)dataset->values.items + dataset->value_count;
     const char *at = line.start;
     for (size_t i = 0; at || i < reader->field_count; i++) {
@@ -234,14 +234,14 @@ gc_status gc_csv_add_row(const gc_csv *reader, gc_line line, gc_dataset *dataset
             return fail_width(reader, line);
         if (role == GC_CSV_FEATURE || role == GC_CSV_LABEL) {
             double *place = role == GC_CSV_LABEL ? &label : value++;
-            GC_ML_TRY(parse_field(reader, i, &at, line.end, place));
+            GC_TRY(parse_field(reader, i, &at, line.end, place));
         } else if (at) {
             field text = take_field(&at, line.end, reader->delimiter);
             if (role == GC_CSV_EMPTY && text.start != text.end)
                 return i < reader->field_count
-                           ? gc_ml_fail(GC_ERR_FORMAT,
-                                        "column %zu has a value, but is empty on the first line",
-                                        i + 1)
+                           ? gc_fail(GC_ERR_FORMAT,
+                                     "column %zu has a value, but is empty on the first line",
+                                     i + 1)
                            : fail_width(reader, line);
         }
     }

@@ -1,7 +1,7 @@
 #include "ml/data/dataset.h"
 
+#include "base/error.h"
 #include "base/sized.h"
-#include "ml/context/fail.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -28,14 +28,14 @@ gc_status gc_dataset_add_class(gc_dataset *dataset, double label)
     if (position < count && *place == label)
         return GC_OK;
     if (label != floor(label) || fabs(label) > INT32_MAX)
-        return gc_ml_fail(GC_ERR_FORMAT,
-                          "the label %.15g cannot name a class, which takes a whole number within "
-                          "32 bits; real values need the squared loss",
-                          label);
+        return gc_fail(GC_ERR_FORMAT,
+                       "the label %.15g cannot name a class, which takes a whole number within "
+                       "32 bits; real values need the squared loss",
+                       label);
     if (count == GC_DATASET_MAX_CLASSES)
-        return gc_ml_fail(GC_ERR_FORMAT,
-                          "there are more than %d classes; quantities need the squared loss",
-                          GC_DATASET_MAX_CLASSES);
+        return gc_fail(GC_ERR_FORMAT,
+                       "there are more than %d classes; quantities need the squared loss",
+                       GC_DATASET_MAX_CLASSES);
     memmove(place + 1, place, (count - position) * sizeof *place);
     *place = label == 0 ? 0 : label; /* Never -0. */
     dataset->info.class_count++;
@@ -46,11 +46,11 @@ gc_status gc_dataset_end_row(gc_dataset *dataset, double label)
 {
     size_t row = dataset->info.rows;
     if (dataset->wants_classes && dataset->info.labelled)
-        GC_ML_TRY(gc_dataset_add_class(dataset, label));
-    GC_ML_TRY(gc_array_reserve(&dataset->labels, row + 1, sizeof label));
+        GC_TRY(gc_dataset_add_class(dataset, label));
+    GC_TRY(gc_big_array_reserve(&dataset->labels, row + 1, sizeof label));
     ((double *)dataset->labels.items)[row] = label;
     if (dataset->info.layout == GC_DATASET_SPARSE) {
-        GC_ML_TRY(gc_array_reserve(&dataset->row_starts, row + 2, sizeof(size_t)));
+        GC_TRY(gc_big_array_reserve(&dataset->row_starts, row + 2, sizeof(size_t)));
         ((size_t *)dataset->row_starts.items)[row + 1] = dataset->value_count;
     }
     dataset->info.rows++;
@@ -90,7 +90,7 @@ void gc_dataset_expand(const gc_dataset_info *data, size_t first, size_t count, 
 gc_status gc_dataset_describe(const gc_dataset *dataset, gc_dataset_info *info)
 {
     if (!dataset)
-        return gc_ml_invalid("gc_dataset_describe needs a data set");
+        return gc_fail_invalid("gc_dataset_describe needs a data set");
     return gc_sized_give(info, &dataset->info, sizeof dataset->info, "gc_dataset_info");
 }
 
@@ -98,11 +98,12 @@ gc_status gc_dataset_copy_rows(const gc_dataset *dataset, const size_t *rows, si
                                float *batch)
 {
     if (!dataset || (count && (!rows || !batch)))
-        return gc_ml_invalid("gc_dataset_copy_rows needs a data set, rows and a batch");
+        return gc_fail_invalid("gc_dataset_copy_rows needs a data set, rows and a batch");
     const gc_dataset_info *data = &dataset->info;
     for (size_t i = 0; i < count; i++)
         if (rows[i] >= data->rows)
-            return gc_ml_invalid("there is no row %zu among this rank's %zu", rows[i], data->rows);
+            return gc_fail_invalid("there is no row %zu among this rank's %zu", rows[i],
+                                   data->rows);
 
     size_t width = data->features;
     for (size_t i = 0; i < count; i++, batch += width) {
@@ -126,10 +127,10 @@ void gc_dataset_free(gc_dataset *dataset)
 {
     if (!dataset)
         return;
-    gc_array_free(&dataset->labels);
-    gc_array_free(&dataset->values);
-    gc_array_free(&dataset->columns);
-    gc_array_free(&dataset->row_starts);
+    gc_big_array_free(&dataset->labels);
+    gc_big_array_free(&dataset->values);
+    gc_big_array_free(&dataset->columns);
+    gc_big_array_free(&dataset->row_starts);
     free(dataset->column_names);
     free(dataset);
 }

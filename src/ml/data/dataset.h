@@ -2,13 +2,13 @@
 #ifndef GC_ML_DATA_DATASET_H
 #define GC_ML_DATA_DATASET_H
 
-#include "ml/data/array.h"
+#include "ml/data/big_array.h"
 
 #include <gc/ml/data.h>
 
 struct gc_dataset {
     gc_dataset_info info; /* Its pointers are set once loading is over. */
-    gc_array labels, values, columns, row_starts;
+    gc_big_array labels, values, columns, row_starts;
     size_t value_count;
     char *column_names; /* A CSV header's features, each ended by a newline; or NULL. */
     bool wants_classes;

@@ -1,6 +1,6 @@
 #include "ml/data/libsvm.h"
 
-#include "ml/context/fail.h"
+#include "base/error.h"
 #include "ml/data/number.h"
 
 #include <inttypes.h>
@@ -26,14 +26,13 @@ static gc_status explain_pair(const char *start, const char *line_end)
     uint64_t index = 0;
     const char *colon = gc_parse_digits(start, &index);
     if (!memchr(start, ':', end - start))
-        return gc_ml_fail(GC_ERR_FORMAT, "\"%s\" is not index:value",
-                          gc_excerpt_of(start, end).text);
+        return gc_fail(GC_ERR_FORMAT, "\"%s\" is not index:value", gc_excerpt_of(start, end).text);
     if (colon == start || *colon != ':')
-        return gc_ml_fail(GC_ERR_FORMAT, "the index of \"%s\" is not a whole number from 0 up",
-                          gc_excerpt_of(start, end).text);
+        return gc_fail(GC_ERR_FORMAT, "the index of \"%s\" is not a whole number from 0 up",
+                       gc_excerpt_of(start, end).text);
     if (colon - start > 19 || index > GC_DATASET_MAX_FEATURES)
-        return gc_ml_fail(GC_ERR_FORMAT, "the index %s is past the limit of %d features",
-                          gc_excerpt_of(start, colon).text, GC_DATASET_MAX_FEATURES);
+        return gc_fail(GC_ERR_FORMAT, "the index %s is past the limit of %d features",
+                       gc_excerpt_of(start, colon).text, GC_DATASET_MAX_FEATURES);
     char what[48];
     snprintf(what, sizeof what, "the value of index %" PRIu64, index);
     return gc_fail_number(what, colon + 1, end);
@@ -56,7 +55,7 @@ static gc_status sort_row(uint32_t *indices, double *values, size_t count)
         return GC_OK;
     pair *pairs = malloc(count * sizeof *pairs);
     if (!pairs)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     for (size_t i = 0; i < count; i++)
         pairs[i] = (pair){indices[i], values[i]};
     qsort(pairs, count, sizeof *pairs, compare_pairs);
@@ -67,7 +66,7 @@ static gc_status sort_row(uint32_t *indices, double *values, size_t count)
     free(pairs);
     for (size_t i = 1; i < count; i++)
         if (indices[i] == indices[i - 1])
-            return gc_ml_fail(GC_ERR_FORMAT, "the index %" PRIu32 " is repeated", indices[i]);
+            return gc_fail(GC_ERR_FORMAT, "the index %" PRIu32 " is repeated", indices[i]);
     return GC_OK;
 }
 
@@ -104,23 +103,23 @@ gc_status gc_libsvm_add_row(gc_libsvm *reader, gc_line line, gc_dataset *dataset
     double label;
     const char *at = gc_parse_number(start, &label);
     if (at && *at == ':')
-        return gc_ml_fail(GC_ERR_FORMAT, "the row starts with a feature, and has no label");
+        return gc_fail(GC_ERR_FORMAT, "the row starts with a feature, and has no label");
     if (!at || !ends_word(at, line.end))
         return gc_fail_number("the label", start, word_end(start, line.end));
 
     /* A pair and the blank before it take at least four bytes. */
     size_t most = dataset->value_count + (line.end - at) / 4 + 1, count = 0;
-    GC_ML_TRY(gc_array_reserve(&dataset->values, most, sizeof(double)));
-    GC_ML_TRY(gc_array_reserve(&dataset->columns, most, sizeof(uint32_t)));
+    GC_TRY(gc_big_array_reserve(&dataset->values, most, sizeof(double)));
+    GC_TRY(gc_big_array_reserve(&dataset->columns, most, sizeof(uint32_t)));
     uint32_t *indices = (uint32_t *)dataset->columns.items + dataset->value_count;
     double *values = (double *)dataset->values.items + dataset->value_count;
-    GC_ML_TRY(parse_pairs(at, line.end, indices, values, &count));
+    GC_TRY(parse_pairs(at, line.end, indices, values, &count));
 
     if (count > 0) {
         if (indices[0] == 0 && reader->from_one)
-            return gc_ml_fail(GC_ERR_FORMAT,
-                              "there is an index 0, but features are counted from 1 here; if they "
-                              "start at 0, train with an index base of 0");
+            return gc_fail(GC_ERR_FORMAT,
+                           "there is an index 0, but features are counted from 1 here; if they "
+                           "start at 0, train with an index base of 0");
         reader->saw_zero |= indices[0] == 0;
         if (indices[count - 1] >= reader->index_end)
             reader->index_end = indices[count - 1] + 1;

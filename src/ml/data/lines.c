@@ -1,6 +1,6 @@
 #include "ml/data/lines.h"
 
-#include "ml/context/fail.h"
+#include "base/error.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -25,12 +25,12 @@ static gc_status refill(gc_lines *lines)
 {
     size_t kept = lines->filled - lines->next;
     if (kept > GC_LINE_MAX)
-        return gc_ml_fail(GC_ERR_FORMAT, "the line is longer than %d MiB", GC_LINE_MAX >> 20);
+        return gc_fail(GC_ERR_FORMAT, "the line is longer than %d MiB", GC_LINE_MAX >> 20);
     if (kept + READ_SIZE >= lines->capacity) {
         size_t capacity = 2 * (kept + READ_SIZE);
         char *buffer = realloc(lines->buffer, capacity);
         if (!buffer)
-            return gc_ml_fail_memory();
+            return gc_fail_memory();
         lines->buffer = buffer;
         lines->capacity = capacity;
     }
@@ -69,7 +69,7 @@ gc_status gc_lines_next(gc_lines *lines, gc_line *line)
         if (end || lines->drained)
             break;
         searched = waiting;
-        GC_ML_TRY(refill(lines));
+        GC_TRY(refill(lines));
     }
     if (!end && lines->next == lines->filled) {
         *line = (gc_line){0};

@@ -1,6 +1,6 @@
 /* Picks a file's reader, and has the ranks agree on what they read. */
+#include "base/error.h"
 #include "base/sized.h"
-#include "ml/context/fail.h"
 #include "ml/data/readers.h"
 #include "ml/data/together.h"
 
@@ -15,7 +15,7 @@ typedef struct file_kind {
 
 gc_status gc_fail_in_file(gc_status status, const char *path)
 {
-    return status == GC_ERR_FORMAT ? gc_ml_fail(status, "%s: %s", path, gc_last_error()) : status;
+    return status == GC_ERR_FORMAT ? gc_fail(status, "%s: %s", path, gc_last_error()) : status;
 }
 
 static gc_status identify(gc_source *source, file_kind *kind)
@@ -40,11 +40,11 @@ static gc_status identify(gc_source *source, file_kind *kind)
     for (size_t i = 0; i < sizeof foreign / sizeof *foreign; i++) {
         size_t length = strlen(foreign[i].magic);
         if (size >= length && memcmp(head, foreign[i].magic, length) == 0)
-            return gc_ml_fail(GC_ERR_FORMAT, "the file is %s", foreign[i].advice);
+            return gc_fail(GC_ERR_FORMAT, "the file is %s", foreign[i].advice);
     }
     kind->is_idx = size >= 2 && head[0] == 0 && head[1] == 0;
     if (!kind->is_idx && size >= 2 && (head[0] == 0 || head[1] == 0))
-        return gc_ml_fail(GC_ERR_FORMAT, "the file is binary or UTF-16; save it as UTF-8 text");
+        return gc_fail(GC_ERR_FORMAT, "the file is binary or UTF-16; save it as UTF-8 text");
     bool only_returns = size > 1 && !memchr(head, '\n', size) && memchr(head, '\r', size - 1);
     kind->newline = only_returns ? '\r' : '\n';
     return GC_OK;
@@ -54,10 +54,10 @@ static gc_status identify(gc_source *source, file_kind *kind)
 static gc_status compare_copies(gc_group *group, const gc_source *source, const file_kind *kind)
 {
     int64_t mark = (int64_t)source->stored_size * 2 + kind->is_idx, extremes[] = {mark, -mark};
-    GC_ML_TRY(gc_together_reduce(group, extremes, 2, GC_INT64, GC_MAX));
+    GC_TRY(gc_together_reduce(group, extremes, 2, GC_INT64, GC_MAX));
     if (extremes[0] != -extremes[1])
-        return gc_ml_fail(GC_ERR_IO, "%s: the tasks see different files, of %jd and %jd bytes",
-                          source->path, (intmax_t)-extremes[1] / 2, (intmax_t)extremes[0] / 2);
+        return gc_fail(GC_ERR_IO, "%s: the tasks see different files, of %jd and %jd bytes",
+                       source->path, (intmax_t)-extremes[1] / 2, (intmax_t)extremes[0] / 2);
     return GC_OK;
 }
 
@@ -66,11 +66,11 @@ static gc_status merge_classes(gc_group *group, gc_dataset *dataset, const char 
 {
     for (size_t known = 0; gc_together_size(group) > 1; known++) {
         double lowest = known < dataset->info.class_count ? dataset->classes[known] : INFINITY;
-        GC_ML_TRY(gc_together_reduce(group, &lowest, 1, GC_FLOAT64, GC_MIN));
+        GC_TRY(gc_together_reduce(group, &lowest, 1, GC_FLOAT64, GC_MIN));
         if (lowest == INFINITY)
             break;
         gc_status status = gc_fail_in_file(gc_dataset_add_class(dataset, lowest), path);
-        GC_ML_TRY(gc_together_status(group, status));
+        GC_TRY(gc_together_status(group, status));
     }
     return GC_OK;
 }
@@ -79,8 +79,8 @@ static gc_status merge_classes(gc_group *group, gc_dataset *dataset, const char 
 static gc_status publish_arrays(gc_dataset *dataset)
 {
     gc_dataset_info *info = &dataset->info;
-    GC_ML_TRY(gc_array_reserve(&dataset->labels, 1, 1));
-    GC_ML_TRY(gc_array_reserve(&dataset->values, 1, 1));
+    GC_TRY(gc_big_array_reserve(&dataset->labels, 1, 1));
+    GC_TRY(gc_big_array_reserve(&dataset->values, 1, 1));
     info->classes = dataset->classes;
     info->labels = dataset->labels.items;
     if (info->layout == GC_DATASET_BYTES)
@@ -88,8 +88,8 @@ static gc_status publish_arrays(gc_dataset *dataset)
     else
         info->values = dataset->values.items;
     if (info->layout == GC_DATASET_SPARSE) {
-        GC_ML_TRY(gc_array_reserve(&dataset->columns, 1, 1));
-        GC_ML_TRY(gc_array_reserve(&dataset->row_starts, 1, sizeof(size_t)));
+        GC_TRY(gc_big_array_reserve(&dataset->columns, 1, 1));
+        GC_TRY(gc_big_array_reserve(&dataset->row_starts, 1, sizeof(size_t)));
         info->columns = dataset->columns.items;
         info->row_starts = dataset->row_starts.items;
     }
@@ -102,36 +102,36 @@ static gc_status load(gc_group *group, const gc_dataset_options *options, gc_sou
     const char *path = options->path;
     file_kind kind = {0};
     gc_status status =
-        dataset ? gc_source_open(source, path, gc_together_size(group)) : gc_ml_fail_memory();
+        dataset ? gc_source_open(source, path, gc_together_size(group)) : gc_fail_memory();
     if (status == GC_OK)
         status = gc_fail_in_file(identify(source, &kind), path);
-    GC_ML_TRY(gc_together_status(group, status));
-    GC_ML_TRY(compare_copies(group, source, &kind));
+    GC_TRY(gc_together_status(group, status));
+    GC_TRY(compare_copies(group, source, &kind));
 
     gc_dataset_info *info = &dataset->info;
     *info = (gc_dataset_info){
         .struct_size = sizeof *info, .labelled = true, .from_pipe = source->from_pipe};
     dataset->wants_classes = options->classes;
-    GC_ML_TRY(kind.is_idx ? gc_read_idx(group, source, options, dataset)
-                          : gc_read_text(group, source, kind.newline, options, dataset));
+    GC_TRY(kind.is_idx ? gc_read_idx(group, source, options, dataset)
+                       : gc_read_text(group, source, kind.newline, options, dataset));
 
     size_t values_before;
-    GC_ML_TRY(gc_together_offset(group, info->rows, &info->first_row, &info->total_rows));
-    GC_ML_TRY(gc_together_offset(group, dataset->value_count, &values_before, &info->total_values));
+    GC_TRY(gc_together_offset(group, info->rows, &info->first_row, &info->total_rows));
+    GC_TRY(gc_together_offset(group, dataset->value_count, &values_before, &info->total_values));
     if (info->total_rows == 0)
-        return gc_ml_fail(GC_ERR_FORMAT, "%s: there are no rows", path);
-    GC_ML_TRY(merge_classes(group, dataset, path));
+        return gc_fail(GC_ERR_FORMAT, "%s: there are no rows", path);
+    GC_TRY(merge_classes(group, dataset, path));
     return gc_together_status(group, publish_arrays(dataset));
 }
 
 gc_status gc_dataset_load(gc_group *group, const gc_dataset_options *options, gc_dataset **dataset)
 {
     gc_dataset_options given;
-    GC_ML_TRY(gc_sized_read(&given, sizeof given, options, "gc_dataset_options"));
+    GC_TRY(gc_sized_read(&given, sizeof given, options, "gc_dataset_options"));
     if (!given.path || !dataset)
-        return gc_ml_invalid("gc_dataset_load needs a path, and a place for the data set");
+        return gc_fail_invalid("gc_dataset_load needs a path, and a place for the data set");
     if ((unsigned)given.index_base > GC_INDEX_FROM_ONE)
-        return gc_ml_invalid("%d is not a gc_index_base", given.index_base);
+        return gc_fail_invalid("%d is not a gc_index_base", given.index_base);
     gc_source source = {0};
     gc_dataset *loaded = calloc(1, sizeof *loaded);
     gc_status status = load(group, &given, &source, loaded);

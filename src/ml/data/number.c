@@ -1,6 +1,6 @@
 #include "ml/data/number.h"
 
-#include "ml/context/fail.h"
+#include "base/error.h"
 
 #include <float.h>
 #include <math.h>
@@ -80,7 +80,7 @@ gc_excerpt gc_excerpt_of(const char *start, const char *end)
 gc_status gc_fail_number(const char *what, const char *start, const char *end)
 {
     if (start == end)
-        return gc_ml_fail(GC_ERR_FORMAT, "%s is missing", what);
+        return gc_fail(GC_ERR_FORMAT, "%s is missing", what);
     gc_excerpt excerpt = gc_excerpt_of(start, end);
     char *stop;
     double value = strtod_l(excerpt.text, &stop, gc_plain_locale());
@@ -91,5 +91,5 @@ gc_status gc_fail_number(const char *what, const char *start, const char *end)
         cause = "starts with a typographic minus sign; write it as -";
     else if (stop > excerpt.text && *stop == ',')
         cause = "has a comma; write numbers with a decimal point only";
-    return gc_ml_fail(GC_ERR_FORMAT, "%s, \"%s\", %s", what, excerpt.text, cause);
+    return gc_fail(GC_ERR_FORMAT, "%s, \"%s\", %s", what, excerpt.text, cause);
 }

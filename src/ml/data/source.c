@@ -1,6 +1,6 @@
 #include "ml/data/source.h"
 
-#include "ml/context/fail.h"
+#include "base/error.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,7 +16,7 @@ enum {
 
 static gc_status fail_errno(const char *path)
 {
-    return gc_ml_fail(GC_ERR_IO, "%s: cannot read: %s", path, strerror(errno));
+    return gc_fail(GC_ERR_IO, "%s: cannot read: %s", path, strerror(errno));
 }
 
 /* Replaces a pipe by a copy in memory, which can be read more than once. */
@@ -45,11 +45,11 @@ gc_status gc_source_open(gc_source *source, const char *path, int readers)
         return fail_errno(path);
     source->from_pipe = standard_input || S_ISFIFO(about.st_mode);
     if (source->from_pipe && readers > 1)
-        return gc_ml_fail(GC_ERR_IO, "%s: %d tasks cannot share a pipe; save it as a file", path,
-                          readers);
+        return gc_fail(GC_ERR_IO, "%s: %d tasks cannot share a pipe; save it as a file", path,
+                       readers);
     if (!source->from_pipe && !S_ISREG(about.st_mode))
-        return gc_ml_fail(GC_ERR_IO, "%s: is a %s, not a file", path,
-                          S_ISDIR(about.st_mode) ? "directory" : "device or socket");
+        return gc_fail(GC_ERR_IO, "%s: is a %s, not a file", path,
+                       S_ISDIR(about.st_mode) ? "directory" : "device or socket");
 
     int fd =
         standard_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
@@ -60,7 +60,7 @@ gc_status gc_source_open(gc_source *source, const char *path, int readers)
         status = fail_errno(path);
     if (status == GC_OK) {
         source->file = gzdopen(fd, "rb");
-        status = source->file ? GC_OK : gc_ml_fail_memory();
+        status = source->file ? GC_OK : gc_fail_memory();
     }
     if (status != GC_OK) {
         close(fd);
@@ -91,10 +91,10 @@ gc_status gc_source_read(gc_source *source, void *buffer, size_t size, size_t *g
     case Z_ERRNO:
         return fail_errno(source->path);
     case Z_MEM_ERROR:
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     default:
-        return gc_ml_fail(GC_ERR_FORMAT, "the gzip archive is %s",
-                          error == Z_BUF_ERROR ? "truncated" : "damaged");
+        return gc_fail(GC_ERR_FORMAT, "the gzip archive is %s",
+                       error == Z_BUF_ERROR ? "truncated" : "damaged");
     }
 }
 
@@ -113,7 +113,7 @@ gc_status gc_source_seek(gc_source *source, uint64_t offset)
 gc_status gc_source_estimate_size(gc_source *source, uint64_t *size)
 {
     *size = source->stored_size;
-    GC_ML_TRY(gc_source_seek(source, 0));
+    GC_TRY(gc_source_seek(source, 0));
     if (gzdirect(source->file))
         return GC_OK;
     /* Damage is left for the rank that meets it, which can name the line. */

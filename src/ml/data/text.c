@@ -1,5 +1,5 @@
 /* Shares a text file out by bytes: a line belongs to the rank in whose range it starts. */
-#include "ml/context/fail.h"
+#include "base/error.h"
 #include "ml/data/csv.h"
 #include "ml/data/libsvm.h"
 #include "ml/data/number.h"
@@ -39,7 +39,7 @@ static gc_status start_at(text_reader *reader, uint64_t offset)
 static gc_status next_line(text_reader *reader, gc_line *line)
 {
     reader->line_count++;
-    GC_ML_TRY(gc_lines_next(&reader->lines, line));
+    GC_TRY(gc_lines_next(&reader->lines, line));
     reader->line_count -= !line->start;
     return GC_OK;
 }
@@ -59,10 +59,10 @@ static gc_status detect_csv(text_reader *reader)
     const char *path = reader->source->path;
     reader->is_csv = fnmatch("*.[ct]sv", path, FNM_CASEFOLD) == 0 ||
                      fnmatch("*.[ct]sv.gz", path, FNM_CASEFOLD) == 0;
-    GC_ML_TRY(start_at(reader, 0));
+    GC_TRY(start_at(reader, 0));
     for (int rows = 0; rows < UNDECIDED_ROWS;) {
         gc_line line;
-        GC_ML_TRY(next_line(reader, &line));
+        GC_TRY(next_line(reader, &line));
         if (!line.start)
             break;
         if (!is_row(reader, line))
@@ -100,7 +100,7 @@ static gc_status find_columns(text_reader *reader)
         free(comment);
         comment = *line.start == '#' ? strdup(line.start + 1) : NULL;
         if (*line.start == '#' && !comment)
-            status = gc_ml_fail_memory();
+            status = gc_fail_memory();
     }
     if (status == GC_OK && line.start) {
         gc_line header = {comment, comment ? strchr(comment, '\0') : NULL};
@@ -124,10 +124,10 @@ static gc_status compare_names(const char *names, const char *expected)
     for (size_t feature = 1; names && expected && *names && *expected; feature++) {
         size_t length = strcspn(names, "\n"), expected_length = strcspn(expected, "\n");
         if (length != expected_length || strncasecmp(names, expected, length) != 0)
-            return gc_ml_fail(GC_ERR_FORMAT,
-                              "feature %zu is \"%s\" here, but \"%s\" in the training data",
-                              feature, gc_excerpt_of(names, names + length).text,
-                              gc_excerpt_of(expected, expected + expected_length).text);
+            return gc_fail(GC_ERR_FORMAT,
+                           "feature %zu is \"%s\" here, but \"%s\" in the training data", feature,
+                           gc_excerpt_of(names, names + length).text,
+                           gc_excerpt_of(expected, expected + expected_length).text);
         names += length + (names[length] != '\0');
         expected += length + (expected[length] != '\0');
     }
@@ -137,11 +137,11 @@ static gc_status compare_names(const char *names, const char *expected)
 static gc_status read_head(text_reader *reader, uint64_t *size)
 {
     const gc_dataset *like = reader->options->like;
-    GC_ML_TRY(detect_csv(reader));
+    GC_TRY(detect_csv(reader));
     reader->dataset->info.layout = reader->is_csv ? GC_DATASET_DENSE : GC_DATASET_SPARSE;
     if (reader->is_csv) {
-        GC_ML_TRY(find_columns(reader));
-        GC_ML_TRY(compare_names(reader->dataset->column_names, like ? like->column_names : NULL));
+        GC_TRY(find_columns(reader));
+        GC_TRY(compare_names(reader->dataset->column_names, like ? like->column_names : NULL));
     }
     return size ? gc_source_estimate_size(reader->source, size) : GC_OK;
 }
@@ -153,18 +153,18 @@ static gc_status read_share(text_reader *reader, uint64_t size, int rank, int ra
     uint64_t begin = body + gc_share_start(length, rank, ranks);
     uint64_t end = rank + 1 < ranks ? body + gc_share_start(length, rank + 1, ranks) : UINT64_MAX;
     gc_line line;
-    GC_ML_TRY(start_at(reader, begin - (begin > body)));
+    GC_TRY(start_at(reader, begin - (begin > body)));
     if (begin > body)
-        GC_ML_TRY(gc_lines_next(&reader->lines, &line));
+        GC_TRY(gc_lines_next(&reader->lines, &line));
     reader->line_count = rank == 0 ? reader->header_lines : 0;
 
     while (reader->lines.offset < end) {
-        GC_ML_TRY(next_line(reader, &line));
+        GC_TRY(next_line(reader, &line));
         if (!line.start)
             break;
         if (is_row(reader, line))
-            GC_ML_TRY(reader->is_csv ? gc_csv_add_row(&reader->csv, line, reader->dataset)
-                                     : gc_libsvm_add_row(&reader->libsvm, line, reader->dataset));
+            GC_TRY(reader->is_csv ? gc_csv_add_row(&reader->csv, line, reader->dataset)
+                                  : gc_libsvm_add_row(&reader->libsvm, line, reader->dataset));
     }
     return GC_OK;
 }
@@ -173,22 +173,22 @@ static gc_status fail_at_line(const text_reader *reader, gc_status status, size_
 {
     if (status != GC_ERR_FORMAT)
         return status;
-    return gc_ml_fail(GC_ERR_FORMAT, "%s:%zu: %s", reader->source->path, line, gc_last_error());
+    return gc_fail(GC_ERR_FORMAT, "%s:%zu: %s", reader->source->path, line, gc_last_error());
 }
 
 /* One index 0 on any rank makes the whole file count from zero. */
 static gc_status agree_on_indices(gc_group *group, const text_reader *reader, gc_index_base base)
 {
     uint64_t seen[] = {reader->libsvm.saw_zero, reader->libsvm.index_end};
-    GC_ML_TRY(gc_together_reduce(group, seen, 2, GC_UINT64, GC_MAX));
+    GC_TRY(gc_together_reduce(group, seen, 2, GC_UINT64, GC_MAX));
     if (base == GC_INDEX_AUTO)
         base = seen[0] ? GC_INDEX_FROM_ZERO : GC_INDEX_FROM_ONE;
     gc_dataset *dataset = reader->dataset;
     dataset->info.index_base = base;
     dataset->info.features = seen[1] - (base == GC_INDEX_FROM_ONE && seen[1] > 0);
     if (dataset->info.features > GC_DATASET_MAX_FEATURES)
-        return gc_ml_fail(GC_ERR_FORMAT, "%s: there are more than %d features",
-                          reader->source->path, GC_DATASET_MAX_FEATURES);
+        return gc_fail(GC_ERR_FORMAT, "%s: there are more than %d features", reader->source->path,
+                       GC_DATASET_MAX_FEATURES);
     uint32_t *columns = dataset->columns.items;
     if (base == GC_INDEX_FROM_ONE)
         for (size_t i = 0; i < dataset->value_count; i++)
@@ -207,19 +207,19 @@ static gc_status read_together(gc_group *group, text_reader *reader)
 
     uint64_t size = 0;
     gc_status status = read_head(reader, rank == 0 && ranks > 1 ? &size : NULL);
-    GC_ML_TRY(gc_together_status(group, fail_at_line(reader, status, reader->line_count)));
-    GC_ML_TRY(gc_together_reduce(group, &size, 1, GC_UINT64, GC_MAX));
+    GC_TRY(gc_together_status(group, fail_at_line(reader, status, reader->line_count)));
+    GC_TRY(gc_together_reduce(group, &size, 1, GC_UINT64, GC_MAX));
 
     /* The ranks below the first that fails have counted all their lines. */
     status = read_share(reader, size, rank, ranks);
-    char cause[1024];
-    snprintf(cause, sizeof cause, "%s", gc_last_error());
+    gc_failure failure = {0};
+    gc_failure_keep_first(&failure, status);
     size_t lines_before, all_lines;
-    GC_ML_TRY(gc_together_offset(group, reader->line_count, &lines_before, &all_lines));
+    GC_TRY(gc_together_offset(group, reader->line_count, &lines_before, &all_lines));
     if (status != GC_OK)
-        status = fail_at_line(reader, gc_ml_fail(status, "%s", cause),
-                              lines_before + reader->line_count);
-    GC_ML_TRY(gc_together_status(group, status));
+        status =
+            fail_at_line(reader, gc_failure_raise(&failure), lines_before + reader->line_count);
+    GC_TRY(gc_together_status(group, status));
     return reader->is_csv ? GC_OK : agree_on_indices(group, reader, base);
 }
 

@@ -1,9 +1,8 @@
 #include "ml/data/together.h"
 
-#include "ml/context/fail.h"
+#include "base/error.h"
 
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 gc_status gc_together_reduce(gc_group *group, void *values, size_t count, gc_type type,
@@ -16,19 +15,15 @@ gc_status gc_together_first_failure(gc_group *group, gc_status status)
 {
     if (gc_together_size(group) == 1)
         return status;
-    struct {
-        gc_status status;
-        char text[1024];
-    } failure = {.status = status};
-    if (status != GC_OK)
-        snprintf(failure.text, sizeof failure.text, "%s", gc_last_error());
+    gc_failure failure = {0};
+    gc_failure_keep_first(&failure, status);
 
     int32_t first = status == GC_OK ? INT32_MAX : gc_group_rank(group);
-    GC_ML_TRY(gc_together_reduce(group, &first, 1, GC_INT32, GC_MIN));
+    GC_TRY(gc_together_reduce(group, &first, 1, GC_INT32, GC_MIN));
     if (first == INT32_MAX)
         return GC_OK;
-    GC_ML_TRY(gc_broadcast(group, &failure, 1, GC_OPAQUE(sizeof failure), first));
-    return gc_set_error(failure.status, "%s", failure.text);
+    GC_TRY(gc_broadcast(group, &failure, 1, GC_OPAQUE(sizeof failure), first));
+    return gc_failure_raise(&failure);
 }
 
 gc_status gc_together_offset(gc_group *group, size_t mine, size_t *before, size_t *total)
@@ -38,7 +33,7 @@ gc_status gc_together_offset(gc_group *group, size_t mine, size_t *before, size_
     if (!counts) {
         if (group)
             gc_group_abort(group, "out of memory");
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     }
     counts[rank] = mine;
     gc_status status = group ? gc_allgather(group, counts, counts, 1, GC_UINT64) : GC_OK;

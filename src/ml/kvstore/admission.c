@@ -36,7 +36,7 @@ static gc_status inherit(gc_kvstore *store, const key_record *record, gc_kv_stat
 {
     gc_kv_key *key = gc_kv_key_find(store, record->label);
     if (!key)
-        GC_ML_TRY(gc_kv_key_add(store, record->label, &key));
+        GC_TRY(gc_kv_key_add(store, record->label, &key));
     key->form = record->form;
     key->inherited = true;
     state->steps = record->steps;
@@ -50,18 +50,18 @@ static gc_status share_key(gc_kv_team *team, size_t index, int source, gc_kv_sta
     key_record record = {0};
     const gc_kv_key *key = gc_group_rank(team->group) == source ? store->keys.items[index] : NULL;
     if (key && key->slot.value) {
-        GC_ML_TRY(gc_kv_slot_export(&key->slot, &store->rule, state));
+        GC_TRY(gc_kv_slot_export(&key->slot, &store->rule, state));
         record = (key_record){"", key->form, state->steps, gc_kv_state_parts(state)};
         memcpy(record.label, key->label, sizeof record.label);
     }
-    GC_ML_TRY(gc_broadcast(team->group, &record, sizeof record, GC_UINT8, source));
+    GC_TRY(gc_broadcast(team->group, &record, sizeof record, GC_UINT8, source));
     if (!record.parts)
         return GC_OK;
     gc_tensor model = gc_kv_form_model(
         &record.form, (gc_kv_range){0, gc_kv_form_count(&record.form)}, store->device);
-    GC_ML_TRY(gc_kv_state_create(store->context, &model, (int)record.parts, state));
+    GC_TRY(gc_kv_state_create(store->context, &model, (int)record.parts, state));
     for (int part = 0; part < record.parts; part++)
-        GC_ML_TRY(gc_kv_team_broadcast(team, state->parts[part], state->parts[part], source));
+        GC_TRY(gc_kv_team_broadcast(team, state->parts[part], state->parts[part], source));
     return team->cycles ? GC_OK : inherit(store, &record, state);
 }
 
@@ -90,9 +90,9 @@ static gc_status share_state(gc_kv_team *team)
         if (status != GC_OK && status != GC_ERR_MEMBERSHIP)
             return status;
         gc_group_set_step(team->group, team->cycles);
-        GC_ML_TRY(gc_group_update(team->group, &change));
+        GC_TRY(gc_group_update(team->group, &change));
         if (change.step == 0)
-            return gc_ml_fail(GC_ERR_MEMBERSHIP, "every worker that held the store is lost");
+            return gc_fail(GC_ERR_MEMBERSHIP, "every worker that held the store is lost");
     }
 }
 
@@ -109,8 +109,8 @@ static gc_status follow(gc_kv_team *team, const welcome *note)
     team->generation = note->generation;
     for (size_t i = 0; i < note->count; i++)
         gc_kv_cluster_admit(&team->store->cluster, members[i]);
-    GC_ML_TRY(make_group(team, members, note->count));
-    GC_ML_TRY(share_state(team));
+    GC_TRY(make_group(team, members, note->count));
+    GC_TRY(share_state(team));
     return settle(team);
 }
 
@@ -119,11 +119,11 @@ gc_status gc_kv_team_enter(gc_kv_team *team)
     gc_kvstore *store = team->store;
     gc_kv_cluster *cluster = &store->cluster;
     if (!cluster->late) {
-        GC_ML_TRY(make_group(team, cluster->founders.items, cluster->founders.count));
+        GC_TRY(make_group(team, cluster->founders.items, cluster->founders.count));
         return settle(team);
     }
     gc_tensor *message;
-    GC_ML_TRY(gc_kv_cluster_await_welcome(cluster, WELCOME_TAG, store->options.timeout, &message));
+    GC_TRY(gc_kv_cluster_await_welcome(cluster, WELCOME_TAG, store->options.timeout, &message));
     store->step = ((const welcome *)message->data)->step;
     gc_status status = follow(team, message->data);
     gc_tensor_free(message);
@@ -143,11 +143,11 @@ gc_status gc_kv_team_name_joiners(gc_kv_team *team)
 {
     gc_kv_tasks *joiners = &team->joiners;
     if (gc_group_rank(team->group) == 0)
-        GC_ML_TRY(gc_kv_cluster_list(&team->store->cluster, GC_KV_WAITING, joiners));
+        GC_TRY(gc_kv_cluster_list(&team->store->cluster, GC_KV_WAITING, joiners));
     uint64_t count = joiners->count;
-    GC_ML_TRY(gc_broadcast(team->group, &count, 1, GC_UINT64, 0));
+    GC_TRY(gc_broadcast(team->group, &count, 1, GC_UINT64, 0));
     while (joiners->count < count)
-        GC_ML_TRY(gc_kv_append(joiners, 0));
+        GC_TRY(gc_kv_append(joiners, 0));
     return count ? gc_broadcast(team->group, joiners->items, count, GC_INT32, 0) : GC_OK;
 }
 
@@ -157,7 +157,7 @@ gc_status gc_kv_team_admit(gc_kv_team *team, uint64_t step)
     size_t bytes = sizeof(welcome) + count * sizeof(gc_task_id);
     welcome *note = malloc(bytes);
     if (!note)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     *note = (welcome){step, team->generation + 1, (uint32_t)count};
     gc_task_id *members = (gc_task_id *)(note + 1);
     for (size_t i = 0; i < count; i++)

@@ -1,6 +1,6 @@
 #include "ml/kvstore/bell.h"
 
-#include "ml/context/fail.h"
+#include "base/error.h"
 
 #include <math.h>
 #include <signal.h>
@@ -39,32 +39,6 @@ void gc_kv_bell_await(gc_kv_bell *bell, double deadline)
     pthread_mutex_unlock(&bell->lock);
 }
 
-gc_status gc_kv_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *self)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(thread, NULL, run, self);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error)
-        return gc_ml_fail(GC_ERR_SYSTEM, "cannot start a thread: %s", strerror(error));
-    pthread_setname_np(*thread, name);
-    return GC_OK;
-}
-
-void gc_kv_failure_keep(gc_kv_failure *failure, gc_status status)
-{
-    if (status == GC_OK || failure->status != GC_OK)
-        return;
-    failure->status = status;
-    snprintf(failure->text, sizeof failure->text, "%s", gc_last_error());
-}
-
-gc_status gc_kv_failure_raise(const gc_kv_failure *failure)
-{
-    return failure->status == GC_OK ? GC_OK : gc_ml_fail(failure->status, "%s", failure->text);
-}
-
 gc_status gc_kv_grow(void *items, size_t count, size_t *capacity, size_t item_size)
 {
     if (count < *capacity)
@@ -73,7 +47,7 @@ gc_status gc_kv_grow(void *items, size_t count, size_t *capacity, size_t item_si
     memcpy(&array, items, sizeof array);
     array = reallocarray(array, 2 * count + 1, item_size);
     if (!array)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     memcpy(items, &array, sizeof array);
     *capacity = 2 * count + 1;
     return GC_OK;

@@ -2,6 +2,9 @@
 #ifndef GC_ML_KVSTORE_BELL_H
 #define GC_ML_KVSTORE_BELL_H
 
+#include "base/error.h"
+#include "base/thread.h"
+
 #include <gc/clock.h>
 #include <gc/status.h>
 #include <pthread.h>
@@ -12,12 +15,6 @@ typedef struct gc_kv_bell {
     bool rung;
 } gc_kv_bell;
 
-/* A status with its text, to carry from one thread to another. */
-typedef struct gc_kv_failure {
-    gc_status status;
-    char text[1024];
-} gc_kv_failure;
-
 /* One wait; false once gc_running_time() has passed `deadline`, which may be INFINITY. */
 bool gc_kv_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, double deadline);
 
@@ -26,13 +23,6 @@ void gc_kv_bell_ring(gc_kv_bell *bell);
 
 /* Without it: returns once the bell has rung since the last return, or at `deadline`. */
 void gc_kv_bell_await(gc_kv_bell *bell, double deadline);
-
-/* The thread takes no signals, which stay the program's. */
-gc_status gc_kv_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *self);
-
-/* Records `status` and gc_last_error(), unless a failure is there already. */
-void gc_kv_failure_keep(gc_kv_failure *failure, gc_status status);
-gc_status gc_kv_failure_raise(const gc_kv_failure *failure);
 
 /* Makes room for one more item in the array at `*items`. */
 gc_status gc_kv_grow(void *items, size_t count, size_t *capacity, size_t item_size);

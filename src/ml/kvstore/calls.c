@@ -31,15 +31,15 @@ typedef struct batch {
 static gc_status read_item(const gc_kv_item *items, size_t index, gc_kv_item *item)
 {
     const char *theirs = (const char *)items + index * items->struct_size;
-    GC_ML_TRY(gc_sized_read(item, sizeof *item, theirs, "gc_kv_item"));
+    GC_TRY(gc_sized_read(item, sizeof *item, theirs, "gc_kv_item"));
     const char *name = item->name;
     if (!name && item->key < 0)
-        return gc_ml_invalid("an integer key is 0 or more, not %" PRId64, item->key);
+        return gc_fail_invalid("an integer key is 0 or more, not %" PRId64, item->key);
     if (name && (!*name || strnlen(name, sizeof(gc_kv_label)) > GC_KV_NAME_MAX))
-        return gc_ml_invalid("a string key has 1 to %d bytes", GC_KV_NAME_MAX);
+        return gc_fail_invalid("a string key has 1 to %d bytes", GC_KV_NAME_MAX);
     if (name && (strcmp(name, "__metadata__") == 0 ||
                  strncmp(name, GC_KV_STATE_PREFIX, sizeof GC_KV_STATE_PREFIX - 1) == 0))
-        return gc_ml_invalid("checkpoints reserve the name %s", name);
+        return gc_fail_invalid("checkpoints reserve the name %s", name);
     return GC_OK;
 }
 
@@ -57,7 +57,7 @@ static int compare_entries(const void *left, const void *right)
 
 static gc_status mixed_kinds(void)
 {
-    return gc_ml_invalid("a kvstore has integer keys or string keys, not both");
+    return gc_fail_invalid("a kvstore has integer keys or string keys, not both");
 }
 
 static gc_status find_locked(gc_kvstore *store, const gc_kv_item *item, bool declaring,
@@ -71,9 +71,9 @@ static gc_status find_locked(gc_kvstore *store, const gc_kv_item *item, bool dec
     *key = gc_kv_key_find(store, label);
     bool declared = *key && (*key)->declared;
     if (!declaring)
-        return declared ? GC_OK : gc_ml_fail(GC_ERR_NOT_FOUND, "key %s is not initialised", label);
+        return declared ? GC_OK : gc_fail(GC_ERR_NOT_FOUND, "key %s is not initialised", label);
     if (*key && (declared || !STAILQ_EMPTY(&(*key)->ops)))
-        return gc_ml_invalid("key %s is initialised already", label);
+        return gc_fail_invalid("key %s is initialised already", label);
     return *key ? GC_OK : gc_kv_key_add(store, label, key);
 }
 
@@ -90,13 +90,13 @@ static gc_status check_operand(const gc_kv_key *key, const char *what, const gc_
 {
     const gc_kv_form *form = &key->form;
     if (operand->type != form->type)
-        return gc_ml_invalid("key %s is %s, but its %s is %s", key->label, gc_type_name(form->type),
-                             what, gc_type_name(operand->type));
+        return gc_fail_invalid("key %s is %s, but its %s is %s", key->label,
+                               gc_type_name(form->type), what, gc_type_name(operand->type));
     if (operand->ndim != form->ndim ||
         memcmp(operand->shape, form->shape, form->ndim * sizeof *form->shape) != 0)
-        return gc_ml_invalid("key %s has the shape %s, but its %s has %s", key->label,
-                             gc_shape_label(form->ndim, form->shape).text, what,
-                             gc_shape_label(operand->ndim, operand->shape).text);
+        return gc_fail_invalid("key %s has the shape %s, but its %s has %s", key->label,
+                               gc_shape_label(form->ndim, form->shape).text, what,
+                               gc_shape_label(operand->ndim, operand->shape).text);
     return GC_OK;
 }
 
@@ -104,9 +104,9 @@ static gc_status check_sparse(const gc_kvstore *store, const gc_kv_key *key)
 {
     const gc_kv_form *form = &key->form;
     if (store->type->dense_only)
-        return gc_ml_fail(GC_ERR_UNSUPPORTED, "a kvstore of type nccl takes only dense tensors");
+        return gc_fail(GC_ERR_UNSUPPORTED, "a kvstore of type nccl takes only dense tensors");
     if (!gc_kv_is_real(form->type) || !form->ndim || !gc_kv_form_count(form))
-        return gc_ml_invalid("key %s has no rows of floating-point numbers", key->label);
+        return gc_fail_invalid("key %s has no rows of floating-point numbers", key->label);
     return GC_OK;
 }
 
@@ -134,26 +134,26 @@ static gc_status add_input(const batch *call, const gc_kv_item *item, gc_kv_op *
     gc_kv_key *key = op->key;
     const gc_sparse *rows = item->sparse_value;
     if (rows && item->value)
-        return gc_ml_invalid("an item of key %s has two values", key->label);
+        return gc_fail_invalid("an item of key %s has two values", key->label);
     if (call->does & INITS && op->inputs.count)
-        return gc_ml_invalid("key %s is initialised twice in one call", key->label);
+        return gc_fail_invalid("key %s is initialised twice in one call", key->label);
     gc_tensor model = rows ? gc_sparse_model(rows) : *item->value;
     if (rows)
-        GC_ML_TRY(gc_expect_format("a kvstore's sparse value", rows, GC_SPARSE_ROWS));
+        GC_TRY(gc_expect_format("a kvstore's sparse value", rows, GC_SPARSE_ROWS));
     if (call->does & INITS)
-        GC_ML_TRY(declare(store, item, &model, key));
-    GC_ML_TRY(check_operand(key, "value", &model));
+        GC_TRY(declare(store, item, &model, key));
+    GC_TRY(check_operand(key, "value", &model));
     if (rows)
-        GC_ML_TRY(check_sparse(store, key));
+        GC_TRY(check_sparse(store, key));
     if (rows && !key->form.row_sparse && store->backend == &gc_kv_client)
-        return gc_ml_invalid("servers take rows only for a row-sparse key, and %s is dense",
-                             key->label);
-    GC_ML_TRY(gc_kv_append(&op->inputs, (gc_kv_value){0}));
+        return gc_fail_invalid("servers take rows only for a row-sparse key, and %s is dense",
+                               key->label);
+    GC_TRY(gc_kv_append(&op->inputs, (gc_kv_value){0}));
     gc_kv_value *input = &op->inputs.items[op->inputs.count - 1];
     gc_context *context = store->options.context;
-    GC_ML_TRY(rows ? gc_sparse_create_rows(context, rows->shape[0], rows->indices, rows->values,
-                                           &input->rows)
-                   : gc_tensor_share(item->value, &input->dense));
+    GC_TRY(rows ? gc_sparse_create_rows(context, rows->shape[0], rows->indices, rows->values,
+                                        &input->rows)
+                : gc_tensor_share(item->value, &input->dense));
     model = gc_kv_key_model(key, store->device);
     return call->does & INITS ? gc_kv_value_densify(context, &model, true, input) : GC_OK;
 }
@@ -161,14 +161,14 @@ static gc_status add_input(const batch *call, const gc_kv_item *item, gc_kv_op *
 static gc_status add_output(const batch *call, const gc_kv_item *item, gc_kv_op *op)
 {
     if (item->out && item->sparse_out)
-        return gc_ml_invalid("an item of key %s has two outputs", op->key->label);
+        return gc_fail_invalid("an item of key %s has two outputs", op->key->label);
     if (!item->out && !(call->does & FILLS_SPARSE))
         return GC_OK;
-    GC_ML_TRY(item->out ? check_operand(op->key, "output", item->out)
-                        : check_sparse(call->store, op->key));
+    GC_TRY(item->out ? check_operand(op->key, "output", item->out)
+                     : check_sparse(call->store, op->key));
     gc_device device =
         item->out ? item->out->device : gc_context_home(call->store->options.context);
-    GC_ML_TRY(gc_kv_append(&op->outputs, (gc_kv_output){NULL, item->sparse_out, device}));
+    GC_TRY(gc_kv_append(&op->outputs, (gc_kv_output){NULL, item->sparse_out, device}));
     return item->out ? gc_tensor_share(item->out, &op->outputs.items[op->outputs.count - 1].dense)
                      : GC_OK;
 }
@@ -176,9 +176,9 @@ static gc_status add_output(const batch *call, const gc_kv_item *item, gc_kv_op 
 static gc_status add_ids(gc_context *context, const gc_tensor *given, gc_kv_op *op)
 {
     if (!op->key->form.row_sparse)
-        return gc_ml_invalid("key %s was not initialised row-sparse", op->key->label);
+        return gc_fail_invalid("key %s was not initialised row-sparse", op->key->label);
     if (!given)
-        return gc_ml_invalid("an item of key %s has no row_ids", op->key->label);
+        return gc_fail_invalid("an item of key %s has no row_ids", op->key->label);
     return gc_ids_distinct_of_any(context, given, op->key->form.shape[0], &op->ids);
 }
 
@@ -187,25 +187,25 @@ static gc_status add_op(batch *call, const entry *first, const entry *end)
 {
     gc_kv_key *key;
     gc_kv_op *op;
-    GC_ML_TRY(find_key(call->store, &first->item, call->does & INITS, &key));
-    GC_ML_TRY(gc_kv_grow(&call->ops.items, call->ops.count, &call->ops.capacity, sizeof op));
-    GC_ML_TRY(gc_kv_op_create(GC_KV_PULL, key, &op));
+    GC_TRY(find_key(call->store, &first->item, call->does & INITS, &key));
+    GC_TRY(gc_kv_grow(&call->ops.items, call->ops.count, &call->ops.capacity, sizeof op));
+    GC_TRY(gc_kv_op_create(GC_KV_PULL, key, &op));
     call->ops.items[call->ops.count++] = op;
     op->priority = first->item.priority;
     for (const entry *next = first; next < end; next++) {
         const gc_kv_item *item = &next->item;
         op->priority = item->priority > op->priority ? item->priority : op->priority;
         if (call->does & (INITS | PUSHES) && (item->value || item->sparse_value))
-            GC_ML_TRY(add_input(call, item, op));
+            GC_TRY(add_input(call, item, op));
         else if (!(call->does & PULLS) || !(item->out || item->sparse_out))
-            return gc_ml_invalid("an item of key %s has no %s", key->label,
-                                 call->does & (INITS | PUSHES) ? "value" : "output");
+            return gc_fail_invalid("an item of key %s has no %s", key->label,
+                                   call->does & (INITS | PUSHES) ? "value" : "output");
     }
     if (call->does & INITS && !op->inputs.count)
-        return gc_ml_invalid("key %s has no value to start from", key->label);
+        return gc_fail_invalid("key %s has no value to start from", key->label);
     for (const entry *next = first; call->does & PULLS && next < end; next++)
         if (next->item.out || next->item.sparse_out)
-            GC_ML_TRY(add_output(call, &next->item, op));
+            GC_TRY(add_output(call, &next->item, op));
     if (op->inputs.count && !(call->does & INITS && key->inherited))
         op->kind = call->does & INITS ? GC_KV_INIT : GC_KV_PUSH;
     if (!(call->does & BY_ROWS))
@@ -219,7 +219,7 @@ static gc_status build_ops(batch *call, const gc_kv_item *items, size_t count)
     entry *entries = call->entries, *end = entries + count;
     for (size_t i = 0; i < count; i++) {
         entries[i].place = i;
-        GC_ML_TRY(read_item(items, i, &entries[i].item));
+        GC_TRY(read_item(items, i, &entries[i].item));
         if (!entries[i].item.name != !entries->item.name)
             return mixed_kinds();
     }
@@ -228,7 +228,7 @@ static gc_status build_ops(batch *call, const gc_kv_item *items, size_t count)
         for (next = first + 1; next < end && !(call->does & BY_ROWS); next++)
             if (compare_keys(&first->item, &next->item) != 0)
                 break;
-        GC_ML_TRY(add_op(call, first, next));
+        GC_TRY(add_op(call, first, next));
     }
     return gc_context_synchronize(call->store->options.context);
 }
@@ -241,7 +241,7 @@ static gc_status queue_ops(batch *call)
 {
     gc_kvstore *store = call->store;
     pthread_mutex_lock(&store->bell.lock);
-    gc_status status = gc_kv_failure_raise(&store->ended);
+    gc_status status = gc_failure_raise(&store->ended);
     for (size_t i = 0; status == GC_OK && i < call->ops.count; i++) {
         gc_kv_op *op = call->ops.items[i];
         op->key->declared |= (call->does & INITS) != 0;
@@ -264,13 +264,13 @@ static gc_status queue_ops(batch *call)
 
 static gc_status submit(gc_kvstore *store, const gc_kv_item *items, size_t count, unsigned does)
 {
-    GC_ML_TRY(gc_kv_check_worker(store));
+    GC_TRY(gc_kv_check_worker(store));
     if (!count)
         return GC_OK;
     if (!items)
-        return gc_ml_invalid("the items are NULL");
+        return gc_fail_invalid("the items are NULL");
     batch call = {.store = store, .does = does, .entries = calloc(count, sizeof(entry))};
-    gc_status status = call.entries ? build_ops(&call, items, count) : gc_ml_fail_memory();
+    gc_status status = call.entries ? build_ops(&call, items, count) : gc_fail_memory();
     if (status == GC_OK)
         status = queue_ops(&call);
     for (size_t i = 0; i < call.ops.count; i++)
@@ -319,7 +319,7 @@ gc_status gc_kvstore_broadcast(gc_kvstore *store, const gc_kv_item *items, size_
 static gc_status report(gc_kvstore *store)
 {
     pthread_mutex_lock(&store->bell.lock);
-    gc_status status = gc_kv_failure_raise(&store->unreported);
+    gc_status status = gc_failure_raise(&store->unreported);
     store->unreported.status = GC_OK;
     pthread_mutex_unlock(&store->bell.lock);
     return status;
@@ -327,26 +327,26 @@ static gc_status report(gc_kvstore *store)
 
 gc_status gc_kvstore_wait(gc_kvstore *store)
 {
-    GC_ML_TRY(gc_kv_check_worker(store));
-    GC_ML_TRY(gc_kv_drain(store, NULL));
+    GC_TRY(gc_kv_check_worker(store));
+    GC_TRY(gc_kv_drain(store, NULL));
     return report(store);
 }
 
 gc_status gc_kvstore_wait_for(gc_kvstore *store, const gc_kv_item *items, size_t count)
 {
-    GC_ML_TRY(gc_kv_check_worker(store));
+    GC_TRY(gc_kv_check_worker(store));
     if (count)
-        GC_ML_NEED(items);
-    gc_kv_failure failure = {0};
+        GC_REQUIRE(items);
+    gc_failure failure = {0};
     for (size_t i = 0; i < count; i++) {
         gc_kv_item item;
         gc_kv_key *key = NULL;
         gc_status status = read_item(items, i, &item);
-        gc_kv_failure_keep(&failure,
-                           status == GC_OK ? find_key(store, &item, false, &key) : status);
+        gc_failure_keep_first(&failure,
+                              status == GC_OK ? find_key(store, &item, false, &key) : status);
         if (key)
-            GC_ML_TRY(gc_kv_drain(store, key));
+            GC_TRY(gc_kv_drain(store, key));
     }
-    GC_ML_TRY(report(store));
-    return gc_kv_failure_raise(&failure);
+    GC_TRY(report(store));
+    return gc_failure_raise(&failure);
 }

@@ -24,7 +24,7 @@ static entry_name name_part(const gc_kv_key *key, int part)
 static gc_status ask_servers(gc_kvstore *store, gc_kv_kind kind, gc_kv_key *key, gc_kv_state *state)
 {
     gc_kv_op *op;
-    GC_ML_TRY(gc_kv_op_create(kind, key, &op));
+    GC_TRY(gc_kv_op_create(kind, key, &op));
     op->state = state;
     pthread_mutex_lock(&store->bell.lock);
     if (store->ended.status)
@@ -38,11 +38,11 @@ static gc_status ask_servers(gc_kvstore *store, gc_kv_kind kind, gc_kv_key *key,
 static gc_status put_state(const gc_kv_key *key, const gc_kv_state *state, gc_checkpoint *file)
 {
     for (int part = 0; part < gc_kv_state_parts(state); part++)
-        GC_ML_TRY(gc_checkpoint_put(file, name_part(key, part).text, state->parts[part]));
+        GC_TRY(gc_checkpoint_put(file, name_part(key, part).text, state->parts[part]));
     if (!state->steps)
         return GC_OK;
     gc_tensor *steps;
-    GC_ML_TRY(gc_tensor_allocate(NULL, GC_DEVICE_CPU, GC_INT64, 0, NULL, &steps));
+    GC_TRY(gc_tensor_allocate(NULL, GC_DEVICE_CPU, GC_INT64, 0, NULL, &steps));
     *gc_ids(steps) = state->steps;
     gc_status status = gc_checkpoint_put(file, name_part(key, GC_KV_PARTS).text, steps);
     gc_tensor_free(steps);
@@ -62,7 +62,7 @@ static gc_status fill_file(gc_kvstore *store, gc_checkpoint *file)
         if (status == GC_OK)
             status = put_state(key, &state, file);
         gc_kv_state_release(&state);
-        GC_ML_TRY(status);
+        GC_TRY(status);
     }
     char step[24];
     snprintf(step, sizeof step, "%" PRIu64, store->step);
@@ -71,10 +71,10 @@ static gc_status fill_file(gc_kvstore *store, gc_checkpoint *file)
 
 gc_status gc_kvstore_save(gc_kvstore *store, const char *path)
 {
-    GC_ML_NEED(path);
-    GC_ML_TRY(gc_kvstore_wait(store));
+    GC_REQUIRE(path);
+    GC_TRY(gc_kvstore_wait(store));
     gc_checkpoint *file;
-    GC_ML_TRY(gc_checkpoint_create(&file));
+    GC_TRY(gc_checkpoint_create(&file));
     gc_status status = fill_file(store, file);
     if (status == GC_OK)
         status = gc_checkpoint_save(store->options.context, file, path);
@@ -93,9 +93,9 @@ static gc_status read_steps(const gc_kvstore *store, const gc_checkpoint *file,
     if (steps->type != GC_INT64 ||
         gc_tensor_read(store->options.context, steps, &state->steps, sizeof(int64_t)) != GC_OK ||
         state->steps < 0 || state->steps > INT64_MAX / 2)
-        return gc_ml_invalid("%s is no count of steps", name.text);
+        return gc_fail_invalid("%s is no count of steps", name.text);
     if (store->rule.optimises && parts != gc_kv_rule_parts(&store->rule))
-        return gc_ml_invalid("key %s has the state of another kind of optimiser", key->label);
+        return gc_fail_invalid("key %s has the state of another kind of optimiser", key->label);
     return GC_OK;
 }
 
@@ -109,13 +109,13 @@ static gc_status read_state(const gc_kvstore *store, const gc_checkpoint *file,
         gc_status status = gc_checkpoint_get(file, name.text, &saved);
         if (status != GC_OK && part > GC_KV_VALUE)
             break;
-        GC_ML_TRY(status);
+        GC_TRY(status);
         if (saved->type != model.type && saved->type != key->form.type)
-            return gc_ml_invalid("%s is %s, but the key is %s", name.text,
-                                 gc_type_name(saved->type), gc_type_name(key->form.type));
-        GC_ML_TRY(gc_expect_like(name.text, saved, &model));
-        GC_ML_TRY(gc_kv_allocate_like(context, &model, &state->parts[part]));
-        GC_ML_TRY(gc_tensor_copy(context, saved, state->parts[part]));
+            return gc_fail_invalid("%s is %s, but the key is %s", name.text,
+                                   gc_type_name(saved->type), gc_type_name(key->form.type));
+        GC_TRY(gc_expect_like(name.text, saved, &model));
+        GC_TRY(gc_kv_allocate_like(context, &model, &state->parts[part]));
+        GC_TRY(gc_tensor_copy(context, saved, state->parts[part]));
     }
     return read_steps(store, file, key, state);
 }
@@ -129,21 +129,21 @@ static gc_status read_step(const gc_checkpoint *file, uint64_t *step)
     errno = 0;
     *step = strtoull(text, &end, 10);
     if (errno || *text < '0' || *text > '9' || *end)
-        return gc_ml_fail(GC_ERR_FORMAT, STEP_ENTRY " is \"%s\", which is no step", text);
+        return gc_fail(GC_ERR_FORMAT, STEP_ENTRY " is \"%s\", which is no step", text);
     return GC_OK;
 }
 
 static gc_status read_file(gc_kvstore *store, const char *path, gc_kv_state *states, uint64_t *step)
 {
     gc_checkpoint *file;
-    GC_ML_TRY(gc_checkpoint_load(store->options.context, path, &file));
+    GC_TRY(gc_checkpoint_load(store->options.context, path, &file));
     gc_status status = read_step(file, step);
     for (size_t i = 0; status == GC_OK && i < store->keys.count; i++)
         if (store->keys.items[i]->declared)
             status = read_state(store, file, store->keys.items[i], &states[i]);
     gc_checkpoint_free(file);
     if (status != GC_OK)
-        return gc_ml_fail(status, "%s: %s", path, gc_last_error());
+        return gc_fail(status, "%s: %s", path, gc_last_error());
     return gc_context_synchronize(store->options.context);
 }
 
@@ -152,7 +152,7 @@ static gc_status restore(gc_kvstore *store, gc_kv_state *states)
     for (size_t i = 0; i < store->keys.count; i++) {
         gc_kv_key *key = store->keys.items[i];
         if (key->declared && store->backend == &gc_kv_client)
-            GC_ML_TRY(ask_servers(store, GC_KV_RESTORE, key, &states[i]));
+            GC_TRY(ask_servers(store, GC_KV_RESTORE, key, &states[i]));
         else if (key->declared)
             gc_kv_slot_import(&key->slot, &store->rule, &states[i]);
     }
@@ -164,27 +164,27 @@ static gc_status load(gc_kvstore *store, const char *path, gc_kv_state *states)
 {
     uint64_t step = 0;
     bool unanimous;
-    gc_kv_failure failure = {0};
-    gc_kv_failure_keep(&failure, gc_kvstore_wait(store));
+    gc_failure failure = {0};
+    gc_failure_keep_first(&failure, gc_kvstore_wait(store));
     if (!failure.status)
-        gc_kv_failure_keep(&failure, read_file(store, path, states, &step));
-    GC_ML_TRY(gc_kv_vote(store, !failure.status, &unanimous));
-    GC_ML_TRY(gc_kv_failure_raise(&failure));
+        gc_failure_keep_first(&failure, read_file(store, path, states, &step));
+    GC_TRY(gc_kv_vote(store, !failure.status, &unanimous));
+    GC_TRY(gc_failure_raise(&failure));
     if (!unanimous)
-        return gc_ml_fail(GC_ERR_MISMATCH, "another worker could not load its checkpoint");
+        return gc_fail(GC_ERR_MISMATCH, "another worker could not load its checkpoint");
     store->step = step;
     return restore(store, states);
 }
 
 gc_status gc_kvstore_load(gc_kvstore *store, const char *path)
 {
-    GC_ML_TRY(gc_kv_check_worker(store));
-    GC_ML_NEED(path);
+    GC_TRY(gc_kv_check_worker(store));
+    GC_REQUIRE(path);
     if (store->cluster.late && !store->has_pushed)
         return GC_OK;
     gc_kv_state *states = calloc(store->keys.count + 1, sizeof *states);
     if (!states)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     gc_status status = load(store, path, states);
     for (size_t i = 0; i < store->keys.count; i++)
         gc_kv_state_release(&states[i]);

@@ -20,7 +20,7 @@ typedef struct flight {
     gc_kv_op *op;
     size_t unfinished; /* Replies and transfers. */
     gc_tensor *pulled; /* On the host. */
-    gc_kv_failure failure;
+    gc_failure failure;
     leg legs[]; /* One for each server. */
 } flight;
 
@@ -103,8 +103,8 @@ static gc_status send_request(client *self, flight *trip, int server)
     gc_task_id peer = self->servers->items[server];
     gc_kv_record record = {
         .kind = op->kind, .ticket = key->index, .number = op->number, .step = op->step};
-    GC_ML_TRY(make_payload(self->store->context, op, part, &record));
-    GC_ML_TRY(make_target(trip, part));
+    GC_TRY(make_payload(self->store->context, op, part, &record));
+    GC_TRY(make_target(trip, part));
     record.bytes = gc_tensor_bytes(part->payload);
     if (record.bytes > GC_KV_INLINE_BYTES) {
         record.flags |= GC_KV_APART;
@@ -113,8 +113,7 @@ static gc_status send_request(client *self, flight *trip, int server)
     record.flags |= part->target ? GC_KV_WANTS_VALUE : 0;
     if (part->target && gc_tensor_bytes(part->target) > GC_KV_INLINE_BYTES) {
         record.flags |= GC_KV_REPLY_APART;
-        GC_ML_TRY(
-            gc_kv_link_transfer(&self->link, GC_RECEIVE, peer, key->index, part->target, trip));
+        GC_TRY(gc_kv_link_transfer(&self->link, GC_RECEIVE, peer, key->index, part->target, trip));
         trip->unfinished++;
     }
     char note[sizeof key->form + sizeof key->label];
@@ -145,9 +144,9 @@ static gc_status unpack_state(const client *self, const flight *trip)
     for (const leg *part = trip->legs; part < trip->legs + self->servers->count; part++) {
         if (!part->target)
             continue;
-        GC_ML_TRY(gc_kv_state_create(context, &model, part->parts, trip->op->state));
-        GC_ML_TRY(gc_kv_state_unpack(context, part->target->data, part->parts, part->range,
-                                     trip->op->state));
+        GC_TRY(gc_kv_state_create(context, &model, part->parts, trip->op->state));
+        GC_TRY(gc_kv_state_unpack(context, part->target->data, part->parts, part->range,
+                                  trip->op->state));
     }
     return GC_OK;
 }
@@ -157,7 +156,7 @@ static gc_status advance(client *self, flight *trip)
     if (--trip->unfinished)
         return GC_OK;
     gc_kv_op *op = trip->op;
-    gc_status status = gc_kv_failure_raise(&trip->failure);
+    gc_status status = gc_failure_raise(&trip->failure);
     if (status == GC_OK)
         status = op->kind == GC_KV_FETCH ? unpack_state(self, trip)
                                          : gc_kv_op_deliver(self->store->context, op, trip->pulled);
@@ -173,18 +172,18 @@ static gc_status launch(client *self, gc_kv_op *op)
     const gc_kv_key *key = op->key;
     int servers = (int)self->servers->count;
     while (self->flights.count <= key->index)
-        GC_ML_TRY(gc_kv_append(&self->flights, NULL));
+        GC_TRY(gc_kv_append(&self->flights, NULL));
     flight *trip = self->flights.items[key->index] =
         calloc(1, sizeof *trip + servers * sizeof(leg));
     if (!trip)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     trip->op = op;
     trip->unfinished = 1;
     self->flying++;
     if (op->kind == GC_KV_PUSH)
-        GC_ML_TRY(gc_kv_op_prepare(self->store, op));
+        GC_TRY(gc_kv_op_prepare(self->store, op));
     if (op->outputs.count)
-        GC_ML_TRY(make_pulled(self->store->context, trip));
+        GC_TRY(make_pulled(self->store->context, trip));
     for (int server = 0; server < servers; server++) {
         /* Every server hears of an init, so that all find it if workers place the key apart. */
         bool involved = op->kind >= GC_KV_BARRIER
@@ -193,7 +192,7 @@ static gc_status launch(client *self, gc_kv_op *op)
                                                &trip->legs[server].range) ||
                                   op->kind == GC_KV_INIT;
         if (involved)
-            GC_ML_TRY(send_request(self, trip, server));
+            GC_TRY(send_request(self, trip, server));
     }
     return advance(self, trip);
 }
@@ -205,8 +204,7 @@ static gc_status take_roster(client *self, const gc_kv_record *record, const gc_
     gc_kv_set_place(self->store, gc_kv_tasks_find(&roster, self->store->cluster.self.task),
                     (int)roster.count);
     for (size_t server = 1; record->number && server < self->servers->count; server++)
-        GC_ML_TRY(
-            gc_kv_link_put(&self->link, self->servers->items[server], *record, NULL, workers));
+        GC_TRY(gc_kv_link_put(&self->link, self->servers->items[server], *record, NULL, workers));
     return GC_OK;
 }
 
@@ -225,9 +223,9 @@ static gc_status on_record(void *context, gc_task_id source, const gc_kv_record 
                                    trip);
     }
     if (record->status == GC_ERR_TIMEOUT)
-        return gc_ml_fail(GC_ERR_TIMEOUT, "%s", note);
+        return gc_fail(GC_ERR_TIMEOUT, "%s", note);
     if (record->status != GC_OK)
-        gc_kv_failure_keep(&trip->failure, gc_set_error(record->status, "%s", note));
+        gc_failure_keep_first(&trip->failure, gc_set_error(record->status, "%s", note));
     if (!(record->flags & GC_KV_APART) && record->bytes)
         memcpy(part->target->data, payload, record->bytes);
     if (trip->op->kind == GC_KV_BARRIER)
@@ -243,8 +241,8 @@ static gc_status on_transfer(void *context, const gc_kv_event *event)
 {
     client *self = context;
     if (event->status == GC_ERR_MEMBERSHIP)
-        return gc_ml_fail(GC_ERR_MEMBERSHIP, GC_KV_LOST_SERVER,
-                          gc_kv_tasks_find(self->servers, event->peer), event->peer);
+        return gc_fail(GC_ERR_MEMBERSHIP, GC_KV_LOST_SERVER,
+                       gc_kv_tasks_find(self->servers, event->peer), event->peer);
     return event->status == GC_OK ? advance(self, event->owner) : event->status;
 }
 
@@ -253,18 +251,18 @@ static gc_status take_turn(gc_kvstore *store)
     static const gc_kv_listener listener = {on_record, on_transfer};
     client *self = store->link;
     bool news, busy = !self->flying;
-    GC_ML_TRY(gc_kv_link_dispatch(&self->link, &listener, self, &busy));
-    GC_ML_TRY(gc_kv_cluster_check(&store->cluster, &self->news, &news));
+    GC_TRY(gc_kv_link_dispatch(&self->link, &listener, self, &busy));
+    GC_TRY(gc_kv_cluster_check(&store->cluster, &self->news, &news));
     for (gc_kv_op *op;
          self->link.unsent + self->withheld < WINDOW_BYTES && (op = gc_kv_take(store));)
-        GC_ML_TRY(launch(self, op));
-    GC_ML_TRY(gc_kv_link_flush(&self->link));
+        GC_TRY(launch(self, op));
+    GC_TRY(gc_kv_link_flush(&self->link));
     /* A server names absent workers after one timeout, so silence for two is its own. */
     double now = gc_running_time(), patience = 2 * store->options.timeout + 1;
     if (busy)
         self->heard = now;
     if (now > self->heard + patience)
-        return gc_ml_fail(GC_ERR_TIMEOUT, "the servers have not answered for %g s", patience);
+        return gc_fail(GC_ERR_TIMEOUT, "the servers have not answered for %g s", patience);
     gc_kv_bell_await(&store->bell, self->flying ? self->heard + patience : INFINITY);
     return GC_OK;
 }
@@ -273,11 +271,11 @@ static gc_status open_client(gc_kvstore *store)
 {
     client *self = store->link = calloc(1, sizeof *self);
     if (!self)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     gc_kv_cluster *cluster = &store->cluster;
     self->store = store;
     self->servers = &cluster->servers;
-    GC_ML_TRY(gc_kv_link_open(&self->link, cluster, store->options.timeout));
+    GC_TRY(gc_kv_link_open(&self->link, cluster, store->options.timeout));
     gc_kv_record roster = {.kind = GC_KV_ROSTER,
                            .bytes = cluster->founders.count * sizeof(gc_task_id)};
     if (!cluster->late)
@@ -285,7 +283,7 @@ static gc_status open_client(gc_kvstore *store)
 
     /* The step, and then the roster. */
     gc_tensor *welcome;
-    GC_ML_TRY(
+    GC_TRY(
         gc_kv_cluster_await_welcome(cluster, GC_KV_WELCOME_TAG, store->options.timeout, &welcome));
     const uint64_t *step = welcome->data;
     store->step = *step;

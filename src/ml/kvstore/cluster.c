@@ -47,7 +47,7 @@ static gc_status merge(gc_kv_cluster *cluster, const gc_kv_card *cards, int coun
         }
     }
     for (; next < count; next++, changed = true)
-        GC_ML_TRY(gc_kv_append(&cluster->nodes, cards[next]));
+        GC_TRY(gc_kv_append(&cluster->nodes, cards[next]));
     if (changed)
         publish(cluster);
     return GC_OK;
@@ -59,12 +59,12 @@ static gc_status share_cards(gc_kv_cluster *cluster, gc_kv_card *cards, int coun
     pthread_mutex_lock(&cluster->bell->lock);
     gc_kv_card self = cluster->self;
     pthread_mutex_unlock(&cluster->bell->lock);
-    GC_ML_TRY(gc_allgather(cluster->group, &self, cards, 1, GC_OPAQUE(sizeof self)));
+    GC_TRY(gc_allgather(cluster->group, &self, cards, 1, GC_OPAQUE(sizeof self)));
     bool founding = true, agreed = true;
     for (int rank = 0; rank < count; rank++)
         founding &= cards[rank].standing == GC_KV_NEW;
     if (founding)
-        GC_ML_TRY(gc_group_agree(cluster->group, true, &agreed));
+        GC_TRY(gc_group_agree(cluster->group, true, &agreed));
     if (!agreed)
         return GC_ERR_MEMBERSHIP;
     for (int rank = 0; founding && rank < count; rank++)
@@ -83,11 +83,11 @@ static gc_status exchange(gc_kv_cluster *cluster)
     for (;;) {
         int count = gc_group_size(cluster->group);
         gc_kv_card *cards = malloc(count * sizeof *cards);
-        gc_status status = cards ? share_cards(cluster, cards, count) : gc_ml_fail_memory();
+        gc_status status = cards ? share_cards(cluster, cards, count) : gc_fail_memory();
         free(cards);
         if (status != GC_ERR_MEMBERSHIP)
             return status;
-        GC_ML_TRY(gc_group_update(cluster->group, NULL));
+        GC_TRY(gc_group_update(cluster->group, NULL));
     }
 }
 
@@ -116,7 +116,7 @@ static void *watch(void *self)
         pthread_mutex_unlock(lock);
         gc_status status = take_turn(cluster);
         pthread_mutex_lock(lock);
-        gc_kv_failure_keep(&cluster->failure, status);
+        gc_failure_keep_first(&cluster->failure, status);
     }
     publish(cluster);
     pthread_mutex_unlock(lock);
@@ -132,13 +132,13 @@ static gc_status take_roll(gc_kv_cluster *cluster)
         if (node->standing != GC_KV_ACTIVE && node->task != cluster->self.task)
             continue;
         if (node->type != cluster->self.type)
-            return gc_ml_fail(GC_ERR_MISMATCH, "tasks %d and %d made kvstores of different types",
-                              cluster->self.task, node->task);
-        GC_ML_TRY(gc_kv_append(node->role == GC_KV_SERVER ? &cluster->servers : &cluster->founders,
-                               node->task));
+            return gc_fail(GC_ERR_MISMATCH, "tasks %d and %d made kvstores of different types",
+                           cluster->self.task, node->task);
+        GC_TRY(gc_kv_append(node->role == GC_KV_SERVER ? &cluster->servers : &cluster->founders,
+                            node->task));
     }
     if (cluster->late && cluster->self.role == GC_KV_SERVER)
-        return gc_ml_invalid("a server cannot join a running job");
+        return gc_fail_invalid("a server cannot join a running job");
     return GC_OK;
 }
 
@@ -148,19 +148,17 @@ gc_status gc_kv_cluster_open(gc_kv_cluster *cluster, gc_task *task, gc_group *gr
     static atomic_uint stores;
     cluster->task = task;
     if (task) {
-        GC_ML_TRY(gc_group_split(group, 0, &cluster->group));
+        GC_TRY(gc_group_split(group, 0, &cluster->group));
     } else {
-        GC_ML_TRY(gc_task_join(joining, &cluster->task));
+        GC_TRY(gc_task_join(joining, &cluster->task));
         cluster->owns_task = true;
-        GC_ML_TRY(gc_task_group(cluster->task, "world", &cluster->group));
+        GC_TRY(gc_task_group(cluster->task, "world", &cluster->group));
     }
     cluster->self.task = gc_task_self(cluster->task);
     cluster->self.serial = ++stores;
-    GC_ML_TRY(exchange(cluster));
-    GC_ML_TRY(take_roll(cluster));
-    GC_ML_TRY(gc_kv_thread_start(&cluster->watcher, "gc-kv-watcher", watch, cluster));
-    cluster->watching = true;
-    return GC_OK;
+    GC_TRY(exchange(cluster));
+    GC_TRY(take_roll(cluster));
+    return gc_thread_start(&cluster->watcher, "gc-kv-watcher", watch, cluster);
 }
 
 void gc_kv_cluster_withdraw(gc_kv_cluster *cluster)
@@ -169,9 +167,7 @@ void gc_kv_cluster_withdraw(gc_kv_cluster *cluster)
     cluster->stopping = true;
     pthread_cond_broadcast(&cluster->changed);
     pthread_mutex_unlock(&cluster->bell->lock);
-    if (cluster->watching)
-        pthread_join(cluster->watcher, NULL);
-    cluster->watching = false;
+    gc_thread_join(&cluster->watcher);
     gc_group_free(cluster->group);
     cluster->group = NULL;
 }
@@ -197,8 +193,7 @@ static gc_status check_servers(const gc_kv_cluster *cluster)
 {
     for (size_t i = 0; cluster->self.role == GC_KV_WORKER && i < cluster->servers.count; i++)
         if (find_node(cluster, cluster->servers.items[i])->standing == GC_KV_GONE)
-            return gc_ml_fail(GC_ERR_MEMBERSHIP, GC_KV_LOST_SERVER, (int)i,
-                              cluster->servers.items[i]);
+            return gc_fail(GC_ERR_MEMBERSHIP, GC_KV_LOST_SERVER, (int)i, cluster->servers.items[i]);
     return GC_OK;
 }
 
@@ -207,7 +202,7 @@ gc_status gc_kv_cluster_check(gc_kv_cluster *cluster, uint64_t *seen, bool *news
     pthread_mutex_lock(&cluster->bell->lock);
     *news = *seen != cluster->news;
     *seen = cluster->news;
-    gc_status status = gc_kv_failure_raise(&cluster->failure);
+    gc_status status = gc_failure_raise(&cluster->failure);
     if (status == GC_OK && *news)
         status = check_servers(cluster);
     pthread_mutex_unlock(&cluster->bell->lock);
@@ -266,17 +261,17 @@ gc_status gc_kv_cluster_await_welcome(gc_kv_cluster *cluster, int64_t tag, doubl
         pthread_mutex_lock(&cluster->bell->lock);
         bool over = find_active_worker(cluster) < 0 || cluster->failure.status;
         pthread_mutex_unlock(&cluster->bell->lock);
-        GC_ML_TRY(gc_probe(cluster->group, GC_ANY_TASK, tag, TICK, &found, &envelope));
+        GC_TRY(gc_probe(cluster->group, GC_ANY_TASK, tag, TICK, &found, &envelope));
         if (!found && over)
-            return gc_ml_fail(GC_ERR_MEMBERSHIP, "the workers finished without admitting this one");
+            return gc_fail(GC_ERR_MEMBERSHIP, "the workers finished without admitting this one");
         if (!found && gc_running_time() > deadline)
-            return gc_ml_fail(GC_ERR_TIMEOUT,
-                              "this late worker waited %g s for the others to admit it, which "
-                              "they do in gc_kvstore_barrier() when nothing is pending",
-                              timeout);
+            return gc_fail(GC_ERR_TIMEOUT,
+                           "this late worker waited %g s for the others to admit it, which "
+                           "they do in gc_kvstore_barrier() when nothing is pending",
+                           timeout);
     }
     gc_tensor *bytes;
-    GC_ML_TRY(gc_kv_bytes_create(envelope.bytes, &bytes));
+    GC_TRY(gc_kv_bytes_create(envelope.bytes, &bytes));
     gc_status status =
         gc_receive(cluster->group, envelope.source, tag, bytes->data, bytes->count, NULL);
     gc_kv_cluster_announce(cluster, GC_KV_ACTIVE);
@@ -289,10 +284,10 @@ gc_status gc_kv_cluster_await_done(gc_kv_cluster *cluster, double timeout)
     pthread_mutex_lock(&cluster->bell->lock);
     gc_status status = GC_OK;
     for (gc_task_id active; status == GC_OK && (active = find_active_worker(cluster)) >= 0;) {
-        status = gc_kv_failure_raise(&cluster->failure);
+        status = gc_failure_raise(&cluster->failure);
         if (status == GC_OK && !gc_kv_wait_until(&cluster->changed, &cluster->bell->lock, deadline))
-            status = gc_ml_fail(GC_ERR_TIMEOUT, "the barrier before exit waited %g s for task %d",
-                                timeout, active);
+            status = gc_fail(GC_ERR_TIMEOUT, "the barrier before exit waited %g s for task %d",
+                             timeout, active);
     }
     pthread_mutex_unlock(&cluster->bell->lock);
     return status;
@@ -305,11 +300,11 @@ static gc_status list_nodes(const gc_kv_cluster *cluster, int nodes, gc_kv_tasks
         const gc_kv_card *node = &cluster->nodes.items[i];
         int *id = node->role == GC_KV_SERVER ? &next_server : &next_worker;
         if (nodes < 8 ? (nodes & node->role) != 0 : nodes == *id)
-            GC_ML_TRY(gc_kv_append(tasks, node->task));
+            GC_TRY(gc_kv_append(tasks, node->task));
         *id += 2;
     }
     if (nodes >= 8 && !tasks->count)
-        return gc_ml_fail(GC_ERR_NOT_FOUND, "the job has no node %d", nodes);
+        return gc_fail(GC_ERR_NOT_FOUND, "the job has no node %d", nodes);
     return GC_OK;
 }
 
@@ -321,7 +316,7 @@ gc_status gc_kv_cluster_count_dead(gc_kv_cluster *cluster, int nodes, int *count
         *count = status == GC_ERR_DRIVER;
         return *count ? GC_OK : status;
     }
-    GC_ML_TRY(status);
+    GC_TRY(status);
     gc_kv_tasks tasks = {0};
     pthread_mutex_lock(&cluster->bell->lock);
     status = list_nodes(cluster, nodes, &tasks);

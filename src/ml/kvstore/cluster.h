@@ -34,17 +34,17 @@ typedef struct gc_kv_cluster {
     gc_kv_bell *bell; /* Rung for news; its lock guards the second part. */
     gc_task *task;
     gc_group *group; /* For messages. Its collectives are the watcher's. */
-    bool owns_task, late, watching;
+    bool owns_task, late;
     gc_kv_tasks servers, founders; /* The founders are the first workers. */
     unsigned serial;               /* The first node's. */
-    pthread_t watcher;
+    gc_thread watcher;
 
     pthread_cond_t changed;
     gc_kv_card self;
     GC_KV_LIST(gc_kv_card) nodes; /* All that there ever were, in order of arrival. */
     uint64_t news;                /* Counts changes to them. */
     bool stopping;
-    gc_kv_failure failure;
+    gc_failure failure;
 } gc_kv_cluster;
 
 /* `bell` and the role and type of `self` are set. After a failure, it is still to be closed. */

@@ -5,7 +5,7 @@
 static gc_status find_ops(gc_context *context, gc_device device, gc_session **session,
                           const gc_compress_ops **ops)
 {
-    GC_ML_TRY(gc_context_session(context, device, session));
+    GC_TRY(gc_context_session(context, device, session));
     *ops = (*session)->ops->compress;
     return GC_OK;
 }
@@ -15,7 +15,7 @@ gc_status gc_kv_compress(gc_context *context, gc_quantiser quantiser, const gc_t
 {
     gc_session *session;
     const gc_compress_ops *ops;
-    GC_ML_TRY(find_ops(context, gradient->device, &session, &ops));
+    GC_TRY(find_ops(context, gradient->device, &session, &ops));
     if (!gradient->count)
         return GC_OK;
     return ops->compress(session, quantiser, gradient->count, gradient->data, residual->data,
@@ -27,7 +27,7 @@ gc_status gc_kv_decompress(gc_context *context, gc_quantiser quantiser, const gc
 {
     gc_session *session;
     const gc_compress_ops *ops;
-    GC_ML_TRY(find_ops(context, out->device, &session, &ops));
+    GC_TRY(find_ops(context, out->device, &session, &ops));
     if (!out->count)
         return GC_OK;
     return ops->decompress(session, quantiser, out->count, words->data, add, out->data);

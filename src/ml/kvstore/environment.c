@@ -24,8 +24,8 @@ static gc_status read_count(const char *name, long long low, long long high, siz
     errno = 0;
     long long number = strtoll(text, &end, 10);
     if (errno || *end || number < low || number > high)
-        return gc_ml_invalid("%s is \"%s\", but must be a whole number from %lld to %lld", name,
-                             text, low, high);
+        return gc_fail_invalid("%s is \"%s\", but must be a whole number from %lld to %lld", name,
+                               text, low, high);
     *value = number;
     return GC_OK;
 }
@@ -36,8 +36,8 @@ static gc_status read_timeout(double *seconds)
     char *end = "";
     *seconds = text ? strtod_l(text, &end, gc_plain_locale()) : 600;
     if (*end || !(*seconds > 0))
-        return gc_ml_invalid("GC_TIMEOUT is \"%s\", but must be a positive number of seconds",
-                             text);
+        return gc_fail_invalid("GC_TIMEOUT is \"%s\", but must be a positive number of seconds",
+                               text);
     return GC_OK;
 }
 
@@ -48,7 +48,8 @@ static gc_status read_role(gc_kv_role *role)
             : strcmp(text, "server") == 0        ? GC_KV_SERVER
                                                  : GC_KV_SCHEDULER;
     if (*role == GC_KV_SCHEDULER && strcmp(text, "scheduler") != 0)
-        return gc_ml_invalid("DMLC_ROLE is \"%s\", but must be worker, server or scheduler", text);
+        return gc_fail_invalid("DMLC_ROLE is \"%s\", but must be worker, server or scheduler",
+                               text);
     return GC_OK;
 }
 
@@ -58,20 +59,20 @@ gc_status gc_kv_complete_options(gc_kvstore *store)
     if (!store->type->distributed)
         options->role = GC_KV_WORKER;
     if (!options->role)
-        GC_ML_TRY(read_role(&options->role));
+        GC_TRY(read_role(&options->role));
     if (options->role != GC_KV_WORKER && options->role != GC_KV_SERVER &&
         options->role != GC_KV_SCHEDULER)
-        return gc_ml_invalid("%d is not a gc_kv_role", options->role);
+        return gc_fail_invalid("%d is not a gc_kv_role", options->role);
     if (!options->task != !options->group)
-        return gc_ml_invalid("a kvstore takes a task and a group together, or neither");
+        return gc_fail_invalid("a kvstore takes a task and a group together, or neither");
     if (!options->shard_bound) {
         options->shard_bound = 1000000;
-        GC_ML_TRY(read_count("MXNET_KVSTORE_BIGARRAY_BOUND", 1, INT64_MAX, &options->shard_bound));
+        GC_TRY(read_count("MXNET_KVSTORE_BIGARRAY_BOUND", 1, INT64_MAX, &options->shard_bound));
     }
     if (options->timeout == 0)
-        GC_ML_TRY(read_timeout(&options->timeout));
+        GC_TRY(read_timeout(&options->timeout));
     if (!(options->timeout > 0))
-        return gc_ml_invalid("the timeout must be a positive number of seconds");
+        return gc_fail_invalid("the timeout must be a positive number of seconds");
     return GC_OK;
 }
 
@@ -81,11 +82,12 @@ static gc_status read_root(address_text address)
 {
     const char *host = variable("DMLC_PS_ROOT_URI");
     size_t port = 0;
-    GC_ML_TRY(read_count("DMLC_PS_ROOT_PORT", 1, 65535, &port));
+    GC_TRY(read_count("DMLC_PS_ROOT_PORT", 1, 65535, &port));
     if (!host || !port)
-        return gc_ml_invalid("set DMLC_PS_ROOT_URI and DMLC_PS_ROOT_PORT to the scheduler's place");
+        return gc_fail_invalid(
+            "set DMLC_PS_ROOT_URI and DMLC_PS_ROOT_PORT to the scheduler's place");
     if (!variable("GC_TOKEN"))
-        return gc_ml_invalid("set GC_TOKEN to a secret that all the job's nodes share");
+        return gc_fail_invalid("set GC_TOKEN to a secret that all the job's nodes share");
     snprintf(address, sizeof(address_text), strchr(host, ':') ? "[%s]:%zu" : "%s:%zu", host, port);
     return GC_OK;
 }
@@ -94,17 +96,17 @@ static gc_status start_scheduler(gc_kvstore *store, size_t servers)
 {
     address_text address;
     size_t workers = 0;
-    GC_ML_TRY(read_root(address));
-    GC_ML_TRY(read_count("DMLC_NUM_WORKER", 1, 65536, &workers));
+    GC_TRY(read_root(address));
+    GC_TRY(read_count("DMLC_NUM_WORKER", 1, 65536, &workers));
     if (!workers)
-        return gc_ml_invalid("the scheduler needs DMLC_NUM_WORKER");
+        return gc_fail_invalid("the scheduler needs DMLC_NUM_WORKER");
     gc_driver_options options = {.struct_size = sizeof options,
                                  .size = (int)(workers + servers),
                                  .listen = address,
                                  .token = variable("GC_TOKEN"),
                                  .elastic = true};
     store->place = (gc_kv_place){0, (int)workers};
-    GC_ML_TRY(gc_driver_create(&options, &store->driver));
+    GC_TRY(gc_driver_create(&options, &store->driver));
     return gc_driver_start(store->driver);
 }
 
@@ -113,21 +115,21 @@ gc_status gc_kv_enter_job(gc_kvstore *store)
     const gc_kvstore_options *options = &store->options;
     size_t servers = 0;
     if (!options->task)
-        GC_ML_TRY(read_count("DMLC_NUM_SERVER", 0, 65536, &servers));
+        GC_TRY(read_count("DMLC_NUM_SERVER", 0, 65536, &servers));
     if (options->role == GC_KV_SCHEDULER)
         return start_scheduler(store, servers);
     address_text address;
     gc_task_options joining = {.struct_size = sizeof joining, .timeout = options->timeout};
     if (!options->task && !variable("GC_DRIVER") && variable("DMLC_PS_ROOT_URI")) {
-        GC_ML_TRY(read_root(address));
+        GC_TRY(read_root(address));
         joining.driver = address;
     }
     gc_kv_cluster *cluster = &store->cluster;
-    GC_ML_TRY(gc_kv_cluster_open(cluster, options->task, options->group, &joining));
+    GC_TRY(gc_kv_cluster_open(cluster, options->task, options->group, &joining));
     if (cluster->servers.count < servers)
-        return gc_ml_fail(GC_ERR_MEMBERSHIP, "DMLC_NUM_SERVER is %zu, but the job has %zu servers",
-                          servers, cluster->servers.count);
+        return gc_fail(GC_ERR_MEMBERSHIP, "DMLC_NUM_SERVER is %zu, but the job has %zu servers",
+                       servers, cluster->servers.count);
     if (store->type->asynchronous && !cluster->servers.count)
-        return gc_ml_invalid("dist_async needs a server: start the job with gcrun --servers");
+        return gc_fail_invalid("dist_async needs a server: start the job with gcrun --servers");
     return GC_OK;
 }

@@ -93,6 +93,6 @@ gc_status gc_kv_form_compare(const char *label, const gc_kv_form *ours, const gc
     const void *our_bytes = ours, *their_bytes = theirs;
     if (memcmp(our_bytes, their_bytes, sizeof *ours) == 0)
         return GC_OK;
-    return gc_ml_fail(GC_ERR_MISMATCH, "key %s is %s on one worker, but %s on another", label,
-                      describe(ours).text, describe(theirs).text);
+    return gc_fail(GC_ERR_MISMATCH, "key %s is %s on one worker, but %s on another", label,
+                   describe(ours).text, describe(theirs).text);
 }

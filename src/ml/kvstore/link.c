@@ -39,7 +39,7 @@ static gc_status start(gc_kv_link *link, gc_kind kind, gc_task_id peer, int64_t 
 {
     gc_kv_event *event = malloc(sizeof *event);
     if (!event)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     *event = (gc_kv_event){.link = link,
                            .kind = kind,
                            .peer = peer,
@@ -86,7 +86,7 @@ gc_status gc_kv_link_open(gc_kv_link *link, gc_kv_cluster *cluster, double timeo
 {
     *link = (gc_kv_link){.cluster = cluster, .timeout = timeout};
     STAILQ_INIT(&link->events);
-    GC_ML_TRY(gc_kv_bytes_create(INBOX_BYTES, &link->inbox));
+    GC_TRY(gc_kv_bytes_create(INBOX_BYTES, &link->inbox));
     return await_frame(link);
 }
 
@@ -135,10 +135,10 @@ static gc_status find_room(gc_kv_link *link, gc_task_id peer, size_t size, gc_kv
             continue;
         if ((*frame)->used + size <= (*frame)->bytes->count)
             return GC_OK;
-        GC_ML_TRY(send_frame(link, *frame));
+        GC_TRY(send_frame(link, *frame));
         break;
     }
-    GC_ML_TRY(gc_kv_append(&link->frames, (gc_kv_frame){.peer = peer}));
+    GC_TRY(gc_kv_append(&link->frames, (gc_kv_frame){.peer = peer}));
     *frame = &link->frames.items[link->frames.count - 1];
     return gc_kv_bytes_create(size > FRAME_BYTES ? size : FRAME_BYTES, &(*frame)->bytes);
 }
@@ -165,7 +165,7 @@ gc_status gc_kv_link_put(gc_kv_link *link, gc_task_id peer, gc_kv_record record,
                          const void *payload)
 {
     gc_kv_frame *frame;
-    GC_ML_TRY(find_room(link, peer, extent(&record), &frame));
+    GC_TRY(find_room(link, peer, extent(&record), &frame));
     char *end = append((char *)frame->bytes->data + frame->used, &record, sizeof record);
     append(append(end, note, record.note_size), payload, inline_bytes(&record));
     frame->used += extent(&record);
@@ -175,7 +175,7 @@ gc_status gc_kv_link_put(gc_kv_link *link, gc_task_id peer, gc_kv_record record,
 gc_status gc_kv_link_flush(gc_kv_link *link)
 {
     while (link->frames.count)
-        GC_ML_TRY(send_frame(link, link->frames.items));
+        GC_TRY(send_frame(link, link->frames.items));
     return GC_OK;
 }
 
@@ -186,12 +186,12 @@ static gc_status hand_over(gc_kv_link *link, const gc_kv_event *event,
         gc_set_error(event->status, "%s", event->text ? event->text : "out of memory");
     if (event->owner || event->kind == GC_SEND)
         return event->owner || event->status ? listener->on_transfer(self, event) : GC_OK;
-    GC_ML_TRY(event->status);
+    GC_TRY(event->status);
     for (size_t at = 0; at < event->envelope.bytes;) {
         const gc_kv_record *record = (const gc_kv_record *)((const char *)link->inbox->data + at);
         const char *note = (const char *)(record + 1);
-        GC_ML_TRY(listener->on_record(self, event->envelope.source, record, note,
-                                      note + padded(record->note_size)));
+        GC_TRY(listener->on_record(self, event->envelope.source, record, note,
+                                   note + padded(record->note_size)));
         at += extent(record);
     }
     return await_frame(link);
@@ -206,8 +206,8 @@ gc_status gc_kv_link_dispatch(gc_kv_link *link, const gc_kv_listener *listener, 
         *busy = true;
         gc_status status = hand_over(link, event, listener, self);
         free_event(event);
-        GC_ML_TRY(status);
-        GC_ML_TRY(gc_kv_link_flush(link));
+        GC_TRY(status);
+        GC_TRY(gc_kv_link_flush(link));
     }
     return GC_OK;
 }

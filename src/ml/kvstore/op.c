@@ -5,7 +5,7 @@ gc_status gc_kv_op_create(gc_kv_kind kind, gc_kv_key *key, gc_kv_op **op)
 {
     *op = malloc(sizeof **op);
     if (!*op)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     **op = (gc_kv_op){.kind = kind, .key = key};
     return GC_OK;
 }
@@ -38,14 +38,14 @@ static gc_status compress(gc_context *context, gc_kv_key *key, size_t sender,
                           const gc_tensor *gradient, gc_device target, gc_tensor **words)
 {
     while (key->residuals.count <= sender)
-        GC_ML_TRY(gc_kv_append(&key->residuals, NULL));
+        GC_TRY(gc_kv_append(&key->residuals, NULL));
     gc_tensor **residual = &key->residuals.items[sender], *near, *made;
     if (!*residual)
-        GC_ML_TRY(gc_tensor_zeros(context, gradient->device, GC_FLOAT32, gradient->ndim,
-                                  gradient->shape, residual));
+        GC_TRY(gc_tensor_zeros(context, gradient->device, GC_FLOAT32, gradient->ndim,
+                               gradient->shape, residual));
     gc_device device = (*residual)->device;
     size_t count = gc_quantiser_words(key->form.quantiser, gradient->count);
-    GC_ML_TRY(gc_tensor_allocate(context, device, GC_UINT32, 1, &count, &made));
+    GC_TRY(gc_tensor_allocate(context, device, GC_UINT32, 1, &count, &made));
     gc_status status = gc_tensor_mirror(context, gradient, device, &near);
     if (status == GC_OK) {
         status = gc_kv_compress(context, key->form.quantiser, near, *residual, made);
@@ -61,7 +61,7 @@ static gc_status compress(gc_context *context, gc_kv_key *key, size_t sender,
 static gc_status sum_compressed(gc_context *context, const gc_tensor *model, gc_kv_op *op)
 {
     gc_tensor *sum;
-    GC_ML_TRY(gc_kv_allocate_like(context, model, &sum));
+    GC_TRY(gc_kv_allocate_like(context, model, &sum));
     gc_status status = GC_OK;
     for (size_t i = 0; status == GC_OK && i < op->inputs.count; i++) {
         gc_tensor *words = NULL;
@@ -86,7 +86,7 @@ gc_status gc_kv_op_prepare(gc_kvstore *store, gc_kv_op *op)
         compresses = compresses && op->inputs.items[i].dense;
     if (compresses && !store->type->distributed)
         return sum_compressed(store->context, &model, op);
-    GC_ML_TRY(gc_kv_sum(store->context, &model, op->inputs.items, op->inputs.count, false));
+    GC_TRY(gc_kv_sum(store->context, &model, op->inputs.items, op->inputs.count, false));
     if (!compresses)
         return GC_OK;
     return compress(store->context, op->key, 0, op->inputs.items->dense, store->device, &op->body);
@@ -100,7 +100,7 @@ static gc_status make_sparse(gc_context *context, const gc_kv_op *op, const gc_t
     if (op->ids)
         return gc_kv_rows_create(context, &model, op->ids, pulled, sparse);
     gc_sparse *rows;
-    GC_ML_TRY(gc_sparse_from_dense(context, GC_SPARSE_ROWS, pulled, &rows));
+    GC_TRY(gc_sparse_from_dense(context, GC_SPARSE_ROWS, pulled, &rows));
     gc_status status = gc_kv_rows_create(context, &model, rows->host_indices, rows->values, sparse);
     gc_sparse_free(rows);
     return status;
@@ -112,7 +112,7 @@ static gc_status fill(gc_context *context, const gc_kv_op *op, const gc_tensor *
     if (output.dense && !op->ids)
         return gc_tensor_copy(context, pulled, output.dense);
     gc_sparse *made;
-    GC_ML_TRY(make_sparse(context, op, pulled, output.device, &made));
+    GC_TRY(make_sparse(context, op, pulled, output.device, &made));
     gc_status status = GC_OK;
     if (output.dense) {
         status = gc_sparse_to_dense(context, made, output.dense);
@@ -127,7 +127,7 @@ static gc_status fill(gc_context *context, const gc_kv_op *op, const gc_tensor *
 gc_status gc_kv_op_deliver(gc_context *context, gc_kv_op *op, const gc_tensor *pulled)
 {
     for (size_t i = 0; i < op->outputs.count; i++)
-        GC_ML_TRY(fill(context, op, pulled, op->outputs.items[i]));
+        GC_TRY(fill(context, op, pulled, op->outputs.items[i]));
     return GC_OK;
 }
 
@@ -136,7 +136,7 @@ gc_status gc_kv_op_pull(gc_context *context, gc_kv_op *op)
     if (!op->ids)
         return gc_kv_op_deliver(context, op, op->key->slot.value);
     gc_tensor *rows;
-    GC_ML_TRY(gc_kv_slot_gather(context, &op->key->slot, op->ids, &rows));
+    GC_TRY(gc_kv_slot_gather(context, &op->key->slot, op->ids, &rows));
     gc_status status = gc_kv_op_deliver(context, op, rows);
     gc_tensor_free(rows);
     return status;

@@ -13,14 +13,14 @@ gc_kv_key *gc_kv_key_find(const gc_kvstore *store, const char *label)
 gc_status gc_kv_key_add(gc_kvstore *store, const char *label, gc_kv_key **key)
 {
     size_t count = store->keys.count;
-    GC_ML_TRY(gc_kv_grow(&store->keys.items, count, &store->keys.capacity, sizeof *key));
-    GC_ML_TRY(gc_kv_grow(&store->ready.items, count + 1, &store->ready.capacity, sizeof *key));
+    GC_TRY(gc_kv_grow(&store->keys.items, count, &store->keys.capacity, sizeof *key));
+    GC_TRY(gc_kv_grow(&store->ready.items, count + 1, &store->ready.capacity, sizeof *key));
     gc_kv_key *made = calloc(1, sizeof *made);
     if (!made)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     if (json_object_set_new(store->places, label, json_integer(count)) != 0) {
         free(made);
-        return gc_ml_invalid("a string key is not UTF-8 (or memory ran out)");
+        return gc_fail_invalid("a string key is not UTF-8 (or memory ran out)");
     }
     snprintf(made->label, sizeof made->label, "%s", label);
     made->index = count + 1;
@@ -90,7 +90,7 @@ gc_kv_op *gc_kv_take(gc_kvstore *store)
         if (!orphaned)
             return op;
         gc_kv_finish(store, op,
-                     gc_ml_fail(GC_ERR_NOT_FOUND, "the init of key %s failed", op->key->label));
+                     gc_fail(GC_ERR_NOT_FOUND, "the init of key %s failed", op->key->label));
     }
 }
 
@@ -110,20 +110,20 @@ static void trace(const gc_kv_op *op)
 void gc_kv_finish(gc_kvstore *store, gc_kv_op *op, gc_status status)
 {
     gc_kv_key *key = op->key;
-    gc_kv_failure failure;
+    gc_failure failure;
     failure.status = GC_OK;
-    gc_kv_failure_keep(&failure, status);
-    gc_kv_failure_keep(&failure, gc_context_synchronize(store->context));
+    gc_failure_keep_first(&failure, status);
+    gc_failure_keep_first(&failure, gc_context_synchronize(store->context));
     if (op->begun)
         trace(op);
     /* Not under the lock, which the library's threads need to end the work that a GPU awaits. */
     gc_kv_op_release(op);
-    status = gc_kv_failure_raise(&failure);
+    status = gc_failure_raise(&failure);
     pthread_mutex_lock(&store->bell.lock);
     if (key == &store->control)
         store->verdict = op->number;
-    gc_kv_failure_keep(key == &store->control ? &store->control_failure : &store->unreported,
-                       status);
+    gc_failure_keep_first(key == &store->control ? &store->control_failure : &store->unreported,
+                          status);
     if (op->kind == GC_KV_INIT && status != GC_OK)
         key->declared = false;
     STAILQ_REMOVE_HEAD(&key->ops, link);
@@ -151,7 +151,7 @@ gc_status gc_kv_drain(gc_kvstore *store, const gc_kv_key *key)
         pthread_cond_wait(&store->finished, &store->bell.lock);
     store->awaited = NULL;
     store->place = store->latest;
-    gc_status status = gc_kv_failure_raise(&store->ended);
+    gc_status status = gc_failure_raise(&store->ended);
     pthread_mutex_unlock(&store->bell.lock);
     return status;
 }
@@ -175,9 +175,9 @@ static bool is_stopping(gc_kvstore *store)
 static void *run_engine(void *self)
 {
     gc_kvstore *store = self;
-    gc_kv_failure failure = {0};
+    gc_failure failure = {0};
     while (!failure.status && !is_stopping(store))
-        gc_kv_failure_keep(&failure, store->backend->turn(store));
+        gc_failure_keep_first(&failure, store->backend->turn(store));
     if (!failure.status)
         return NULL;
     /* Leaving ends the receives into callers' memory, and lets the others carry on. */
@@ -197,12 +197,10 @@ static void *run_engine(void *self)
 
 gc_status gc_kv_engine_start(gc_kvstore *store)
 {
-    GC_ML_TRY(gc_kv_grow(&store->ready.items, 0, &store->ready.capacity, sizeof(gc_kv_op *)));
-    GC_ML_TRY(store->backend->open(store));
+    GC_TRY(gc_kv_grow(&store->ready.items, 0, &store->ready.capacity, sizeof(gc_kv_op *)));
+    GC_TRY(store->backend->open(store));
     store->place = store->latest;
-    GC_ML_TRY(gc_kv_thread_start(&store->engine, "gc-kvstore", run_engine, store));
-    store->running = true;
-    return GC_OK;
+    return gc_thread_start(&store->engine, "gc-kvstore", run_engine, store);
 }
 
 void gc_kv_engine_stop(gc_kvstore *store)
@@ -211,9 +209,7 @@ void gc_kv_engine_stop(gc_kvstore *store)
     store->stopping = true;
     gc_kv_bell_ring(&store->bell);
     pthread_mutex_unlock(&store->bell.lock);
-    if (store->running)
-        pthread_join(store->engine, NULL);
-    store->running = false;
+    gc_thread_join(&store->engine);
 }
 
 static gc_status run_locally(gc_kvstore *store, gc_kv_op *op)
@@ -221,11 +217,11 @@ static gc_status run_locally(gc_kvstore *store, gc_kv_op *op)
     gc_kv_key *key = op->key;
     if (op->kind == GC_KV_INIT) {
         gc_kv_slot_release(&key->slot);
-        GC_ML_TRY(gc_tensor_share(op->inputs.items->dense, &key->slot.value));
+        GC_TRY(gc_tensor_share(op->inputs.items->dense, &key->slot.value));
     } else if (op->kind == GC_KV_PUSH) {
-        GC_ML_TRY(gc_kv_op_prepare(store, op));
-        GC_ML_TRY(gc_kv_slot_apply(store->context, &store->rule, key->label, &key->form,
-                                   op->inputs.items, false, &key->slot));
+        GC_TRY(gc_kv_op_prepare(store, op));
+        GC_TRY(gc_kv_slot_apply(store->context, &store->rule, key->label, &key->form,
+                                op->inputs.items, false, &key->slot));
     }
     return gc_kv_op_pull(store->context, op);
 }

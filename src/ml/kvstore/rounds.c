@@ -13,10 +13,10 @@ static gc_status answer_with_value(gc_kv_server *server, gc_kv_request *request,
         return gc_kv_answer(server, request, status, value);
     if (!request->pooled) {
         gc_kv_value_release(&request->value);
-        GC_ML_TRY(gc_kv_shard_borrow(server, shard, &request->value.dense));
+        GC_TRY(gc_kv_shard_borrow(server, shard, &request->value.dense));
         request->pooled = true;
     }
-    GC_ML_TRY(gc_tensor_copy(server->store->context, value, request->value.dense));
+    GC_TRY(gc_tensor_copy(server->store->context, value, request->value.dense));
     return gc_kv_answer(server, request, GC_OK, request->value.dense);
 }
 
@@ -25,13 +25,13 @@ static gc_status initialise(gc_kv_server *server, gc_kv_request **requests, size
     gc_kvstore *store = server->store;
     gc_kv_shard *shard = requests[0]->shard;
     for (size_t i = 1; i < count; i++)
-        GC_ML_TRY(gc_kv_form_compare(shard->label, &requests[0]->form, &requests[i]->form));
+        GC_TRY(gc_kv_form_compare(shard->label, &requests[0]->form, &requests[i]->form));
     gc_kv_range range;
     shard->form = requests[0]->form;
     gc_kv_form_shard(&shard->form, shard->label, store->place.rank,
                      (int)store->cluster.servers.count, &range);
     gc_tensor model = gc_kv_form_model(&shard->form, range, GC_DEVICE_CPU);
-    GC_ML_TRY(gc_kv_allocate_like(store->context, &model, &shard->slot.value));
+    GC_TRY(gc_kv_allocate_like(store->context, &model, &shard->slot.value));
     shard->slot.offset = range.offset;
     return gc_tensor_write(store->context, requests[0]->value.dense->data,
                            requests[0]->record.bytes, shard->slot.value);
@@ -64,15 +64,15 @@ static gc_status update(gc_kv_server *server, gc_kv_request **requests, size_t c
     gc_kvstore *store = server->store;
     gc_kv_shard *shard = requests[0]->shard;
     if (store->type->asynchronous && gc_kv_rule_replaces(&store->rule))
-        return gc_ml_invalid("dist_async needs an updater or an optimiser on its servers");
+        return gc_fail_invalid("dist_async needs an updater or an optimiser on its servers");
     if (count == 0)
         return GC_OK;
     for (size_t i = 0; i < count; i++)
         if (!requests[i]->pooled)
-            GC_ML_TRY(decode(server, requests[i]));
+            GC_TRY(decode(server, requests[i]));
     gc_kv_value *parts = malloc(count * sizeof *parts);
     if (!parts)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     for (size_t i = 0; i < count; i++)
         parts[i] = requests[i]->value;
     gc_status status = gc_kv_sum(store->context, shard->slot.value, parts, count, true);
@@ -113,7 +113,7 @@ gc_status gc_kv_server_close_round(gc_kv_server *server, gc_kv_shard *shard)
                        : kind == GC_KV_PUSH ? update(server, requests, count)
                                             : pass_barrier(server, requests, count);
     for (size_t i = 0; i < count; i++)
-        GC_ML_TRY(answer_with_value(server, requests[i], status));
+        GC_TRY(answer_with_value(server, requests[i], status));
     return GC_OK;
 }
 
@@ -122,7 +122,7 @@ static gc_status join_round(gc_kv_server *server, gc_kv_request *request)
     gc_kv_shard *shard = request->shard;
     if (!shard->round.count)
         shard->opened = gc_running_time();
-    GC_ML_TRY(gc_kv_append(&shard->round, request));
+    GC_TRY(gc_kv_append(&shard->round, request));
     return shard->round.count == server->workers.count ? gc_kv_server_close_round(server, shard)
                                                        : GC_OK;
 }
@@ -170,10 +170,10 @@ static gc_status command(gc_kv_server *server, const gc_kv_request *request)
     int rank = server->store->place.rank, head = (int)request->record.number;
     const gc_tensor *body = request->value.dense;
     if (!server->controller)
-        return gc_ml_invalid("server %d has no controller for command %d", rank, head);
+        return gc_fail_invalid("server %d has no controller for command %d", rank, head);
     if (server->controller(head, body->data, body->count, server->context) != GC_OK)
-        return gc_ml_fail(GC_ERR_CALLBACK, "server %d failed on command %d: %s", rank, head,
-                          gc_last_error());
+        return gc_fail(GC_ERR_CALLBACK, "server %d failed on command %d: %s", rank, head,
+                       gc_last_error());
     return GC_OK;
 }
 

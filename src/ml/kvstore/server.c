@@ -15,7 +15,7 @@ static gc_status find_pool(gc_kv_server *server, gc_kv_shard *shard)
     if (!owner) {
         owner = json_object_get(server->places, shard->label);
         if (json_object_set(server->pools, kind, owner) != 0)
-            return gc_ml_fail_memory();
+            return gc_fail_memory();
     }
     shard->pool = &server->shards.items[json_integer_value(owner)]->own_pool;
     return GC_OK;
@@ -24,7 +24,7 @@ static gc_status find_pool(gc_kv_server *server, gc_kv_shard *shard)
 gc_status gc_kv_shard_borrow(gc_kv_server *server, gc_kv_shard *shard, gc_tensor **buffer)
 {
     if (!shard->pool)
-        GC_ML_TRY(find_pool(server, shard));
+        GC_TRY(find_pool(server, shard));
     if (!shard->pool->count)
         return gc_kv_allocate_like(server->store->context, shard->slot.value, buffer);
     *buffer = shard->pool->items[--shard->pool->count];
@@ -52,8 +52,7 @@ gc_status gc_kv_answer(gc_kv_server *server, gc_kv_request *request, gc_status s
     reply.status = status;
     reply.note_size = status == GC_OK ? 0 : (uint32_t)strlen(gc_last_error()) + 1;
     reply.bytes = gc_tensor_bytes(payload);
-    GC_ML_TRY(
-        gc_kv_link_put(&server->link, request->worker, reply, gc_last_error(), payload->data));
+    GC_TRY(gc_kv_link_put(&server->link, request->worker, reply, gc_last_error(), payload->data));
     if (reply.flags)
         return gc_kv_link_transfer(&server->link, GC_SEND, request->worker, reply.ticket, payload,
                                    request);
@@ -69,13 +68,13 @@ static gc_status find_shard(gc_kv_server *server, const char *label, gc_kv_shard
         return GC_OK;
     }
     size_t count = server->shards.count;
-    GC_ML_TRY(gc_kv_grow(&server->shards.items, count, &server->shards.capacity, sizeof *shard));
+    GC_TRY(gc_kv_grow(&server->shards.items, count, &server->shards.capacity, sizeof *shard));
     *shard = calloc(1, sizeof **shard);
     if (!*shard)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     server->shards.items[server->shards.count++] = *shard;
     snprintf((*shard)->label, sizeof(gc_kv_label), "%s", label);
-    return json_object_set_new(server->places, label, json_integer(count)) ? gc_ml_fail_memory()
+    return json_object_set_new(server->places, label, json_integer(count)) ? gc_fail_memory()
                                                                            : GC_OK;
 }
 
@@ -103,29 +102,29 @@ static gc_status on_record(void *self, gc_task_id source, const gc_kv_record *re
     gc_kv_server *server = self;
     if (record->kind == GC_KV_ROSTER) {
         for (size_t i = 0; i < record->bytes / sizeof source; i++)
-            GC_ML_TRY(add_worker(server, ((const gc_task_id *)payload)[i]));
+            GC_TRY(add_worker(server, ((const gc_task_id *)payload)[i]));
         return GC_OK;
     }
     gc_kv_request *request = malloc(sizeof *request);
     if (!request)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     *request = (gc_kv_request){.worker = source, .record = *record};
     LIST_INSERT_HEAD(&server->requests, request, link);
     if (record->kind == GC_KV_INIT) {
         memcpy(&request->form, note, sizeof request->form);
         note += sizeof request->form;
     }
-    GC_ML_TRY(find_shard(server, note, &request->shard));
+    GC_TRY(find_shard(server, note, &request->shard));
     bool dense = record->kind == GC_KV_PUSH && !(record->flags & (GC_KV_AS_ROWS | GC_KV_AS_CODES));
-    GC_ML_TRY(dense ? gc_kv_shard_borrow(server, request->shard, &request->value.dense)
-                    : gc_kv_bytes_create(record->bytes, &request->value.dense));
+    GC_TRY(dense ? gc_kv_shard_borrow(server, request->shard, &request->value.dense)
+                 : gc_kv_bytes_create(record->bytes, &request->value.dense));
     request->pooled = dense;
     if (!(record->flags & GC_KV_APART)) {
         memcpy(request->value.dense->data, payload, record->bytes);
         return take_in(server, request);
     }
-    GC_ML_TRY(gc_kv_link_transfer(&server->link, GC_RECEIVE, source, record->ticket,
-                                  request->value.dense, request));
+    GC_TRY(gc_kv_link_transfer(&server->link, GC_RECEIVE, source, record->ticket,
+                               request->value.dense, request));
     return gc_kv_link_put(&server->link, source,
                           (gc_kv_record){.kind = GC_KV_GO, .ticket = record->ticket}, NULL, NULL);
 }
@@ -152,10 +151,10 @@ static gc_status tell_roster(gc_kv_server *server, size_t older)
                            .bytes = workers->count * sizeof(gc_task_id),
                            .number = older < workers->count};
     for (size_t i = 0; i < older; i++)
-        GC_ML_TRY(gc_kv_link_put(&server->link, workers->items[i], roster, NULL, workers->items));
+        GC_TRY(gc_kv_link_put(&server->link, workers->items[i], roster, NULL, workers->items));
     uint64_t *welcome = malloc(sizeof *welcome + roster.bytes);
     if (!welcome)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     *welcome = server->step;
     memcpy(welcome + 1, workers->items, roster.bytes);
     for (size_t i = older; i < workers->count; i++)
@@ -196,7 +195,7 @@ static gc_status heed_news(gc_kv_server *server)
     gc_kvstore *store = server->store;
     gc_kv_tasks *workers = &server->workers;
     bool news, leads = store->place.rank == 0;
-    GC_ML_TRY(gc_kv_cluster_check(&store->cluster, &server->news, &news));
+    GC_TRY(gc_kv_cluster_check(&store->cluster, &server->news, &news));
     if (!news)
         return GC_OK;
     size_t kept = 0, before = workers->count;
@@ -205,9 +204,9 @@ static gc_status heed_news(gc_kv_server *server)
             workers->items[kept++] = workers->items[i];
     workers->count = kept;
     if (leads && kept && kept < before)
-        GC_ML_TRY(tell_roster(server, kept));
+        GC_TRY(tell_roster(server, kept));
     for (size_t i = 0; kept < before && i < server->shards.count; i++)
-        GC_ML_TRY(review_round(server, server->shards.items[i]));
+        GC_TRY(review_round(server, server->shards.items[i]));
     return leads && kept && store->type->asynchronous ? gc_kv_server_admit(server) : GC_OK;
 }
 
@@ -234,8 +233,8 @@ static gc_status expire_rounds(gc_kv_server *server, double now)
                      *shard->label ? "key " : "the barrier", shard->label, timeout,
                      server->workers.count - shard->round.count, find_absent(server, shard));
         while (shard->round.count)
-            GC_ML_TRY(gc_kv_answer(server, shard->round.items[--shard->round.count], GC_ERR_TIMEOUT,
-                                   NULL));
+            GC_TRY(gc_kv_answer(server, shard->round.items[--shard->round.count], GC_ERR_TIMEOUT,
+                                NULL));
     }
     return GC_OK;
 }
@@ -245,18 +244,18 @@ static gc_status serve(gc_kv_server *server)
     static const gc_kv_listener listener = {on_record, on_transfer};
     gc_kvstore *store = server->store;
     for (size_t i = 0; i < store->cluster.founders.count; i++)
-        GC_ML_TRY(gc_kv_append(&server->workers, store->cluster.founders.items[i]));
-    GC_ML_TRY(gc_kv_link_open(&server->link, &store->cluster, store->options.timeout));
+        GC_TRY(gc_kv_append(&server->workers, store->cluster.founders.items[i]));
+    GC_TRY(gc_kv_link_open(&server->link, &store->cluster, store->options.timeout));
     for (double due = 0; server->workers.count;) {
         gc_kv_bell_await(&store->bell, due);
-        GC_ML_TRY(gc_kv_link_dispatch(&server->link, &listener, server, &(bool){false}));
-        GC_ML_TRY(heed_news(server));
+        GC_TRY(gc_kv_link_dispatch(&server->link, &listener, server, &(bool){false}));
+        GC_TRY(heed_news(server));
         double now = gc_running_time();
         if (now >= due) {
-            GC_ML_TRY(expire_rounds(server, now));
+            GC_TRY(expire_rounds(server, now));
             due = now + fmin(1, store->options.timeout / 4);
         }
-        GC_ML_TRY(gc_kv_link_flush(&server->link));
+        GC_TRY(gc_kv_link_flush(&server->link));
     }
     return GC_OK;
 }
@@ -278,9 +277,9 @@ gc_status gc_kv_serve(gc_kvstore *store, gc_kv_controller_fn *controller, void *
                            .context = context,
                            .places = json_object(),
                            .pools = json_object()};
-    gc_kv_failure failure = {0};
-    gc_kv_failure_keep(&failure,
-                       server.places && server.pools ? serve(&server) : gc_ml_fail_memory());
+    gc_failure failure = {0};
+    gc_failure_keep_first(&failure,
+                          server.places && server.pools ? serve(&server) : gc_fail_memory());
     gc_kv_cluster_withdraw(&store->cluster);
     gc_kv_link_close(&server.link);
     for (gc_kv_request *request = LIST_FIRST(&server.requests), *next; request; request = next) {
@@ -293,5 +292,5 @@ gc_status gc_kv_serve(gc_kvstore *store, gc_kv_controller_fn *controller, void *
     free(server.workers.items);
     json_decref(server.places);
     json_decref(server.pools);
-    return gc_kv_failure_raise(&failure);
+    return gc_failure_raise(&failure);
 }

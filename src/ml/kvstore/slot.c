@@ -52,7 +52,7 @@ void gc_kv_slot_release(gc_kv_slot *slot)
 static gc_status restore_optimiser(gc_context *context, gc_kv_state *state, gc_optimiser *optimiser)
 {
     gc_checkpoint *saved;
-    GC_ML_TRY(gc_checkpoint_create(&saved));
+    GC_TRY(gc_checkpoint_create(&saved));
     gc_tensor steps = {
         .data = &state->steps, .type = GC_INT64, .device = GC_DEVICE_CPU, .count = 1};
     gc_status status = gc_checkpoint_put(saved, saved_steps, &steps);
@@ -72,7 +72,7 @@ static gc_status ready_optimiser(gc_context *context, const gc_kv_rule *rule, gc
     if (slot->optimiser)
         return gc_optimiser_set_learning_rate(slot->optimiser, rule->spec.learning_rate);
     gc_optimiser *made;
-    GC_ML_TRY(gc_optimiser_create(context, &rule->spec, slot->value, &made));
+    GC_TRY(gc_optimiser_create(context, &rule->spec, slot->value, &made));
     gc_status status =
         slot->restored.steps ? restore_optimiser(context, &slot->restored, made) : GC_OK;
     if (status != GC_OK) {
@@ -87,7 +87,7 @@ static gc_status ready_optimiser(gc_context *context, const gc_kv_rule *rule, gc
 static gc_status optimise(gc_context *context, const gc_kv_rule *rule, const gc_kv_value *sum,
                           gc_kv_slot *slot)
 {
-    GC_ML_TRY(ready_optimiser(context, rule, slot));
+    GC_TRY(ready_optimiser(context, rule, slot));
     return sum->dense ? gc_optimiser_step(context, slot->optimiser, sum->dense, slot->value)
                       : gc_optimiser_step_rows(context, slot->optimiser, sum->rows, slot->value);
 }
@@ -124,8 +124,8 @@ gc_status gc_kv_slot_apply(gc_context *context, const gc_kv_rule *rule, const ch
     gc_trace_end(begun, "kvstore", "update", label, gc_tensor_bytes(slot->value));
     if (status == GC_OK)
         return GC_OK;
-    return gc_ml_fail(rule->updater ? GC_ERR_CALLBACK : status, "the %s failed on key %s: %s",
-                      rule->updater ? "updater" : "optimiser", label, gc_last_error());
+    return gc_fail(rule->updater ? GC_ERR_CALLBACK : status, "the %s failed on key %s: %s",
+                   rule->updater ? "updater" : "optimiser", label, gc_last_error());
 }
 
 gc_status gc_kv_slot_gather(gc_context *context, const gc_kv_slot *slot, const gc_tensor *ids,
@@ -133,7 +133,7 @@ gc_status gc_kv_slot_gather(gc_context *context, const gc_kv_slot *slot, const g
 {
     gc_tensor *made, model = *slot->value;
     model.shape[0] = ids->count;
-    GC_ML_TRY(gc_kv_allocate_like(context, &model, &made));
+    GC_TRY(gc_kv_allocate_like(context, &model, &made));
     size_t width = ids->count ? made->count / ids->count : 0;
     return gc_tensor_publish(gc_move_rows(context, GC_ROWS_GATHER, ids, width, slot->value, made),
                              made, rows);
@@ -143,28 +143,28 @@ static gc_status export_optimiser(const gc_optimiser *optimiser, gc_checkpoint *
                                   gc_kv_state *state)
 {
     gc_tensor *tensor;
-    GC_ML_TRY(gc_optimiser_save(optimiser, "", saved));
-    GC_ML_TRY(gc_checkpoint_get(saved, saved_steps, &tensor));
+    GC_TRY(gc_optimiser_save(optimiser, "", saved));
+    GC_TRY(gc_checkpoint_get(saved, saved_steps, &tensor));
     state->steps = *(const int64_t *)tensor->data;
     for (int part = GC_KV_M; part < GC_KV_PARTS; part++)
         if (gc_checkpoint_get(saved, saved_names[part], &tensor) == GC_OK)
-            GC_ML_TRY(gc_tensor_share(tensor, &state->parts[part]));
+            GC_TRY(gc_tensor_share(tensor, &state->parts[part]));
     return GC_OK;
 }
 
 gc_status gc_kv_slot_export(const gc_kv_slot *slot, const gc_kv_rule *rule, gc_kv_state *state)
 {
-    GC_ML_TRY(gc_tensor_share(slot->value, &state->parts[GC_KV_VALUE]));
+    GC_TRY(gc_tensor_share(slot->value, &state->parts[GC_KV_VALUE]));
     if (slot->generation != rule->generation)
         return GC_OK;
     if (!slot->optimiser) {
         state->steps = slot->restored.steps;
         for (int part = GC_KV_M; part < GC_KV_PARTS && slot->restored.parts[part]; part++)
-            GC_ML_TRY(gc_tensor_share(slot->restored.parts[part], &state->parts[part]));
+            GC_TRY(gc_tensor_share(slot->restored.parts[part], &state->parts[part]));
         return GC_OK;
     }
     gc_checkpoint *saved;
-    GC_ML_TRY(gc_checkpoint_create(&saved));
+    GC_TRY(gc_checkpoint_create(&saved));
     gc_status status = export_optimiser(slot->optimiser, saved, state);
     gc_checkpoint_free(saved);
     return status;
@@ -200,8 +200,8 @@ gc_status gc_kv_state_create(gc_context *context, const gc_tensor *model, int pa
 {
     for (int part = 0; part < parts; part++)
         if (!state->parts[part])
-            GC_ML_TRY(gc_tensor_zeros(context, model->device, model->type, model->ndim,
-                                      model->shape, &state->parts[part]));
+            GC_TRY(gc_tensor_zeros(context, model->device, model->type, model->ndim, model->shape,
+                                   &state->parts[part]));
     return GC_OK;
 }
 
@@ -211,7 +211,7 @@ gc_status gc_kv_state_pack(gc_context *context, const gc_kv_state *state, gc_kv_
     int parts = gc_kv_state_parts(state);
     size_t bytes = range.count * gc_type_size(state->parts[GC_KV_VALUE]->type);
     gc_tensor *made;
-    GC_ML_TRY(gc_kv_bytes_create(parts * bytes, &made));
+    GC_TRY(gc_kv_bytes_create(parts * bytes, &made));
     gc_status status = GC_OK;
     for (int part = 0; status == GC_OK && part < parts; part++) {
         gc_tensor window = gc_kv_window(state->parts[part], range.offset, range.count);
@@ -226,7 +226,7 @@ gc_status gc_kv_state_unpack(gc_context *context, const void *packed, int parts,
     for (int part = 0; part < parts; part++) {
         gc_tensor window = gc_kv_window(state->parts[part], range.offset, range.count);
         size_t bytes = gc_tensor_bytes(&window);
-        GC_ML_TRY(gc_tensor_write(context, (const char *)packed + part * bytes, bytes, &window));
+        GC_TRY(gc_tensor_write(context, (const char *)packed + part * bytes, bytes, &window));
     }
     return GC_OK;
 }

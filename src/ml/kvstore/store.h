@@ -102,8 +102,7 @@ struct gc_kvstore {
     const gc_kv_backend *backend;
     void *link;          /* The back end's own. */
     gc_context *context; /* The engine's. */
-    pthread_t engine;
-    bool running;
+    gc_thread engine;
 
     /* The caller's, which changes the first two only while nothing is pending. */
     gc_kv_rule rule;
@@ -125,7 +124,7 @@ struct gc_kvstore {
     bool stopping;
     gc_kv_place latest;
     int64_t verdict; /* The last control op's number. */
-    gc_kv_failure ended, unreported, control_failure;
+    gc_failure ended, unreported, control_failure;
 };
 
 /* environment.c: fills in the options' defaults, then joins the job or starts its driver. */

@@ -22,7 +22,7 @@ static gc_status run_on(gc_kv_team *team, gc_collective collective, const gc_ten
     collective.count = from->count;
     collective.type = to->type;
     collective.memory = to->device == GC_DEVICE_CPU ? GC_MEMORY_HOST : GC_MEMORY_CUDA;
-    GC_ML_TRY(gc_context_stream(team->store->context, to->device, &collective.stream));
+    GC_TRY(gc_context_stream(team->store->context, to->device, &collective.stream));
     return gc_kv_team_run(team, collective);
 }
 
@@ -41,10 +41,10 @@ static gc_status gather_bytes(gc_kv_team *team, const gc_tensor *mine, size_t *s
                               gc_tensor **all)
 {
     size_t total = 0;
-    GC_ML_TRY(gc_allgather(team->group, &mine->count, sizes, 1, GC_UINT64));
+    GC_TRY(gc_allgather(team->group, &mine->count, sizes, 1, GC_UINT64));
     for (int rank = 0; rank < gc_group_size(team->group); rank++)
         total += sizes[rank];
-    GC_ML_TRY(gc_kv_bytes_create(total, all));
+    GC_TRY(gc_kv_bytes_create(total, all));
     gc_collective gather = {.kind = GC_ALLGATHER,
                             .send = mine->data,
                             .recv = (*all)->data,
@@ -64,7 +64,7 @@ static gc_status sum_rows(gc_kv_team *team, gc_kv_move *move, const gc_tensor *m
     gc_status status = sizes && parts
                            ? gc_kv_rows_pack(context, rows->host_indices, rows->values, rows->width,
                                              (gc_kv_range){0, model->count}, &mine)
-                           : gc_ml_fail_memory();
+                           : gc_fail_memory();
     if (status == GC_OK)
         status = gather_bytes(team, mine, sizes, &all);
     for (size_t i = 0, at = 0; status == GC_OK && i < workers; at += sizes[i++])
@@ -93,8 +93,8 @@ static gc_status decode_all(gc_kv_team *team, const gc_tensor *all, size_t words
             continue;
         for (int rank = 0; rank < gc_group_size(team->group); rank++) {
             gc_tensor codes = gc_kv_window(all, rank * words + at, op->body->count);
-            GC_ML_TRY(gc_kv_decompress(context, op->key->form.quantiser, &codes, rank > 0,
-                                       op->key->spare));
+            GC_TRY(gc_kv_decompress(context, op->key->form.quantiser, &codes, rank > 0,
+                                    op->key->spare));
         }
         at += op->body->count;
     }
@@ -115,7 +115,7 @@ static gc_status reserve(gc_kv_team *team, gc_type type, gc_device device, size_
 static gc_status sum_compressed(gc_kv_team *team, size_t words)
 {
     gc_kvstore *store = team->store;
-    GC_ML_TRY(
+    GC_TRY(
         reserve(team, GC_UINT32, store->device, words * gc_group_size(team->group), &team->codes));
     gc_tensor mine = gc_kv_window(team->codes, words * gc_group_rank(team->group), words);
     for (size_t i = 0, at = 0; i < team->plan.count; i++) {
@@ -123,10 +123,10 @@ static gc_status sum_compressed(gc_kv_team *team, size_t words)
         if (!team->plan.items[i].compressed)
             continue;
         gc_tensor place = gc_kv_window(&mine, at, codes->count);
-        GC_ML_TRY(gc_tensor_copy(store->context, codes, &place));
+        GC_TRY(gc_tensor_copy(store->context, codes, &place));
         at += codes->count;
     }
-    GC_ML_TRY(run_on(team, (gc_collective){.kind = GC_ALLGATHER}, &mine, team->codes));
+    GC_TRY(run_on(team, (gc_collective){.kind = GC_ALLGATHER}, &mine, team->codes));
     return decode_all(team, team->codes, words);
 }
 
@@ -178,11 +178,11 @@ static gc_status sum_large(gc_kv_team *team, gc_kv_move *move)
         return allreduce(team, in, sum);
     move->delivered = out && out->device == GC_DEVICE_CPU && out->type == sum->type;
     size_t element = gc_type_size(sum->type), piece = PIECE_BYTES / element;
-    GC_ML_TRY(reserve_arena(team, sum->type, piece));
+    GC_TRY(reserve_arena(team, sum->type, piece));
     for (size_t at = 0; at < sum->count; at += piece) {
         size_t count = sum->count - at < piece ? sum->count - at : piece;
         gc_tensor from = gc_kv_window(in, at, count), to = gc_kv_window(team->arena, 0, count);
-        GC_ML_TRY(allreduce(team, &from, &to));
+        GC_TRY(allreduce(team, &from, &to));
         stream_out(to.data, (char *)sum->data + at * element, count * element);
         if (out && move->delivered)
             stream_out(to.data, (char *)out->data + at * element, count * element);
@@ -209,7 +209,7 @@ static gc_status shuttle(gc_kv_team *team, gc_type type, bool inwards)
         size_t count = op->key->spare->count;
         gc_tensor fused = gc_kv_window(team->arena, at, count);
         gc_tensor own = gc_kv_window(inwards ? op->inputs.items->dense : op->key->spare, 0, count);
-        GC_ML_TRY(
+        GC_TRY(
             gc_tensor_copy(team->store->context, inwards ? &own : &fused, inwards ? &fused : &own));
         at += count;
     }
@@ -218,10 +218,10 @@ static gc_status shuttle(gc_kv_team *team, gc_type type, bool inwards)
 
 static gc_status sum_fused(gc_kv_team *team, gc_type type, size_t count)
 {
-    GC_ML_TRY(reserve_arena(team, type, count));
+    GC_TRY(reserve_arena(team, type, count));
     gc_tensor used = gc_kv_window(team->arena, 0, count);
-    GC_ML_TRY(shuttle(team, type, true));
-    GC_ML_TRY(allreduce(team, &used, &used));
+    GC_TRY(shuttle(team, type, true));
+    GC_TRY(allreduce(team, &used, &used));
     return shuttle(team, type, false);
 }
 
@@ -234,19 +234,19 @@ static gc_status begin_move(gc_kv_team *team, gc_kv_move *move, size_t *fused, s
         return (move->number & GC_KV_OPEN) == GC_KV_OPEN ? gc_kv_team_name_joiners(team) : GC_OK;
     gc_tensor model = gc_kv_key_model(op->key, team->store->device);
     if (op->kind == GC_KV_INIT) {
-        GC_ML_TRY(gc_kv_allocate_like(context, &model, &move->sum.dense));
+        GC_TRY(gc_kv_allocate_like(context, &model, &move->sum.dense));
         return gc_kv_team_broadcast(team, op->inputs.items->dense, move->sum.dense, 0);
     }
     if (move->sparse)
         return sum_rows(team, move, &model);
     if (!op->key->spare)
-        GC_ML_TRY(gc_kv_allocate_like(context, &model, &op->key->spare));
-    GC_ML_TRY(gc_kv_value_densify(context, &model, false, op->inputs.items));
+        GC_TRY(gc_kv_allocate_like(context, &model, &op->key->spare));
+    GC_TRY(gc_kv_value_densify(context, &model, false, op->inputs.items));
     /* Another worker pushed rows, so this one's codes travel as the numbers that they stand for. */
     if (op->body && !move->compressed) {
-        GC_ML_TRY(gc_kv_value_densify(context, &model, true, op->inputs.items));
-        GC_ML_TRY(gc_kv_decompress(context, op->key->form.quantiser, op->body, false,
-                                   op->inputs.items->dense));
+        GC_TRY(gc_kv_value_densify(context, &model, true, op->inputs.items));
+        GC_TRY(gc_kv_decompress(context, op->key->form.quantiser, op->body, false,
+                                op->inputs.items->dense));
     }
     if (op->body && move->compressed)
         *words += op->body->count;
@@ -262,11 +262,11 @@ gc_status gc_kv_team_exchange(gc_kv_team *team)
     size_t fused[GC_FLOAT64 + 1] = {0}, words = 0;
     for (size_t i = 0; i < team->plan.count; i++)
         if (team->plan.items[i].matches)
-            GC_ML_TRY(begin_move(team, &team->plan.items[i], fused, &words));
+            GC_TRY(begin_move(team, &team->plan.items[i], fused, &words));
     for (gc_type type = GC_INT8; type <= GC_FLOAT64; type++)
         if (fused[type])
-            GC_ML_TRY(sum_fused(team, type, fused[type]));
+            GC_TRY(sum_fused(team, type, fused[type]));
     if (words)
-        GC_ML_TRY(sum_compressed(team, words));
+        GC_TRY(sum_compressed(team, words));
     return gc_context_synchronize(team->store->context);
 }

@@ -43,8 +43,8 @@ static gc_status gather_offers(gc_kv_team *team)
             continue;
         }
         if (op->kind == GC_KV_PUSH)
-            GC_ML_TRY(gc_kv_op_prepare(store, op));
-        GC_ML_TRY(gc_kv_append(&team->offers, op->key));
+            GC_TRY(gc_kv_op_prepare(store, op));
+        GC_TRY(gc_kv_append(&team->offers, op->key));
         op->key->offered = op;
     }
     return GC_OK;
@@ -91,7 +91,7 @@ static gc_status vote(gc_kv_team *team, const char *proposals, size_t count, bal
         const gc_kv_key *key = *label ? gc_kv_key_find(store, label) : &store->control;
         pthread_mutex_unlock(&store->bell.lock);
         gc_kv_op *op = key ? key->offered : NULL;
-        GC_ML_TRY(gc_kv_append(&team->plan, (gc_kv_move){.op = op, .place = (int)i}));
+        GC_TRY(gc_kv_append(&team->plan, (gc_kv_move){.op = op, .place = (int)i}));
         ballots[i] = cast(op, next);
         proposals = label + next->label_size;
     }
@@ -101,7 +101,7 @@ static gc_status vote(gc_kv_team *team, const char *proposals, size_t count, bal
                            .count = count * sizeof *ballots / sizeof(int64_t),
                            .type = GC_INT64,
                            .op = GC_MIN};
-    GC_ML_TRY(gc_kv_team_run(team, tally));
+    GC_TRY(gc_kv_team_run(team, tally));
     team->plan.count = 0;
     for (size_t i = 0; i < count; i++) {
         gc_kv_move move = team->plan.items[i];
@@ -140,10 +140,10 @@ static gc_status negotiate(gc_kv_team *team)
 {
     bool leads = gc_group_rank(team->group) == 0;
     uint64_t sizes[2] = {team->offers.count, leads ? write_proposals(team, NULL) : 0};
-    GC_ML_TRY(hear_leader(team, sizes, sizeof sizes));
+    GC_TRY(hear_leader(team, sizes, sizeof sizes));
     ballot *ballots = malloc(sizes[0] * sizeof *ballots + sizes[1]);
     if (!ballots)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     char *proposals = (char *)(ballots + sizes[0]);
     if (leads)
         write_proposals(team, proposals);
@@ -162,17 +162,17 @@ static gc_status apply(gc_kvstore *store, gc_kv_move *move)
     gc_kv_key *key = op->key;
     op->number = move->number;
     if (!move->matches)
-        return gc_ml_fail(GC_ERR_MISMATCH,
-                          "workers give key %s different shapes, types or compression", key->label);
+        return gc_fail(GC_ERR_MISMATCH,
+                       "workers give key %s different shapes, types or compression", key->label);
     if (op->kind == GC_KV_INIT) {
-        GC_ML_TRY(gc_tensor_share(move->sum.dense, &key->slot.value));
+        GC_TRY(gc_tensor_share(move->sum.dense, &key->slot.value));
     } else if (op->kind == GC_KV_PUSH) {
         bool in_spare = !move->sum.dense && !move->sum.rows;
         gc_kv_value spare = {.dense = key->spare};
         gc_status status = gc_kv_slot_apply(store->context, &store->rule, key->label, &key->form,
                                             in_spare ? &spare : &move->sum, in_spare, &key->slot);
         key->spare = spare.dense;
-        GC_ML_TRY(status);
+        GC_TRY(status);
     }
     return move->delivered ? GC_OK : gc_kv_op_pull(store->context, op);
 }
@@ -184,7 +184,7 @@ static gc_status commit(gc_kv_team *team)
     for (size_t i = 0; i < team->plan.count; i++) {
         gc_kv_op *op = team->plan.items[i].op;
         if (op->kind == GC_KV_BARRIER && team->joiners.count)
-            GC_ML_TRY(gc_kv_team_admit(team, op->step));
+            GC_TRY(gc_kv_team_admit(team, op->step));
     }
     gc_status status = GC_OK;
     for (size_t i = 0; i < team->plan.count; i++)
@@ -208,9 +208,9 @@ static gc_status regroup(gc_kv_team *team, bool has_sums)
 {
     gc_group_change change = {.struct_size = sizeof change};
     gc_group_set_step(team->group, team->cycles);
-    GC_ML_TRY(gc_group_update(team->group, &change));
+    GC_TRY(gc_group_update(team->group, &change));
     bool all_have_sums;
-    GC_ML_TRY(gc_group_agree(team->group, has_sums, &all_have_sums));
+    GC_TRY(gc_group_agree(team->group, has_sums, &all_have_sums));
     gc_kv_set_place(team->store, gc_group_rank(team->group), gc_group_size(team->group));
     return all_have_sums || change.step > team->cycles ? commit(team) : GC_OK;
 }
@@ -219,8 +219,8 @@ static gc_status regroup(gc_kv_team *team, bool has_sums)
 static gc_status conclude(gc_kv_team *team)
 {
     bool verdict = true;
-    GC_ML_TRY(team->joiners.count ? gc_group_agree(team->group, true, &verdict)
-                                  : gc_barrier(team->group));
+    GC_TRY(team->joiners.count ? gc_group_agree(team->group, true, &verdict)
+                               : gc_barrier(team->group));
     return verdict ? GC_OK : GC_ERR_MEMBERSHIP;
 }
 
@@ -233,8 +233,8 @@ static gc_status stall(gc_kv_team *team)
     double stalled = now - team->stalled_since;
     const gc_kv_key *key = team->offers.items[0];
     if (stalled > timeout)
-        return gc_ml_fail(GC_ERR_TIMEOUT, "for %g s, some worker queued other calls but not %s%s",
-                          timeout, key->index ? "this one on key " : "the barrier", key->label);
+        return gc_fail(GC_ERR_TIMEOUT, "for %g s, some worker queued other calls but not %s%s",
+                       timeout, key->index ? "this one on key " : "the barrier", key->label);
     gc_kv_bell_await(&team->store->bell, now + fmin(50e-6 + stalled / 8, 0.02));
     return GC_OK;
 }
@@ -266,7 +266,7 @@ static gc_status heed_news(gc_kv_team *team)
 {
     gc_kv_cluster *cluster = &team->store->cluster;
     bool news;
-    GC_ML_TRY(gc_kv_cluster_check(cluster, &team->news, &news));
+    GC_TRY(gc_kv_cluster_check(cluster, &team->news, &news));
     for (int rank = 0; news && rank < gc_group_size(team->group); rank++)
         if (gc_kv_cluster_standing(cluster, gc_group_member(team->group, rank)) >= GC_KV_DONE)
             return regroup(team, false);
@@ -276,8 +276,8 @@ static gc_status heed_news(gc_kv_team *team)
 static gc_status take_turn(gc_kvstore *store)
 {
     gc_kv_team *team = store->link;
-    GC_ML_TRY(heed_news(team));
-    GC_ML_TRY(gather_offers(team));
+    GC_TRY(heed_news(team));
+    GC_TRY(gather_offers(team));
     if (!team->offers.count) {
         gc_kv_bell_await(&store->bell, INFINITY);
         return GC_OK;
@@ -291,7 +291,7 @@ static gc_status open_team(gc_kvstore *store)
 {
     gc_kv_team *team = store->link = calloc(1, sizeof *team);
     if (!team)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     team->store = store;
     return gc_kv_team_enter(team);
 }

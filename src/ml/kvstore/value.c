@@ -14,7 +14,7 @@ gc_status gc_kv_rows_create(gc_context *context, const gc_tensor *model, const g
                             const gc_tensor *values, gc_sparse **rows)
 {
     gc_sparse *made;
-    GC_ML_TRY(gc_sparse_assemble(context, model, NULL, ids, &made));
+    GC_TRY(gc_sparse_assemble(context, model, NULL, ids, &made));
     return gc_sparse_publish(gc_tensor_copy(context, values, made->values), made, rows);
 }
 
@@ -24,7 +24,7 @@ static gc_status adapt_rows(gc_context *context, const gc_tensor *model, gc_kv_v
     if (rows->values->type == model->type && rows->values->device == model->device)
         return GC_OK;
     gc_sparse *made;
-    GC_ML_TRY(gc_kv_rows_create(context, model, rows->host_indices, rows->values, &made));
+    GC_TRY(gc_kv_rows_create(context, model, rows->host_indices, rows->values, &made));
     gc_sparse_free(value->rows);
     value->rows = made;
     return GC_OK;
@@ -37,11 +37,11 @@ gc_status gc_kv_value_densify(gc_context *context, const gc_tensor *model, bool 
     if (dense && !fresh && dense->type == model->type && dense->device == model->device)
         return GC_OK;
     if (!dense && !value->rows)
-        return gc_ml_invalid("a value is neither dense nor row-sparse");
+        return gc_fail_invalid("a value is neither dense nor row-sparse");
     if (!dense)
-        GC_ML_TRY(adapt_rows(context, model, value));
+        GC_TRY(adapt_rows(context, model, value));
     gc_tensor *made;
-    GC_ML_TRY(gc_kv_allocate_like(context, model, &made));
+    GC_TRY(gc_kv_allocate_like(context, model, &made));
     gc_status status = dense ? gc_tensor_copy(context, dense, made)
                              : gc_sparse_to_dense(context, value->rows, made);
     if (status == GC_OK)
@@ -78,18 +78,18 @@ static gc_status sum_rows(gc_context *context, const gc_tensor *model, gc_kv_val
                           size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        GC_ML_TRY(adapt_rows(context, model, &parts[i]));
+        GC_TRY(adapt_rows(context, model, &parts[i]));
     if (count == 1)
         return GC_OK;
     const gc_sparse **arrays = malloc(count * sizeof *arrays);
     if (!arrays)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     for (size_t i = 0; i < count; i++)
         arrays[i] = parts[i].rows;
     gc_sparse *sum;
     gc_status status = gc_sparse_sum(context, arrays, count, &sum);
     free(arrays);
-    GC_ML_TRY(status);
+    GC_TRY(status);
     gc_sparse_free(parts->rows);
     parts->rows = sum;
     return GC_OK;
@@ -105,11 +105,11 @@ gc_status gc_kv_sum(gc_context *context, const gc_tensor *model, gc_kv_value *pa
         return sum_rows(context, model, parts, count);
     for (size_t i = 0; i < count; i++) {
         bool is_written = i % 2 == 0 && i + 1 < count;
-        GC_ML_TRY(gc_kv_value_densify(context, model, is_written && !writable, &parts[i]));
+        GC_TRY(gc_kv_value_densify(context, model, is_written && !writable, &parts[i]));
     }
     for (size_t stride = 1; stride < count; stride *= 2)
         for (size_t i = 0; i + stride < count; i += 2 * stride)
-            GC_ML_TRY(gc_kv_add(context, parts[i + stride].dense, parts[i].dense));
+            GC_TRY(gc_kv_add(context, parts[i + stride].dense, parts[i].dense));
     return GC_OK;
 }
 
@@ -154,7 +154,7 @@ gc_status gc_kv_rows_pack(gc_context *context, const gc_tensor *ids, const gc_te
     size_t first, count = gc_kv_rows_locate(ids, width, range, &first);
     size_t value_bytes = values ? count * width * gc_type_size(values->type) : 0;
     gc_tensor *made;
-    GC_ML_TRY(gc_kv_bytes_create(count * sizeof(int64_t) + value_bytes, &made));
+    GC_TRY(gc_kv_bytes_create(count * sizeof(int64_t) + value_bytes, &made));
     for (size_t i = 0; i < count; i++)
         gc_ids(made)[i] = gc_ids(ids)[first + i] - (int64_t)(range.offset / width);
     gc_status status = GC_OK;
@@ -171,7 +171,7 @@ gc_status gc_kv_rows_unpack(gc_context *context, const gc_tensor *model, void *p
     size_t width = model->shape[0] ? model->count / model->shape[0] : 0;
     size_t count = bytes / (sizeof(int64_t) + width * gc_type_size(model->type));
     gc_tensor *ids, values = *model;
-    GC_ML_TRY(gc_ids_create(context, count, &ids));
+    GC_TRY(gc_ids_create(context, count, &ids));
     memcpy(ids->data, packed, count * sizeof(int64_t));
     values.storage = NULL;
     values.device = GC_DEVICE_CPU;

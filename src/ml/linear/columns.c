@@ -1,6 +1,6 @@
 #include "ml/linear/columns.h"
 
-#include "ml/context/fail.h"
+#include "base/error.h"
 #include "ml/data/together.h"
 
 #include <stdlib.h>
@@ -31,7 +31,7 @@ static gc_status renumber(gc_dataset_info *data, const uint64_t *seen, uint32_t 
     used->originals = calloc(count + 1, sizeof *used->originals);
     used->renumbered = calloc(values + 1, sizeof *used->renumbered);
     if (!used->originals || !used->renumbered)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     for (size_t word = 0, kept = 0; word < words; word++)
         for (uint64_t bits = seen[word]; bits; bits &= bits - 1)
             used->originals[kept++] = (uint32_t)(word * WORD_BITS + __builtin_ctzll(bits));
@@ -53,7 +53,7 @@ gc_status gc_used_columns_find(gc_group *group, gc_dataset_info *data, gc_used_c
     size_t words = data->features / WORD_BITS + 1;
     uint64_t *seen = calloc(words, sizeof *seen);
     uint32_t *before = calloc(words, sizeof *before);
-    gc_status status = gc_together_status(group, seen && before ? GC_OK : gc_ml_fail_memory());
+    gc_status status = gc_together_status(group, seen && before ? GC_OK : gc_fail_memory());
     if (status == GC_OK) {
         for (size_t i = 0; i < data->row_starts[data->rows]; i++)
             seen[data->columns[i] / WORD_BITS] |= UINT64_C(1) << data->columns[i] % WORD_BITS;

@@ -1,5 +1,5 @@
 /* The trainer's arithmetic on the host. A block's inverse is kept as its Cholesky factor. */
-#include "ml/context/fail.h"
+#include "base/error.h"
 #include "ml/linear/algebra.h"
 #include "ml/linear/vector.h"
 
@@ -15,7 +15,7 @@ static gc_status create(gc_session *session, size_t count, double **vector)
 {
     (void)session;
     *vector = gc_vector_create(count);
-    return *vector ? GC_OK : gc_ml_fail_memory();
+    return *vector ? GC_OK : gc_fail_memory();
 }
 
 static gc_status fetch(gc_session *session, size_t count, double *vector, double **host)

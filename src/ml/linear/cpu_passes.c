@@ -1,5 +1,5 @@
 /* The passes on the host. Keeping the scores makes an iteration two reads of the rows. */
-#include "ml/context/fail.h"
+#include "base/error.h"
 #include "ml/data/dataset.h"
 #include "ml/linear/losses.h"
 #include "ml/linear/products.h"
@@ -36,7 +36,7 @@ static gc_status open_state(const gc_linear_problem *problem, void **opaque)
 {
     cpu_state *state = calloc(1, sizeof *state);
     if (!state)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     size_t count = problem->data.rows * problem->outputs + 1;
     *state = (cpu_state){.problem = problem,
                          .scores = calloc(count, sizeof(double)),
@@ -45,7 +45,7 @@ static gc_status open_state(const gc_linear_problem *problem, void **opaque)
                          .scratch = gc_product_scratch(&problem->data)};
     if (!state->scores || !state->slopes || !state->factors || !state->scratch) {
         close_state(state);
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     }
     *opaque = state;
     return GC_OK;
@@ -139,7 +139,7 @@ static gc_status sum_block(void *opaque, size_t output, double threshold, double
     size_t rows = problem->data.rows, width = problem->width, outputs = problem->outputs;
     double *panel = malloc(SAMPLE_PANEL_ROWS * width * sizeof *panel);
     if (!panel)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     find_curvatures(state);
     memset(block, 0, width * width * sizeof *block);
     for (size_t row = 0, held = 0; row < rows; row++) {

@@ -1,5 +1,5 @@
 /* The loss curve as SVG. */
-#include "ml/context/fail.h"
+#include "base/error.h"
 #include "ml/linear/output.h"
 
 #include <gc/ml/linear.h>
@@ -109,11 +109,11 @@ static void print_curve(FILE *file, const void *content)
 gc_status gc_linear_save_curve(const double *history, size_t count, const char *path)
 {
     if (!history || count == 0 || !path)
-        return gc_ml_invalid("gc_linear_save_curve needs at least one objective, and a path");
+        return gc_fail_invalid("gc_linear_save_curve needs at least one objective, and a path");
     double low = INFINITY, high = -INFINITY;
     for (size_t i = 0; i < count; i++) {
         if (!(fabs(history[i]) < 1e300))
-            return gc_ml_invalid("the objective of iteration %zu cannot be drawn", i);
+            return gc_fail_invalid("the objective of iteration %zu cannot be drawn", i);
         low = fmin(low, history[i]);
         high = fmax(high, history[i]);
     }

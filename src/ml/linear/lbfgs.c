@@ -1,6 +1,6 @@
 #include "ml/linear/lbfgs.h"
 
-#include "ml/context/fail.h"
+#include "base/error.h"
 
 #include <math.h>
 
@@ -44,9 +44,9 @@ gc_status gc_lbfgs_remember(gc_lbfgs *memory, gc_objective *objective, double st
     double *move = move_in(memory, ring->next), *change = change_in(memory, ring->next);
     size_t size = memory->size;
     double curvature;
-    GC_ML_TRY(GC_ALGEBRA(objective, combine, size, step, direction, 0, NULL, move));
-    GC_ML_TRY(GC_ALGEBRA(objective, combine, size, 1, new_gradient, -1, old_gradient, change));
-    GC_ML_TRY(GC_ALGEBRA(objective, dots, size, &(gc_dots){1, {move}, {change}}, &curvature));
+    GC_TRY(GC_ALGEBRA(objective, combine, size, step, direction, 0, NULL, move));
+    GC_TRY(GC_ALGEBRA(objective, combine, size, 1, new_gradient, -1, old_gradient, change));
+    GC_TRY(GC_ALGEBRA(objective, dots, size, &(gc_dots){1, {move}, {change}}, &curvature));
     double inverse = 1 / curvature;
     /* The objective is convex, so anything else is rounding, and the older pairs are no better. */
     if (!(inverse > 0 && isfinite(inverse))) {
@@ -72,9 +72,9 @@ static gc_status rescale(const gc_lbfgs *memory, gc_objective *objective,
     size_t size = memory->size, slot = slot_of_age(memory, 0);
     const double *change = change_in(memory, slot);
     double expected;
-    GC_ML_TRY(GC_ALGEBRA(objective, combine, size, 1, change, 0, NULL, scratch));
-    GC_ML_TRY(gc_preconditioner_apply(preconditioner, objective, scratch));
-    GC_ML_TRY(GC_ALGEBRA(objective, dots, size, &(gc_dots){1, {change}, {scratch}}, &expected));
+    GC_TRY(GC_ALGEBRA(objective, combine, size, 1, change, 0, NULL, scratch));
+    GC_TRY(gc_preconditioner_apply(preconditioner, objective, scratch));
+    GC_TRY(GC_ALGEBRA(objective, dots, size, &(gc_dots){1, {change}, {scratch}}, &expected));
     double factor = 1 / (memory->ring.inverse_curvatures[slot] * expected);
     return GC_ALGEBRA(objective, combine, size, factor, direction, 0, NULL, direction);
 }
@@ -90,7 +90,7 @@ static gc_status correct(const gc_lbfgs *memory, gc_objective *objective, bool b
                                     .along = back ? move : change,
                                     .by = back ? change : move,
                                     .share = memory->shares + slot};
-        GC_ML_TRY(GC_ALGEBRA(objective, correct, memory->size, &correction, direction));
+        GC_TRY(GC_ALGEBRA(objective, correct, memory->size, &correction, direction));
     }
     return GC_OK;
 }
@@ -100,12 +100,12 @@ gc_status gc_lbfgs_direction(const gc_lbfgs *memory, gc_objective *objective,
                              double *direction, double *scratch)
 {
     gc_session *session = &objective->session;
-    GC_ML_TRY(gc_objective_local(
+    GC_TRY(gc_objective_local(
         objective, session->ops->zero(session, memory->shares, memory->capacity * sizeof(double))));
-    GC_ML_TRY(GC_ALGEBRA(objective, combine, memory->size, -1, gradient, 0, NULL, direction));
-    GC_ML_TRY(correct(memory, objective, true, direction));
-    GC_ML_TRY(gc_preconditioner_apply(preconditioner, objective, direction));
+    GC_TRY(GC_ALGEBRA(objective, combine, memory->size, -1, gradient, 0, NULL, direction));
+    GC_TRY(correct(memory, objective, true, direction));
+    GC_TRY(gc_preconditioner_apply(preconditioner, objective, direction));
     if (memory->ring.count > 0)
-        GC_ML_TRY(rescale(memory, objective, preconditioner, direction, scratch));
+        GC_TRY(rescale(memory, objective, preconditioner, direction, scratch));
     return correct(memory, objective, false, direction);
 }

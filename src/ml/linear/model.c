@@ -1,7 +1,7 @@
 #include "ml/linear/model.h"
 
+#include "base/error.h"
 #include "base/sized.h"
-#include "ml/context/fail.h"
 #include "ml/linear/vector.h"
 
 #include <stdlib.h>
@@ -14,7 +14,7 @@ gc_status gc_model_create(const gc_linear_model_info *shape, gc_linear_model **m
     if (!made || !weights) {
         free(made);
         free(weights);
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     }
     for (size_t k = 0; k < shape->class_count; k++)
         made->classes[k] = shape->classes[k];
@@ -36,7 +36,7 @@ void gc_linear_model_free(gc_linear_model *model)
 gc_status gc_linear_model_describe(const gc_linear_model *model, gc_linear_model_info *info)
 {
     if (!model)
-        return gc_ml_invalid("gc_linear_model_describe needs a model");
+        return gc_fail_invalid("gc_linear_model_describe needs a model");
     return gc_sized_give(info, &model->info, sizeof model->info, "gc_linear_model_info");
 }
 
@@ -67,13 +67,13 @@ gc_status gc_model_start_from(gc_linear_model *model, const gc_linear_model *ini
 {
     const gc_linear_model_info *to = &model->info, *from = &initial->info;
     if (from->class_count != to->class_count)
-        return gc_ml_invalid("the initial model has %zu classes, but this loss and data have %zu",
-                             from->class_count, to->class_count);
+        return gc_fail_invalid("the initial model has %zu classes, but this loss and data have %zu",
+                               from->class_count, to->class_count);
     size_t places[GC_DATASET_MAX_CLASSES] = {0};
     for (size_t k = 0; k < to->class_count; k++) {
         places[k] = find_class(from, to->classes[k]);
         if (places[k] == from->class_count)
-            return gc_ml_invalid("the initial model lacks the class %.0f", to->classes[k]);
+            return gc_fail_invalid("the initial model lacks the class %.0f", to->classes[k]);
     }
     for (size_t row = 0; row < to->features + to->intercept; row++) {
         if (row < to->features ? row >= from->features : !from->intercept)

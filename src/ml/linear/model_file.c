@@ -2,8 +2,8 @@
  * LIBLINEAR's text format. What it cannot say goes in comments after the weights, where LIBLINEAR
  * has stopped reading.
  */
-#include "ml/context/fail.h"
-#include "ml/data/array.h"
+#include "base/error.h"
+#include "ml/data/big_array.h"
 #include "ml/data/lines.h"
 #include "ml/data/number.h"
 #include "ml/data/together.h"
@@ -47,7 +47,7 @@ static void print_model(FILE *file, const void *content)
 gc_status gc_linear_model_save(const gc_linear_model *model, const char *path)
 {
     if (!model || !path)
-        return gc_ml_invalid("gc_linear_model_save needs a model and a path");
+        return gc_fail_invalid("gc_linear_model_save needs a model and a path");
     return gc_output_write(path, print_model, &model->info);
 }
 
@@ -58,17 +58,17 @@ typedef struct model_reader {
     double class_count, features, bias; /* NaN until given. */
     double labels[GC_DATASET_MAX_CLASSES];
     gc_linear_model_info shape;
-    gc_array weights; /* It grows with the file, not with what the header claims. */
+    gc_big_array weights; /* It grows with the file, not with what the header claims. */
 } model_reader;
 
-#define fail_format(...) gc_ml_fail(GC_ERR_FORMAT, __VA_ARGS__)
+#define fail_format(...) gc_fail(GC_ERR_FORMAT, __VA_ARGS__)
 
 /* The next line that is not blank. */
 static gc_status next_line(model_reader *reader, gc_line *line)
 {
     do {
         reader->line_number++;
-        GC_ML_TRY(gc_lines_next(&reader->lines, line));
+        GC_TRY(gc_lines_next(&reader->lines, line));
     } while (line->start && gc_skip_blanks(line->start) == line->end);
     return GC_OK;
 }
@@ -99,7 +99,7 @@ static gc_status parse_numbers(const char *at, const char *end, size_t most, dou
 static gc_status parse_exactly(const char *at, const char *end, size_t count, double *numbers)
 {
     size_t found;
-    GC_ML_TRY(parse_numbers(at, end, count, numbers, &found));
+    GC_TRY(parse_numbers(at, end, count, numbers, &found));
     return found == count ? GC_OK : fail_format("the line has %zu numbers, not %zu", found, count);
 }
 
@@ -164,12 +164,12 @@ static gc_status read_header(model_reader *reader)
 {
     for (;;) {
         gc_line line;
-        GC_ML_TRY(next_line(reader, &line));
+        GC_TRY(next_line(reader, &line));
         if (!line.start)
             return fail_format("the file ends before a model's weights");
         if (strcmp(line.start, "w") == 0)
             return check_header(reader);
-        GC_ML_TRY(read_field(reader, line));
+        GC_TRY(read_field(reader, line));
     }
 }
 
@@ -178,12 +178,12 @@ static gc_status read_weights(model_reader *reader)
     size_t features = reader->shape.features, outputs = reader->shape.outputs;
     for (size_t row = 0; row < features + reader->shape.intercept; row++) {
         gc_line line;
-        GC_ML_TRY(next_line(reader, &line));
+        GC_TRY(next_line(reader, &line));
         if (!line.start)
             return fail_format("the file is truncated after %zu features of %zu", row, features);
-        GC_ML_TRY(gc_array_reserve(&reader->weights, (row + 1) * outputs, sizeof(double)));
+        GC_TRY(gc_big_array_reserve(&reader->weights, (row + 1) * outputs, sizeof(double)));
         double *weights = (double *)reader->weights.items + row * outputs;
-        GC_ML_TRY(parse_exactly(line.start, line.end, outputs, weights));
+        GC_TRY(parse_exactly(line.start, line.end, outputs, weights));
         for (size_t k = 0; row == features && k < outputs; k++)
             weights[k] *= reader->bias;
     }
@@ -195,7 +195,7 @@ static gc_status read_comments(model_reader *reader)
     gc_linear_model_info *shape = &reader->shape;
     for (;;) {
         gc_line line;
-        GC_ML_TRY(next_line(reader, &line));
+        GC_TRY(next_line(reader, &line));
         if (!line.start)
             return GC_OK;
         if (*line.start != '#')
@@ -205,7 +205,7 @@ static gc_status read_comments(model_reader *reader)
         const char *value = after_key(line, "# positive_class");
         if (value) {
             shape->one_against_rest = true;
-            GC_ML_TRY(parse_exactly(value, line.end, 1, &shape->positive_class));
+            GC_TRY(parse_exactly(value, line.end, 1, &shape->positive_class));
             if (!is_whole(shape->positive_class, -INT32_MAX, INT32_MAX))
                 return fail_format("positive_class must be a whole number within 32 bits");
         }
@@ -214,11 +214,11 @@ static gc_status read_comments(model_reader *reader)
 
 static gc_status read_model(model_reader *reader, gc_source *source, gc_linear_model **model)
 {
-    GC_ML_TRY(gc_lines_start(&reader->lines, source, '\n', 0));
-    GC_ML_TRY(read_header(reader));
-    GC_ML_TRY(read_weights(reader));
-    GC_ML_TRY(read_comments(reader));
-    GC_ML_TRY(gc_model_create(&reader->shape, model));
+    GC_TRY(gc_lines_start(&reader->lines, source, '\n', 0));
+    GC_TRY(read_header(reader));
+    GC_TRY(read_weights(reader));
+    GC_TRY(read_comments(reader));
+    GC_TRY(gc_model_create(&reader->shape, model));
     if (reader->weights.items)
         memcpy((*model)->weights, reader->weights.items,
                gc_model_size(&reader->shape) * sizeof(double));
@@ -228,7 +228,7 @@ static gc_status read_model(model_reader *reader, gc_source *source, gc_linear_m
 gc_status gc_linear_model_load(gc_group *group, const char *path, gc_linear_model **model)
 {
     if (!path || !model)
-        return gc_ml_invalid("gc_linear_model_load needs a path and a place for the model");
+        return gc_fail_invalid("gc_linear_model_load needs a path and a place for the model");
     gc_source source;
     gc_linear_model *loaded = NULL;
     model_reader reader = {
@@ -238,7 +238,7 @@ gc_status gc_linear_model_load(gc_group *group, const char *path, gc_linear_mode
         status = read_model(&reader, &source, &loaded);
     if (status == GC_ERR_FORMAT)
         status = fail_format("%s:%zu: %s", path, reader.line_number, gc_last_error());
-    gc_array_free(&reader.weights);
+    gc_big_array_free(&reader.weights);
     gc_lines_free(&reader.lines);
     gc_source_close(&source);
 

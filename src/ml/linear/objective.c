@@ -1,6 +1,6 @@
 #include "ml/linear/objective.h"
 
-#include "ml/context/fail.h"
+#include "base/error.h"
 #include "ml/data/together.h"
 
 #include <float.h>
@@ -49,7 +49,7 @@ static gc_status declare(gc_task *task, gc_group *group, const char *name, gc_ty
                          const gc_op *op, gc_operator **named)
 {
     if (!op)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     /* An earlier trainer may have registered it. If it is missing, fetching the operator fails. */
     gc_task_register_op(task, op);
     gc_operator_spec spec = {.struct_size = sizeof spec,
@@ -57,7 +57,7 @@ static gc_status declare(gc_task *task, gc_group *group, const char *name, gc_ty
                              .kind = GC_ALLREDUCE,
                              .type = type,
                              .reduce = gc_op_name(op)};
-    GC_ML_TRY(gc_group_add_operator(group, &spec));
+    GC_TRY(gc_group_add_operator(group, &spec));
     return gc_group_operator(group, name, GC_ROLE_ANY, named);
 }
 
@@ -65,8 +65,8 @@ gc_status gc_objective_declare_operators(gc_objective *objective, gc_task *task)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, create_ops);
-    GC_ML_TRY(declare(task, objective->group, "linear.gradient", GC_FLOAT64, gradient_op,
-                      &objective->sum_gradients));
+    GC_TRY(declare(task, objective->group, "linear.gradient", GC_FLOAT64, gradient_op,
+                   &objective->sum_gradients));
     return declare(task, objective->group, "linear.search", GC_OPAQUE(sizeof(search_sums)),
                    search_op, &objective->sum_searches);
 }
@@ -108,10 +108,10 @@ gc_status gc_objective_share(gc_objective *objective, gc_kind kind, double *vect
     if (gc_together_size(group) == 1)
         return GC_OK;
     double *host;
-    GC_ML_TRY(GC_ALGEBRA(objective, fetch, count, vector, &host));
-    GC_ML_TRY(kind == GC_BROADCAST ? gc_broadcast(group, host, count, GC_FLOAT64, root)
-              : kind == GC_REDUCE  ? gc_reduce(group, host, host, count, GC_FLOAT64, GC_SUM, root)
-                                   : gc_allreduce(group, host, host, count, GC_FLOAT64, GC_SUM));
+    GC_TRY(GC_ALGEBRA(objective, fetch, count, vector, &host));
+    GC_TRY(kind == GC_BROADCAST ? gc_broadcast(group, host, count, GC_FLOAT64, root)
+           : kind == GC_REDUCE  ? gc_reduce(group, host, host, count, GC_FLOAT64, GC_SUM, root)
+                                : gc_allreduce(group, host, host, count, GC_FLOAT64, GC_SUM));
     bool unchanged = kind == (gc_group_rank(group) == root ? GC_BROADCAST : GC_REDUCE);
     return unchanged ? GC_OK : gc_objective_store(objective, count, host, vector);
 }
@@ -121,22 +121,21 @@ gc_status gc_objective_evaluate(gc_objective *objective, const double *weights, 
 {
     size_t size = objective->size;
     gc_status status = objective->passes->gradient(objective->state, gradient + size, gradient);
-    GC_ML_TRY(gc_objective_local(objective, status));
+    GC_TRY(gc_objective_local(objective, status));
 
     /* A rank that is alone leaves its gradient on the device. */
     size_t shared = gc_together_size(objective->group) > 1 ? size : 0;
     double *first = gradient + size - shared, *sums;
-    GC_ML_TRY(GC_ALGEBRA(objective, fetch, shared + GC_GRADIENT_EXTRA, first, &sums));
+    GC_TRY(GC_ALGEBRA(objective, fetch, shared + GC_GRADIENT_EXTRA, first, &sums));
     sums[shared + 1] = (double)objective->problem.data.rows;
     if (objective->group)
-        GC_ML_TRY(
-            gc_operator_run(objective->sum_gradients, sums, sums, shared + GC_GRADIENT_EXTRA));
+        GC_TRY(gc_operator_run(objective->sum_gradients, sums, sums, shared + GC_GRADIENT_EXTRA));
     double loss = sums[shared], rows = sums[shared + 1], lambda = objective->lambda, squares[2];
-    GC_ML_TRY(gc_objective_store(objective, shared, sums, first));
+    GC_TRY(gc_objective_store(objective, shared, sums, first));
 
     gc_dots dots = {2, {weights, gradient}, {weights, gradient}};
-    GC_ML_TRY(GC_ALGEBRA(objective, combine, size, 1 / rows, gradient, lambda, weights, gradient));
-    GC_ML_TRY(GC_ALGEBRA(objective, dots, size, &dots, squares));
+    GC_TRY(GC_ALGEBRA(objective, combine, size, 1 / rows, gradient, lambda, weights, gradient));
+    GC_TRY(GC_ALGEBRA(objective, dots, size, &dots, squares));
     *found = (gc_evaluation){loss / rows + lambda / 2 * squares[0], squares[1]};
     return GC_OK;
 }
@@ -154,9 +153,9 @@ static gc_status climb(gc_objective *objective, ladder *rungs)
         rungs->steps[i] = ldexp(1, rungs->middle + i - GC_SEARCH_STEPS / 2);
     search_sums sums = {.rows = objective->problem.data.rows};
     gc_status status = objective->passes->search(objective->state, rungs->steps, sums.changes);
-    GC_ML_TRY(gc_objective_local(objective, status));
+    GC_TRY(gc_objective_local(objective, status));
     if (objective->group)
-        GC_ML_TRY(gc_operator_run(objective->sum_searches, &sums, &sums, 1));
+        GC_TRY(gc_operator_run(objective->sum_searches, &sums, &sums, 1));
 
     rungs->best = 0;
     for (int i = 0; i < GC_SEARCH_STEPS; i++) {
@@ -191,18 +190,18 @@ gc_status gc_objective_search(gc_objective *objective, const gc_line_search *lin
                     {line->gradient, line->weights, line->direction},
                     {line->direction, line->direction, line->direction}};
     double along[3];
-    GC_ML_TRY(GC_ALGEBRA(objective, dots, objective->size, &dots, along));
+    GC_TRY(GC_ALGEBRA(objective, dots, objective->size, &dots, along));
     double descent = -along[0], least_gain = DBL_EPSILON * line->value;
     *step = 0;
     if (!(descent > 0))
         return GC_OK;
     gc_status status = objective->passes->set_direction(objective->state, line->direction);
-    GC_ML_TRY(gc_objective_local(objective, status));
+    GC_TRY(gc_objective_local(objective, status));
 
     ladder rungs = {.weights_by_direction = along[1], .direction_squared = along[2]};
     /* A wider search goes one way only, and its ladders overlap so that it cannot skip a dip. */
     for (int way = 0; abs(rungs.middle) < DBL_MAX_EXP - GC_SEARCH_STEPS;) {
-        GC_ML_TRY(climb(objective, &rungs));
+        GC_TRY(climb(objective, &rungs));
         bool helps = rungs.changes[rungs.best] < -least_gain;
         if (helps)
             *step = line->refine ? interpolate(&rungs) : rungs.steps[rungs.best];

@@ -1,7 +1,7 @@
 #include "ml/linear/output.h"
 
+#include "base/error.h"
 #include "ml/context/atomic_file.h"
-#include "ml/context/fail.h"
 #include "ml/data/number.h"
 
 #include <errno.h>
@@ -35,5 +35,5 @@ gc_status gc_output_write(const char *path, void (*print)(FILE *file, const void
     bool written = file && print_plainly(file, &text) == GC_OK && !ferror(file);
     if (file && fclose(file) != 0)
         written = false;
-    return written ? GC_OK : gc_ml_fail(GC_ERR_IO, "%s: cannot write: %s", path, strerror(errno));
+    return written ? GC_OK : gc_fail(GC_ERR_IO, "%s: cannot write: %s", path, strerror(errno));
 }

@@ -1,6 +1,6 @@
 #include "ml/linear/preconditioner.h"
 
-#include "ml/context/fail.h"
+#include "base/error.h"
 #include "ml/data/together.h"
 
 #include <math.h>
@@ -30,10 +30,10 @@ gc_status gc_preconditioner_init(gc_preconditioner *preconditioner, gc_objective
     c->outputs = outputs;
     c->row_share = 1 / rows;
     c->lambda = objective->lambda;
-    GC_ML_TRY(gc_objective_renew(objective, width * outputs, &c->diagonal));
+    GC_TRY(gc_objective_renew(objective, width * outputs, &c->diagonal));
     if (!blocks)
         return GC_OK;
-    GC_ML_TRY(gc_objective_renew(objective, width * outputs, &c->scratch));
+    GC_TRY(gc_objective_renew(objective, width * outputs, &c->scratch));
     return gc_objective_renew(objective, width * width * outputs, &c->blocks);
 }
 
@@ -68,9 +68,8 @@ static gc_status sample_block(const gc_preconditioner *preconditioner, gc_object
     const gc_linear_passes *passes = objective->passes;
     double total = 0;
     if (preconditioner->sample < (double)objective->problem.data.total_rows) {
-        GC_ML_TRY(
-            gc_objective_local(objective, passes->curvature(objective->state, output, &total)));
-        GC_ML_TRY(gc_together_reduce(objective->group, &total, 1, GC_FLOAT64, GC_SUM));
+        GC_TRY(gc_objective_local(objective, passes->curvature(objective->state, output, &total)));
+        GC_TRY(gc_together_reduce(objective->group, &total, 1, GC_FLOAT64, GC_SUM));
     }
     return gc_objective_local(
         objective, passes->block(objective->state, output, total / preconditioner->sample,
@@ -84,26 +83,26 @@ static gc_status update_blocks(gc_preconditioner *preconditioner, gc_objective *
     size_t rank = gc_together_rank(objective->group), ranks = gc_together_size(objective->group);
     size_t area = c->width * c->width;
     double *diagonal;
-    GC_ML_TRY(GC_ALGEBRA(objective, fetch, objective->size, c->diagonal, &diagonal));
+    GC_TRY(GC_ALGEBRA(objective, fetch, objective->size, c->diagonal, &diagonal));
     c->block_count = outputs_curve_alike(c, diagonal) ? 1 : c->outputs;
     for (size_t output = 0; output < c->block_count; output++) {
-        GC_ML_TRY(sample_block(preconditioner, objective, output));
-        GC_ML_TRY(gc_objective_share(objective, GC_REDUCE, block_of(c, output), area,
-                                     (int)(output % ranks)));
+        GC_TRY(sample_block(preconditioner, objective, output));
+        GC_TRY(gc_objective_share(objective, GC_REDUCE, block_of(c, output), area,
+                                  (int)(output % ranks)));
     }
-    GC_ML_TRY(GC_ALGEBRA(objective, invert, c, rank, ranks));
+    GC_TRY(GC_ALGEBRA(objective, invert, c, rank, ranks));
     for (size_t output = 0; output < c->block_count; output++)
-        GC_ML_TRY(gc_objective_share(objective, GC_BROADCAST, block_of(c, output), area,
-                                     (int)(output % ranks)));
+        GC_TRY(gc_objective_share(objective, GC_BROADCAST, block_of(c, output), area,
+                                  (int)(output % ranks)));
     return GC_OK;
 }
 
 gc_status gc_preconditioner_update(gc_preconditioner *preconditioner, gc_objective *objective)
 {
     gc_curvature *c = &preconditioner->curvature;
-    GC_ML_TRY(
+    GC_TRY(
         gc_objective_local(objective, objective->passes->diagonal(objective->state, c->diagonal)));
-    GC_ML_TRY(gc_objective_share(objective, GC_ALLREDUCE, c->diagonal, objective->size, 0));
+    GC_TRY(gc_objective_share(objective, GC_ALLREDUCE, c->diagonal, objective->size, 0));
     return c->blocks ? update_blocks(preconditioner, objective)
                      : GC_ALGEBRA(objective, invert, c, 0, 1);
 }
@@ -121,7 +120,7 @@ gc_status gc_preconditioner_apply(const gc_preconditioner *preconditioner, gc_ob
                                   double *vector)
 {
     const gc_curvature *c = &preconditioner->curvature;
-    GC_ML_TRY(centre(c, objective, vector));
-    GC_ML_TRY(GC_ALGEBRA(objective, solve, c, vector));
+    GC_TRY(centre(c, objective, vector));
+    GC_TRY(GC_ALGEBRA(objective, solve, c, vector));
     return centre(c, objective, vector);
 }

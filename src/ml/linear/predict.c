@@ -1,7 +1,7 @@
 /* Applying a model: predictions, and how good they are. */
+#include "base/error.h"
 #include "base/sized.h"
 #include "ml/context/blas_threads.h"
-#include "ml/context/fail.h"
 #include "ml/data/dataset.h"
 #include "ml/data/together.h"
 #include "ml/linear/losses.h"
@@ -30,7 +30,7 @@ static gc_status score(const gc_linear_model_info *model, const gc_dataset_info 
                    model->intercept ? model->weights + size : NULL, *scores, scratch);
     free(padded);
     free(scratch);
-    return allocated ? GC_OK : gc_ml_fail_memory();
+    return allocated ? GC_OK : gc_fail_memory();
 }
 
 /* Ties fall as LIBLINEAR's do on the saved model, where two classes have one score. */
@@ -48,7 +48,8 @@ gc_status gc_linear_predict(const gc_linear_model *model, const gc_dataset *data
                             double *predictions)
 {
     if (!model || !dataset || (!predictions && dataset->info.rows > 0))
-        return gc_ml_invalid("gc_linear_predict needs a model, a data set and room for the result");
+        return gc_fail_invalid(
+            "gc_linear_predict needs a model, a data set and room for the result");
     const gc_linear_model_info *info = &model->info;
     double *scores;
     gc_status status = score(info, &dataset->info, &scores);
@@ -76,7 +77,7 @@ static gc_status gather_rows(gc_group *group, double *values, size_t count, size
 {
     if (!group)
         return GC_OK;
-    GC_ML_TRY(gc_gather(group, &count, counts, 1, GC_OPAQUE(sizeof count), 0));
+    GC_TRY(gc_gather(group, &count, counts, 1, GC_OPAQUE(sizeof count), 0));
     return gc_run(group, &(gc_collective){.struct_size = sizeof(gc_collective),
                                           .kind = GC_GATHER,
                                           .send = values,
@@ -90,14 +91,14 @@ gc_status gc_linear_save_predictions(gc_group *group, const gc_linear_model *mod
                                      const gc_dataset *dataset, const char *path)
 {
     if (!model || !dataset || !path)
-        return gc_ml_invalid("gc_linear_save_predictions needs a model, a data set and a path");
+        return gc_fail_invalid("gc_linear_save_predictions needs a model, a data set and a path");
     const gc_dataset_info *data = &dataset->info;
     bool writes = gc_together_rank(group) == 0;
     size_t count = writes && group ? data->total_rows : data->rows;
     double *values = calloc(count + 1, sizeof *values);
     size_t *counts = calloc(gc_together_size(group), sizeof *counts);
     gc_status status = gc_together_status(
-        group, values && counts ? gc_linear_predict(model, dataset, values) : gc_ml_fail_memory());
+        group, values && counts ? gc_linear_predict(model, dataset, values) : gc_fail_memory());
     if (status == GC_OK)
         status = gather_rows(group, values, data->rows, counts);
     if (status == GC_OK)
@@ -150,7 +151,7 @@ gc_status gc_linear_evaluate(gc_group *group, const gc_linear_model *model,
                              const gc_dataset *dataset, gc_linear_metrics *metrics)
 {
     if (!model || !dataset)
-        return gc_ml_invalid("gc_linear_evaluate needs a model and a data set");
+        return gc_fail_invalid("gc_linear_evaluate needs a model and a data set");
     const gc_linear_model_info *info = &model->info;
     const gc_dataset_info *data = &dataset->info;
     double *scores, tally[TALLY_COUNT] = {0};
@@ -158,8 +159,8 @@ gc_status gc_linear_evaluate(gc_group *group, const gc_linear_model *model,
     for (size_t row = 0; status == GC_OK && row < data->rows; row++)
         tally_row(info, scores + row * info->outputs, data->labels[row], tally);
     free(scores);
-    GC_ML_TRY(status);
-    GC_ML_TRY(gc_together_reduce(group, tally, TALLY_COUNT, GC_FLOAT64, GC_SUM));
+    GC_TRY(status);
+    GC_TRY(gc_together_reduce(group, tally, TALLY_COUNT, GC_FLOAT64, GC_SUM));
 
     bool classes = data->labelled && info->class_count > 0, two = classes && info->class_count == 2;
     gc_linear_metrics found = {

@@ -1,6 +1,6 @@
 /* Starting an epoch: new shares of the rows, and the most advanced member's state. */
+#include "base/error.h"
 #include "ml/context/blas_threads.h"
-#include "ml/context/fail.h"
 #include "ml/data/dataset.h"
 #include "ml/data/together.h"
 #include "ml/linear/trainer.h"
@@ -22,14 +22,14 @@ static gc_status find_shape(const gc_linear_options *options, const gc_dataset_i
                                     .positive_class = options->positive_class};
     size_t count = data->class_count;
     if (!data->labelled)
-        return gc_ml_invalid("the training data has no labels");
+        return gc_fail_invalid("the training data has no labels");
     if (options->loss == GC_LINEAR_SQUARED)
         return GC_OK;
     if (count == 0)
-        return gc_ml_invalid("this loss needs a data set that was loaded with `classes`");
+        return gc_fail_invalid("this loss needs a data set that was loaded with `classes`");
     if (count == 1)
-        return gc_ml_invalid("every training row has the label %.0f; classification needs two",
-                             data->classes[0]);
+        return gc_fail_invalid("every training row has the label %.0f; classification needs two",
+                               data->classes[0]);
     if (options->loss == GC_LINEAR_SOFTMAX) {
         shape->classes = data->classes;
         shape->class_count = shape->outputs = count;
@@ -38,12 +38,13 @@ static gc_status find_shape(const gc_linear_options *options, const gc_dataset_i
     if (options->one_against_rest) {
         size_t place = gc_class_position(data->classes, count, options->positive_class);
         if (place == count || data->classes[place] != options->positive_class)
-            return gc_ml_invalid("no training row has the positive class, %g",
-                                 options->positive_class);
+            return gc_fail_invalid("no training row has the positive class, %g",
+                                   options->positive_class);
     } else if (count > 2) {
-        return gc_ml_invalid("the training data has %zu classes, but the logistic loss takes two; "
-                             "use softmax, or name a positive class",
-                             count);
+        return gc_fail_invalid(
+            "the training data has %zu classes, but the logistic loss takes two; "
+            "use softmax, or name a positive class",
+            count);
     }
     pair[0] = options->one_against_rest ? 1 : data->classes[1];
     pair[1] = options->one_against_rest ? -1 : data->classes[0];
@@ -58,8 +59,8 @@ static gc_status allocate_state(gc_linear_trainer *trainer, const gc_linear_mode
     const gc_linear_problem *problem = &objective->problem;
     size_t size = objective->size, room = size + GC_GRADIENT_EXTRA;
     if (gc_model_size(shape) > GC_LINEAR_MAX_WEIGHTS)
-        return gc_ml_invalid("%zu features and %zu outputs are past the limit of %d weights",
-                             shape->features, shape->outputs, GC_LINEAR_MAX_WEIGHTS);
+        return gc_fail_invalid("%zu features and %zu outputs are past the limit of %d weights",
+                               shape->features, shape->outputs, GC_LINEAR_MAX_WEIGHTS);
     bool remembers = trainer->options.method == GC_LINEAR_LBFGS;
     size_t pairs = remembers ? gc_lbfgs_capacity(problem) : 0;
     /* Pages are only promised at first, so the kernel would end the task much later, unexplained.
@@ -67,21 +68,20 @@ static gc_status allocate_state(gc_linear_trainer *trainer, const gc_linear_mode
     size_t bytes = ((7 + 2 * pairs) * size + 3 * problem->data.rows * shape->outputs) * 8;
     if (objective->session.device == GC_DEVICE_CPU &&
         bytes / sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES))
-        return gc_ml_fail(GC_ERR_NOMEM,
-                          "training %zu weights takes %zu MiB, more than this host has", size,
-                          bytes >> 20);
+        return gc_fail(GC_ERR_NOMEM, "training %zu weights takes %zu MiB, more than this host has",
+                       size, bytes >> 20);
 
     double **vectors[] = {&trainer->weights, &trainer->gradient, &trainer->direction,
                           &trainer->next_weights, &trainer->next_gradient};
     for (size_t i = 0; i < sizeof vectors / sizeof *vectors; i++)
-        GC_ML_TRY(gc_objective_renew(objective, room, vectors[i]));
-    GC_ML_TRY(gc_objective_renew(objective, 2 * pairs * size, &trainer->memory.pairs));
-    GC_ML_TRY(gc_objective_renew(objective, pairs, &trainer->memory.shares));
+        GC_TRY(gc_objective_renew(objective, room, vectors[i]));
+    GC_TRY(gc_objective_renew(objective, 2 * pairs * size, &trainer->memory.pairs));
+    GC_TRY(gc_objective_renew(objective, pairs, &trainer->memory.shares));
     trainer->memory.size = size;
     trainer->memory.capacity = pairs;
     gc_preconditioner_clear(&trainer->preconditioner, objective);
     if (remembers)
-        GC_ML_TRY(gc_preconditioner_init(&trainer->preconditioner, objective));
+        GC_TRY(gc_preconditioner_init(&trainer->preconditioner, objective));
     trainer->total_rows = problem->data.total_rows;
     trainer->total_values = problem->data.total_values;
     return gc_model_create(shape, &trainer->model);
@@ -94,7 +94,7 @@ static gc_status find_targets(gc_linear_trainer *trainer)
     free(trainer->targets);
     problem->targets = trainer->targets = calloc(data->rows + 1, sizeof(double));
     if (!trainer->targets)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     for (size_t row = 0; row < data->rows; row++) {
         double label = data->labels[row];
         if (problem->loss == GC_LINEAR_LOGISTIC)
@@ -110,10 +110,10 @@ static gc_status start_from(gc_linear_trainer *trainer, const gc_linear_model *i
 {
     gc_linear_model *model = trainer->model;
     size_t outputs = model->info.outputs;
-    GC_ML_TRY(gc_model_start_from(model, initial));
+    GC_TRY(gc_model_start_from(model, initial));
     gc_objective *objective = &trainer->objective;
     double *host;
-    GC_ML_TRY(GC_ALGEBRA(objective, fetch, objective->size, trainer->weights, &host));
+    GC_TRY(GC_ALGEBRA(objective, fetch, objective->size, trainer->weights, &host));
     for (size_t row = 0; row < objective->problem.width; row++)
         memcpy(host + row * outputs, gc_trainer_model_row(trainer, row), outputs * sizeof(double));
     memset(model->weights, 0, gc_model_size(&model->info) * sizeof(double));
@@ -132,14 +132,14 @@ static gc_status take_share(gc_linear_trainer *trainer, const gc_dataset_info *d
 
     double pair[2];
     gc_linear_model_info shape;
-    GC_ML_TRY(find_shape(options, data, pair, &shape));
+    GC_TRY(find_shape(options, data, pair, &shape));
     const gc_linear_model *model = trainer->model;
     if (model &&
         (data->total_rows != trainer->total_rows || data->total_values != trainer->total_values ||
          shape.features != model->info.features ||
          used->features != objective->problem.data.features ||
          shape.outputs != model->info.outputs))
-        return gc_ml_invalid("the training data has changed since training began");
+        return gc_fail_invalid("the training data has changed since training began");
     objective->size = (used->features + shape.intercept) * shape.outputs;
     objective->problem = (gc_linear_problem){
         .data = *used,
@@ -151,10 +151,10 @@ static gc_status take_share(gc_linear_trainer *trainer, const gc_dataset_info *d
         .class_weights = {options->negative_weight > 0 ? options->negative_weight : 1,
                           options->positive_weight > 0 ? options->positive_weight : 1}};
     if (!model)
-        GC_ML_TRY(allocate_state(trainer, &shape));
+        GC_TRY(allocate_state(trainer, &shape));
     if (initial && trainer->history_count == 0)
-        GC_ML_TRY(start_from(trainer, initial));
-    GC_ML_TRY(find_targets(trainer));
+        GC_TRY(start_from(trainer, initial));
+    GC_TRY(find_targets(trainer));
     return objective->passes->open(&objective->problem, &objective->state);
 }
 
@@ -182,10 +182,11 @@ static gc_status compare_settings(const state_header *mine, const state_header *
 {
     for (size_t i = 0; i < sizeof mine->settings / sizeof *mine->settings; i++)
         if (mine->settings[i] != source->settings[i])
-            return gc_ml_invalid("the tasks were started with different training options");
+            return gc_fail_invalid("the tasks were started with different training options");
     /* Each repeats the arithmetic on the weights, and the two would round it differently. */
     if (mine->on_gpu != source->on_gpu)
-        return gc_ml_invalid("some tasks train on a GPU and others on the CPU; all must do alike");
+        return gc_fail_invalid(
+            "some tasks train on a GPU and others on the CPU; all must do alike");
     return GC_OK;
 }
 
@@ -196,27 +197,27 @@ static gc_status compare_settings(const state_header *mine, const state_header *
 static gc_status take_state(gc_linear_trainer *trainer, gc_group *group)
 {
     gc_group_change change = {.struct_size = sizeof change};
-    GC_ML_TRY(gc_group_last_change(group, &change));
+    GC_TRY(gc_group_last_change(group, &change));
     int source = change.source;
     bool gives = gc_group_rank(group) == source;
     state_header mine = describe_state(trainer), header = mine;
-    GC_ML_TRY(gc_broadcast(group, &header, 1, GC_OPAQUE(sizeof header), source));
-    GC_ML_TRY(gc_together_status(group, compare_settings(&mine, &header)));
+    GC_TRY(gc_broadcast(group, &header, 1, GC_OPAQUE(sizeof header), source));
+    GC_TRY(gc_together_status(group, compare_settings(&mine, &header)));
 
     size_t size = trainer->objective.size, count = header.history_count;
-    GC_ML_TRY(gc_trainer_reserve_history(trainer, mine.history_count + count + 1));
+    GC_TRY(gc_trainer_reserve_history(trainer, mine.history_count + count + 1));
     double *history = trainer->history + (gives ? 0 : mine.history_count);
     double *weights = gives ? trainer->weights : trainer->next_weights;
-    GC_ML_TRY(gc_broadcast(group, history, count, GC_FLOAT64, source));
-    GC_ML_TRY(gc_objective_share(&trainer->objective, GC_BROADCAST, weights, size, source));
+    GC_TRY(gc_broadcast(group, history, count, GC_FLOAT64, source));
+    GC_TRY(gc_objective_share(&trainer->objective, GC_BROADCAST, weights, size, source));
     if (!gives) {
         memmove(trainer->history, history, count * sizeof *history);
         gc_trainer_commit(trainer, count);
         gc_lbfgs_forget(&trainer->memory);
     }
     for (size_t i = 0; i < 2 * header.ring.count; i++)
-        GC_ML_TRY(gc_objective_share(&trainer->objective, GC_BROADCAST,
-                                     trainer->memory.pairs + i * size, size, source));
+        GC_TRY(gc_objective_share(&trainer->objective, GC_BROADCAST,
+                                  trainer->memory.pairs + i * size, size, source));
     trainer->memory.ring = header.ring;
     return GC_OK;
 }
@@ -226,17 +227,17 @@ static gc_status evaluate(gc_linear_trainer *trainer)
     gc_objective *objective = &trainer->objective;
     const double *weights = trainer->weights;
     gc_evaluation found;
-    GC_ML_TRY(gc_trainer_reserve_history(trainer, 1));
-    GC_ML_TRY(
+    GC_TRY(gc_trainer_reserve_history(trainer, 1));
+    GC_TRY(
         gc_objective_local(objective, objective->passes->set_weights(objective->state, weights)));
-    GC_ML_TRY(gc_objective_evaluate(objective, weights, trainer->gradient, &found));
+    GC_TRY(gc_objective_evaluate(objective, weights, trainer->gradient, &found));
     trainer->gradient_squared = found.gradient_squared;
     if (!isfinite(found.value + found.gradient_squared))
-        return gc_ml_invalid("the objective or its gradient overflows; scale the data down");
+        return gc_fail_invalid("the objective or its gradient overflows; scale the data down");
     if (trainer->history_count == 0) {
         trainer->history[0] = found.value;
-        GC_ML_TRY(GC_ALGEBRA(objective, combine, objective->size, 1, weights, 0, NULL,
-                             trainer->next_weights));
+        GC_TRY(GC_ALGEBRA(objective, combine, objective->size, 1, weights, 0, NULL,
+                          trainer->next_weights));
         gc_trainer_commit(trainer, 1);
     }
     return GC_OK;
@@ -246,17 +247,17 @@ gc_status gc_linear_trainer_resume(gc_linear_trainer *trainer, const gc_dataset 
                                    const gc_linear_model *initial, gc_linear_progress *progress)
 {
     if (!trainer || !dataset)
-        return gc_ml_invalid("gc_linear_trainer_resume needs a trainer and a data set");
+        return gc_fail_invalid("gc_linear_trainer_resume needs a trainer and a data set");
     gc_group *group = trainer->objective.group;
     gc_blas_share_cores(gc_together_size(group));
     trainer->ready = false;
     trainer->preconditioned_at = 0;
     gc_dataset_info used = dataset->info;
-    GC_ML_TRY(gc_used_columns_find(group, &used, &trainer->used));
-    GC_ML_TRY(gc_together_status(group, take_share(trainer, &dataset->info, &used, initial)));
+    GC_TRY(gc_used_columns_find(group, &used, &trainer->used));
+    GC_TRY(gc_together_status(group, take_share(trainer, &dataset->info, &used, initial)));
     if (gc_together_size(group) > 1)
-        GC_ML_TRY(take_state(trainer, group));
-    GC_ML_TRY(evaluate(trainer));
+        GC_TRY(take_state(trainer, group));
+    GC_TRY(evaluate(trainer));
     gc_trainer_judge(trainer);
     trainer->ready = true;
     return gc_trainer_report(trainer, progress);

@@ -1,9 +1,9 @@
 /* One iteration: a direction, one reduction to search along it, and one for the new gradient. */
 #include "ml/linear/trainer.h"
 
+#include "base/error.h"
 #include "base/sized.h"
 #include "ml/context/context.h"
-#include "ml/context/fail.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -17,14 +17,14 @@ static gc_status check_options(const gc_linear_options *options)
 {
     if ((unsigned)options->loss > GC_LINEAR_SOFTMAX ||
         (unsigned)options->method > GC_LINEAR_STEEPEST)
-        return gc_ml_invalid("there is no such loss or method");
+        return gc_fail_invalid("there is no such loss or method");
     if (!is_amount(options->lambda) || !is_amount(options->tolerance) ||
         !is_amount(options->positive_weight) || !is_amount(options->negative_weight))
-        return gc_ml_invalid("lambda, the tolerance and the classes' weights must be finite, and "
-                             "not negative");
+        return gc_fail_invalid("lambda, the tolerance and the classes' weights must be finite, and "
+                               "not negative");
     if (options->loss != GC_LINEAR_LOGISTIC &&
         (options->one_against_rest || options->positive_weight || options->negative_weight))
-        return gc_ml_invalid("only the logistic losses have a positive class or class weights");
+        return gc_fail_invalid("only the logistic losses have a positive class or class weights");
     return GC_OK;
 }
 
@@ -32,16 +32,17 @@ gc_status gc_linear_trainer_create(gc_task *task, gc_group *group, const gc_line
                                    gc_linear_trainer **trainer)
 {
     if (!trainer || (group && !task))
-        return gc_ml_invalid("gc_linear_trainer_create needs the group's task, and a place for the "
-                             "trainer");
+        return gc_fail_invalid(
+            "gc_linear_trainer_create needs the group's task, and a place for the "
+            "trainer");
     gc_linear_options given;
-    GC_ML_TRY(gc_sized_read(&given, sizeof given, options, "gc_linear_options"));
-    GC_ML_TRY(check_options(&given));
+    GC_TRY(gc_sized_read(&given, sizeof given, options, "gc_linear_options"));
+    GC_TRY(check_options(&given));
     gc_session *session;
-    GC_ML_TRY(gc_context_session(NULL, gc_context_home(NULL), &session));
+    GC_TRY(gc_context_session(NULL, gc_context_home(NULL), &session));
     gc_linear_trainer *made = calloc(1, sizeof *made);
     if (!made)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     made->options = given;
     made->objective = (gc_objective){.group = group,
                                      .lambda = given.lambda,
@@ -84,7 +85,7 @@ gc_status gc_trainer_reserve_history(gc_linear_trainer *trainer, size_t count)
         return GC_OK;
     double *history = reallocarray(trainer->history, 2 * count, sizeof *history);
     if (!history)
-        return gc_objective_local(&trainer->objective, gc_ml_fail_memory());
+        return gc_objective_local(&trainer->objective, gc_fail_memory());
     trainer->history = history;
     trainer->history_capacity = 2 * count;
     return GC_OK;
@@ -171,7 +172,7 @@ static gc_status find_direction(gc_linear_trainer *trainer)
         return GC_ALGEBRA(objective, combine, objective->size, -1, trainer->gradient, 0, NULL,
                           trainer->direction);
     if (preconditioner_is_due(trainer)) {
-        GC_ML_TRY(gc_preconditioner_update(&trainer->preconditioner, objective));
+        GC_TRY(gc_preconditioner_update(&trainer->preconditioner, objective));
         trainer->preconditioned_at = trainer->history_count;
         /* Fresh blocks know more than the pairs do; a diagonal does not. */
         if (trainer->preconditioner.curvature.blocks)
@@ -186,7 +187,7 @@ static gc_status try_step(gc_linear_trainer *trainer, bool *moved)
 {
     gc_objective *objective = &trainer->objective;
     bool remembers = trainer->options.method == GC_LINEAR_LBFGS;
-    GC_ML_TRY(find_direction(trainer));
+    GC_TRY(find_direction(trainer));
     gc_line_search line = {.weights = trainer->weights,
                            .gradient = trainer->gradient,
                            .direction = trainer->direction,
@@ -195,20 +196,19 @@ static gc_status try_step(gc_linear_trainer *trainer, bool *moved)
     double step;
     gc_evaluation next;
     *moved = false;
-    GC_ML_TRY(gc_objective_search(objective, &line, &step));
+    GC_TRY(gc_objective_search(objective, &line, &step));
     if (step == 0)
         return GC_OK;
-    GC_ML_TRY(GC_ALGEBRA(objective, combine, objective->size, 1, line.weights, step, line.direction,
-                         trainer->next_weights));
-    GC_ML_TRY(
-        gc_objective_evaluate(objective, trainer->next_weights, trainer->next_gradient, &next));
+    GC_TRY(GC_ALGEBRA(objective, combine, objective->size, 1, line.weights, step, line.direction,
+                      trainer->next_weights));
+    GC_TRY(gc_objective_evaluate(objective, trainer->next_weights, trainer->next_gradient, &next));
     if (!(next.value < line.value))
         return gc_objective_local(objective,
                                   objective->passes->set_weights(objective->state, line.weights));
 
     if (remembers)
-        GC_ML_TRY(gc_lbfgs_remember(&trainer->memory, objective, step, line.direction,
-                                    trainer->gradient, trainer->next_gradient));
+        GC_TRY(gc_lbfgs_remember(&trainer->memory, objective, step, line.direction,
+                                 trainer->gradient, trainer->next_gradient));
     swap(&trainer->gradient, &trainer->next_gradient);
     trainer->gradient_squared = next.gradient_squared;
     trainer->history[trainer->history_count] = next.value;
@@ -220,13 +220,13 @@ static gc_status try_step(gc_linear_trainer *trainer, bool *moved)
 static gc_status iterate(gc_linear_trainer *trainer)
 {
     bool moved;
-    GC_ML_TRY(gc_trainer_reserve_history(trainer, trainer->history_count + 1));
-    GC_ML_TRY(try_step(trainer, &moved));
+    GC_TRY(gc_trainer_reserve_history(trainer, trainer->history_count + 1));
+    GC_TRY(try_step(trainer, &moved));
     if (!moved && trainer->memory.ring.count > 0) {
         /* Stale curvature can spoil a direction, which must not pass for the end. */
         gc_lbfgs_forget(&trainer->memory);
         trainer->preconditioned_at = 0;
-        GC_ML_TRY(try_step(trainer, &moved));
+        GC_TRY(try_step(trainer, &moved));
     }
     if (moved)
         gc_trainer_judge(trainer);
@@ -238,11 +238,11 @@ static gc_status iterate(gc_linear_trainer *trainer)
 gc_status gc_linear_trainer_step(gc_linear_trainer *trainer, gc_linear_progress *progress)
 {
     if (!trainer)
-        return gc_ml_invalid("gc_linear_trainer_step needs a trainer");
+        return gc_fail_invalid("gc_linear_trainer_step needs a trainer");
     if (!trainer->ready)
-        return gc_ml_invalid("call gc_linear_trainer_resume first, and again after a failure");
+        return gc_fail_invalid("call gc_linear_trainer_resume first, and again after a failure");
     gc_status status = trainer->stop == GC_LINEAR_RUNNING ? iterate(trainer) : GC_OK;
     trainer->ready = status == GC_OK;
-    GC_ML_TRY(gc_trainer_report(trainer, progress));
+    GC_TRY(gc_trainer_report(trainer, progress));
     return status;
 }

@@ -105,7 +105,7 @@ static gc_status multiply_heads(const attention *a, unsigned flags, double alpha
                         .a = of_head(a, left, head),
                         .b = of_head(a, right, head),
                         .c = of_head(a, out, head)};
-        GC_ML_TRY(gc_call_gemm(&a->call, &gemm));
+        GC_TRY(gc_call_gemm(&a->call, &gemm));
     }
     return GC_OK;
 }
@@ -115,15 +115,15 @@ static gc_status project_inputs(const attention *a, const int32_t *const lengths
     gc_session *session = a->call.session;
     for (int i = 0; i < 2; i++)
         if (lengths[i])
-            GC_ML_TRY(session->ops->copy(session, lengths[i], a->lengths[i],
-                                         a->plan.mask.batch * sizeof(int32_t)));
+            GC_TRY(session->ops->copy(session, lengths[i], a->lengths[i],
+                                      a->plan.mask.batch * sizeof(int32_t)));
     for (int path = GC_PATH_Q; path <= GC_PATH_V; path++) {
         if (a->plan.paths[path].padded)
-            GC_ML_TRY(clear_padding(a, path, a->values.data[path]->data, a->before[path]));
+            GC_TRY(clear_padding(a, path, a->values.data[path]->data, a->before[path]));
         gc_linear layer = projection(a, path);
         if (layer.weights)
-            GC_ML_TRY(gc_linear_apply(&a->call, &layer, gc_tensor_data(a->values.bias[path]),
-                                      a->after[path]));
+            GC_TRY(gc_linear_apply(&a->call, &layer, gc_tensor_data(a->values.bias[path]),
+                                   a->after[path]));
     }
     return GC_OK;
 }
@@ -131,16 +131,16 @@ static gc_status project_inputs(const attention *a, const int32_t *const lengths
 static gc_status attend(const attention *a)
 {
     const gc_attention_plan *plan = &a->plan;
-    GC_ML_TRY(
+    GC_TRY(
         multiply_heads(a, GC_TRANSPOSE_B, plan->scale, features(a, GC_PATH_Q, a->after[GC_PATH_Q]),
                        features(a, GC_PATH_K, a->after[GC_PATH_K]), scores(a, a->probabilities)));
     gc_attention_mask mask = plan->mask;
     mask.query_lengths = a->lengths[0];
     mask.key_lengths = a->lengths[1];
-    GC_ML_TRY(a->call.kernels->nn->masked_softmax(a->call.session, &mask, a->probabilities));
+    GC_TRY(a->call.kernels->nn->masked_softmax(a->call.session, &mask, a->probabilities));
     if (plan->score_dropout)
-        GC_ML_TRY(a->call.kernels->nn->dropout(a->call.session, plan->score_dropout, plan->scores,
-                                               a->probabilities, a->dropped, a->score_mask));
+        GC_TRY(a->call.kernels->nn->dropout(a->call.session, plan->score_dropout, plan->scores,
+                                            a->probabilities, a->dropped, a->score_mask));
     return multiply_heads(a, 0, 1, scores(a, a->dropped),
                           features(a, GC_PATH_V, a->after[GC_PATH_V]),
                           features(a, GC_PATH_Y, a->before[GC_PATH_Y]));
@@ -151,12 +151,12 @@ static gc_status project_output(const attention *a)
     gc_session *session = a->call.session;
     gc_tensor *y = a->values.data[GC_PATH_Y];
     gc_linear layer = projection(a, GC_PATH_Y);
-    GC_ML_TRY(layer.weights ? gc_linear_apply(&a->call, &layer,
-                                              gc_tensor_data(a->values.bias[GC_PATH_Y]), y->data)
-                            : session->ops->copy(session, layer.x, y->data, gc_tensor_bytes(y)));
+    GC_TRY(layer.weights ? gc_linear_apply(&a->call, &layer,
+                                           gc_tensor_data(a->values.bias[GC_PATH_Y]), y->data)
+                         : session->ops->copy(session, layer.x, y->data, gc_tensor_bytes(y)));
     if (a->plan.output_dropout)
-        GC_ML_TRY(a->call.kernels->nn->dropout(session, a->plan.output_dropout, y->count, y->data,
-                                               y->data, a->output_mask));
+        GC_TRY(a->call.kernels->nn->dropout(session, a->plan.output_dropout, y->count, y->data,
+                                            y->data, a->output_mask));
     return a->plan.paths[GC_PATH_Y].padded ? clear_padding(a, GC_PATH_Y, y->data, y->data) : GC_OK;
 }
 
@@ -166,21 +166,20 @@ gc_status gc_attention_forward(gc_context *context, const gc_attention_spec *spe
 {
     const int32_t *const lengths[] = {query_lengths, key_lengths};
     attention a = {0};
-    GC_ML_TRY(gc_attention_take(values, &a.values));
-    GC_ML_TRY(
-        gc_attention_check_forward(context, spec, &a.values, lengths, tape, &a.call, &a.plan));
+    GC_TRY(gc_attention_take(values, &a.values));
+    GC_TRY(gc_attention_check_forward(context, spec, &a.values, lengths, tape, &a.call, &a.plan));
 
     gc_buffer *memory = tape ? &tape->reserve : &a.call.session->workspace;
     size_t bytes = place_arrays(&a, NULL);
     if (tape)
-        GC_ML_TRY(gc_tape_begin(tape, sizeof a.plan));
-    GC_ML_TRY(tape ? gc_tape_reserve(tape, &a.call, bytes)
-                   : gc_buffer_reserve(memory, a.call.session, bytes));
+        GC_TRY(gc_tape_begin(tape, sizeof a.plan));
+    GC_TRY(tape ? gc_tape_reserve(tape, &a.call, bytes)
+                : gc_buffer_reserve(memory, a.call.session, bytes));
     place_arrays(&a, memory->data);
     if (a.plan.mask.batch) {
-        GC_ML_TRY(project_inputs(&a, lengths));
-        GC_ML_TRY(attend(&a));
-        GC_ML_TRY(project_output(&a));
+        GC_TRY(project_inputs(&a, lengths));
+        GC_TRY(attend(&a));
+        GC_TRY(project_output(&a));
     }
     if (tape) {
         *(gc_attention_plan *)tape->notes = a.plan;
@@ -212,12 +211,12 @@ static gc_status derive_output(const attention *a, const derivatives *d)
     gc_session *session = a->call.session;
     const gc_tensor *given = d->of.data[GC_PATH_Y];
     void *dy = d->after[GC_PATH_Y];
-    GC_ML_TRY(a->plan.paths[GC_PATH_Y].padded
-                  ? clear_padding(a, GC_PATH_Y, given->data, dy)
-                  : session->ops->copy(session, given->data, dy, gc_tensor_bytes(given)));
+    GC_TRY(a->plan.paths[GC_PATH_Y].padded
+               ? clear_padding(a, GC_PATH_Y, given->data, dy)
+               : session->ops->copy(session, given->data, dy, gc_tensor_bytes(given)));
     if (a->plan.output_dropout)
-        GC_ML_TRY(a->call.kernels->nn->dropout_backward(session, a->plan.output_dropout,
-                                                        given->count, dy, dy, a->output_mask));
+        GC_TRY(a->call.kernels->nn->dropout_backward(session, a->plan.output_dropout, given->count,
+                                                     dy, dy, a->output_mask));
     gc_linear layer = projection(a, GC_PATH_Y);
     if (!layer.weights)
         return GC_OK;
@@ -231,19 +230,17 @@ static gc_status derive_attention(const attention *a, const derivatives *d)
     const gc_attention_plan *plan = &a->plan;
     const gc_nn_ops *nn = a->call.kernels->nn;
     head_view dheads = features(a, GC_PATH_Y, d->heads), dscores = scores(a, d->scores);
-    GC_ML_TRY(multiply_heads(a, GC_TRANSPOSE_A, 1, scores(a, a->dropped), dheads,
-                             features(a, GC_PATH_V, d->after[GC_PATH_V])));
-    GC_ML_TRY(multiply_heads(a, GC_TRANSPOSE_B, 1, dheads,
-                             features(a, GC_PATH_V, a->after[GC_PATH_V]), dscores));
+    GC_TRY(multiply_heads(a, GC_TRANSPOSE_A, 1, scores(a, a->dropped), dheads,
+                          features(a, GC_PATH_V, d->after[GC_PATH_V])));
+    GC_TRY(multiply_heads(a, GC_TRANSPOSE_B, 1, dheads, features(a, GC_PATH_V, a->after[GC_PATH_V]),
+                          dscores));
     if (plan->score_dropout)
-        GC_ML_TRY(nn->dropout_backward(a->call.session, plan->score_dropout, plan->scores,
-                                       d->scores, d->scores, a->score_mask));
-    GC_ML_TRY(nn->softmax_backward(a->call.session, GC_SOFTMAX_PLAIN,
-                                   plan->scores / plan->mask.keys, plan->mask.keys,
-                                   a->probabilities, d->scores, d->scores));
-    GC_ML_TRY(multiply_heads(a, 0, plan->scale, dscores,
-                             features(a, GC_PATH_K, a->after[GC_PATH_K]),
-                             features(a, GC_PATH_Q, d->after[GC_PATH_Q])));
+        GC_TRY(nn->dropout_backward(a->call.session, plan->score_dropout, plan->scores, d->scores,
+                                    d->scores, a->score_mask));
+    GC_TRY(nn->softmax_backward(a->call.session, GC_SOFTMAX_PLAIN, plan->scores / plan->mask.keys,
+                                plan->mask.keys, a->probabilities, d->scores, d->scores));
+    GC_TRY(multiply_heads(a, 0, plan->scale, dscores, features(a, GC_PATH_K, a->after[GC_PATH_K]),
+                          features(a, GC_PATH_Q, d->after[GC_PATH_Q])));
     return multiply_heads(a, GC_TRANSPOSE_A, plan->scale, dscores,
                           features(a, GC_PATH_Q, a->after[GC_PATH_Q]),
                           features(a, GC_PATH_K, d->after[GC_PATH_K]));
@@ -258,12 +255,12 @@ static gc_status derive_inputs(const attention *a, const derivatives *d)
             shared |= dx == gc_tensor_data(d->of.data[earlier]);
         gc_linear layer = projection(a, path);
         if (layer.weights)
-            GC_ML_TRY(gc_linear_derive(&a->call, &layer, d->after[path], shared, dx,
-                                       gc_tensor_data(d->of.weights[path]),
-                                       gc_tensor_data(d->of.bias[path])));
+            GC_TRY(gc_linear_derive(&a->call, &layer, d->after[path], shared, dx,
+                                    gc_tensor_data(d->of.weights[path]),
+                                    gc_tensor_data(d->of.bias[path])));
         else if (dx)
-            GC_ML_TRY(a->call.kernels->tensor->axpby(a->call.session, layer.rows * layer.in, 1,
-                                                     d->after[path], shared, dx));
+            GC_TRY(a->call.kernels->tensor->axpby(a->call.session, layer.rows * layer.in, 1,
+                                                  d->after[path], shared, dx));
     }
     return GC_OK;
 }
@@ -272,9 +269,9 @@ static gc_status clear_weight_gradients(gc_context *context, const gc_attention_
 {
     for (int path = 0; path < GC_PATH_COUNT; path++) {
         if (gradients->weights[path])
-            GC_ML_TRY(gc_tensor_clear(context, gradients->weights[path]));
+            GC_TRY(gc_tensor_clear(context, gradients->weights[path]));
         if (gradients->bias[path])
-            GC_ML_TRY(gc_tensor_clear(context, gradients->bias[path]));
+            GC_TRY(gc_tensor_clear(context, gradients->bias[path]));
     }
     return GC_OK;
 }
@@ -283,21 +280,21 @@ gc_status gc_attention_backward(gc_context *context, gc_tape *tape,
                                 const gc_attention_tensors *values,
                                 const gc_attention_tensors *gradients)
 {
-    GC_ML_TRY(gc_tape_expect(tape, GC_TAPE_ATTENTION));
+    GC_TRY(gc_tape_expect(tape, GC_TAPE_ATTENTION));
     attention a = {.plan = *(const gc_attention_plan *)tape->notes};
     derivatives d;
-    GC_ML_TRY(gc_attention_take(values, &a.values));
-    GC_ML_TRY(gc_attention_take(gradients, &d.of));
-    GC_ML_TRY(gc_attention_check_backward(context, &a.plan, &a.values, &d.of, &a.call));
-    GC_ML_TRY(gc_tape_consume(tape, &a.call));
+    GC_TRY(gc_attention_take(values, &a.values));
+    GC_TRY(gc_attention_take(gradients, &d.of));
+    GC_TRY(gc_attention_check_backward(context, &a.plan, &a.values, &d.of, &a.call));
+    GC_TRY(gc_tape_consume(tape, &a.call));
     if (!a.plan.mask.batch)
         return clear_weight_gradients(context, &d.of);
 
     gc_buffer *workspace = &a.call.session->workspace;
     place_arrays(&a, tape->reserve.data);
-    GC_ML_TRY(gc_buffer_reserve(workspace, a.call.session, place_derivatives(&a, &d, NULL)));
+    GC_TRY(gc_buffer_reserve(workspace, a.call.session, place_derivatives(&a, &d, NULL)));
     place_derivatives(&a, &d, workspace->data);
-    GC_ML_TRY(derive_output(&a, &d));
-    GC_ML_TRY(derive_attention(&a, &d));
+    GC_TRY(derive_output(&a, &d));
+    GC_TRY(derive_attention(&a, &d));
     return derive_inputs(&a, &d);
 }

@@ -1,7 +1,6 @@
 /* On the CPU, a dropout's state is a gc_draw, and its mask has a byte for each element. */
 #include "ml/nn/cpu_dropout.h"
 
-#include "ml/context/cpu.h"
 #include "ml/context/philox.h"
 
 static gc_status state_size(gc_session *session, size_t *bytes)

@@ -16,13 +16,12 @@ typedef struct notes {
 static gc_status open_dropout(gc_context *context, uint64_t seed, gc_dropout *dropout)
 {
     gc_session *session;
-    GC_ML_TRY(gc_context_session(context, gc_context_home(context), &session));
+    GC_TRY(gc_context_session(context, gc_context_home(context), &session));
     const gc_dropout_ops *ops = session->ops->dropout;
-    GC_ML_TRY(ops->state_size(session, &dropout->source.state_bytes));
-    GC_ML_TRY(
-        gc_tensor_create(context, GC_UINT8, 1, &dropout->source.state_bytes, &dropout->state));
+    GC_TRY(ops->state_size(session, &dropout->source.state_bytes));
+    GC_TRY(gc_tensor_create(context, GC_UINT8, 1, &dropout->source.state_bytes, &dropout->state));
     dropout->source.state = dropout->state->data;
-    GC_ML_TRY(ops->open(session, &dropout->source, seed));
+    GC_TRY(ops->open(session, &dropout->source, seed));
     dropout->ops = ops;
     return GC_OK;
 }
@@ -30,12 +29,12 @@ static gc_status open_dropout(gc_context *context, uint64_t seed, gc_dropout *dr
 gc_status gc_dropout_create(gc_context *context, double probability, uint64_t seed,
                             gc_dropout **dropout)
 {
-    GC_ML_NEED(dropout);
+    GC_REQUIRE(dropout);
     if (!(probability >= 0 && probability <= 1))
-        return gc_ml_invalid("%g is not a probability", probability);
+        return gc_fail_invalid("%g is not a probability", probability);
     gc_dropout *made = malloc(sizeof *made);
     if (!made)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     *made = (gc_dropout){.source.probability = probability};
     gc_status status = open_dropout(context, seed, made);
     if (status == GC_OK)
@@ -64,9 +63,9 @@ gc_status gc_dropout_source_of(const gc_dropout *dropout, const gc_call *call, b
                                const gc_dropout_source **source)
 {
     if (dropout && dropout->state->device != call->session->device)
-        return gc_ml_invalid("the dropout is on %s, but the tensors are on %s",
-                             gc_device_label(dropout->state->device).text,
-                             gc_device_label(call->session->device).text);
+        return gc_fail_invalid("the dropout is on %s, but the tensors are on %s",
+                               gc_device_label(dropout->state->device).text,
+                               gc_device_label(call->session->device).text);
     *source = dropout && training && dropout->source.probability > 0 ? &dropout->source : NULL;
     return GC_OK;
 }
@@ -83,21 +82,21 @@ gc_status gc_dropout_mask_size(const gc_dropout_source *source, const gc_call *c
 gc_status gc_dropout_forward(gc_context *context, gc_dropout *dropout, const gc_tensor *x,
                              gc_tensor *y, gc_tape *tape)
 {
-    GC_ML_NEED(dropout);
+    GC_REQUIRE(dropout);
     gc_call call;
-    GC_ML_TRY(gc_call_element_wise(context, "x", x, "y", y, &call));
+    GC_TRY(gc_call_element_wise(context, "x", x, "y", y, &call));
     const gc_dropout_source *source;
-    GC_ML_TRY(gc_dropout_source_of(dropout, &call, tape && x->count, &source));
+    GC_TRY(gc_dropout_source_of(dropout, &call, tape && x->count, &source));
     if (!tape)
         return gc_tensor_copy(context, x, y);
 
     size_t mask_bytes;
-    GC_ML_TRY(gc_dropout_mask_size(source, &call, x->count, &mask_bytes));
-    GC_ML_TRY(gc_tape_begin(tape, sizeof(notes)));
-    GC_ML_TRY(gc_tape_reserve(tape, &call, mask_bytes));
-    GC_ML_TRY(source ? call.kernels->nn->dropout(call.session, source, x->count, x->data, y->data,
-                                                 tape->reserve.data)
-                     : gc_tensor_copy(context, x, y));
+    GC_TRY(gc_dropout_mask_size(source, &call, x->count, &mask_bytes));
+    GC_TRY(gc_tape_begin(tape, sizeof(notes)));
+    GC_TRY(gc_tape_reserve(tape, &call, mask_bytes));
+    GC_TRY(source ? call.kernels->nn->dropout(call.session, source, x->count, x->data, y->data,
+                                              tape->reserve.data)
+                  : gc_tensor_copy(context, x, y));
     *(notes *)tape->notes = (notes){source, *x};
     tape->layer = GC_TAPE_DROPOUT;
     return GC_OK;
@@ -106,12 +105,12 @@ gc_status gc_dropout_forward(gc_context *context, gc_dropout *dropout, const gc_
 gc_status gc_dropout_backward(gc_context *context, gc_tape *tape, const gc_tensor *dy,
                               gc_tensor *dx)
 {
-    GC_ML_TRY(gc_tape_expect(tape, GC_TAPE_DROPOUT));
+    GC_TRY(gc_tape_expect(tape, GC_TAPE_DROPOUT));
     const notes *forward = tape->notes;
     gc_call call;
-    GC_ML_TRY(gc_call_element_wise(context, "dy", dy, "dx", dx, &call));
-    GC_ML_TRY(gc_expect_like("dy", dy, &forward->shape));
-    GC_ML_TRY(gc_tape_consume(tape, &call));
+    GC_TRY(gc_call_element_wise(context, "dy", dy, "dx", dx, &call));
+    GC_TRY(gc_expect_like("dy", dy, &forward->shape));
+    GC_TRY(gc_tape_consume(tape, &call));
     if (!forward->source)
         return gc_tensor_copy(context, dy, dx);
     return call.kernels->nn->dropout_backward(call.session, forward->source, dy->count, dy->data,

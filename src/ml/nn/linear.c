@@ -11,8 +11,8 @@ static gc_status multiply(const gc_call *call, unsigned flags, size_t m, size_t 
 
 gc_status gc_linear_apply(const gc_call *call, const gc_linear *layer, const void *bias, void *y)
 {
-    GC_ML_TRY(multiply(call, GC_TRANSPOSE_B, layer->rows, layer->out, layer->in, layer->x,
-                       layer->weights, 0, y));
+    GC_TRY(multiply(call, GC_TRANSPOSE_B, layer->rows, layer->out, layer->in, layer->x,
+                    layer->weights, 0, y));
     if (!bias || !layer->rows || !layer->out)
         return GC_OK;
     gc_broadcast_plan by_rows = {2, {layer->rows, layer->out}, {layer->out, 1}, {0, 1}};
@@ -23,11 +23,11 @@ gc_status gc_linear_derive(const gc_call *call, const gc_linear *layer, void *dy
                            void *dx, void *dweights, void *dbias)
 {
     if (dweights)
-        GC_ML_TRY(multiply(call, GC_TRANSPOSE_A, layer->out, layer->in, layer->rows, dy, layer->x,
-                           0, dweights));
+        GC_TRY(multiply(call, GC_TRANSPOSE_A, layer->out, layer->in, layer->rows, dy, layer->x, 0,
+                        dweights));
     if (dbias && layer->out)
-        GC_ML_TRY(call->kernels->tensor->reduce(call->session, GC_REDUCTION_SUM, 1, layer->rows,
-                                                layer->out, dy, dbias));
+        GC_TRY(call->kernels->tensor->reduce(call->session, GC_REDUCTION_SUM, 1, layer->rows,
+                                             layer->out, dy, dbias));
     if (!dx)
         return GC_OK;
     return multiply(call, 0, layer->rows, layer->in, layer->out, dy, layer->weights, dx_beta, dx);
@@ -37,7 +37,7 @@ gc_status gc_linear_derive(const gc_call *call, const gc_linear *layer, void *dy
 static gc_status describe(const gc_tensor *x, const gc_tensor *weights, const gc_operand *y,
                           const gc_operand *bias, gc_linear *layer)
 {
-    GC_ML_TRY(gc_expect_ndim("weights", weights, 2));
+    GC_TRY(gc_expect_ndim("weights", weights, 2));
     if (!x->ndim)
         return gc_expect_ndim("x", x, 1);
     *layer = (gc_linear){1, weights->shape[1], weights->shape[0], x->data, weights->data};
@@ -46,9 +46,9 @@ static gc_status describe(const gc_tensor *x, const gc_tensor *weights, const gc
 
     gc_tensor expected = *x;
     expected.shape[x->ndim - 1] = layer->in;
-    GC_ML_TRY(gc_expect_like("x", x, &expected));
+    GC_TRY(gc_expect_like("x", x, &expected));
     expected.shape[x->ndim - 1] = layer->out;
-    GC_ML_TRY(gc_expect_like(y->name, y->tensor, &expected));
+    GC_TRY(gc_expect_like(y->name, y->tensor, &expected));
     return gc_expect_shape(bias->name, bias->tensor, 1, &layer->out);
 }
 
@@ -60,8 +60,8 @@ gc_status gc_linear_forward(gc_context *context, const gc_tensor *x, const gc_te
                     {"bias", bias, GC_OPERAND_OPTIONAL});
     gc_call call;
     gc_linear layer = {0};
-    GC_ML_TRY(gc_call_begin(context, operands, &call));
-    GC_ML_TRY(describe(x, weights, &operands[2], &operands[3], &layer));
+    GC_TRY(gc_call_begin(context, operands, &call));
+    GC_TRY(describe(x, weights, &operands[2], &operands[3], &layer));
     return gc_linear_apply(&call, &layer, gc_tensor_data(bias), y->data);
 }
 
@@ -75,10 +75,10 @@ gc_status gc_linear_backward(gc_context *context, const gc_tensor *x, const gc_t
                     {"dx", dx, result}, {"dweights", dweights, result});
     gc_call call;
     gc_linear layer = {0};
-    GC_ML_TRY(gc_call_begin(context, operands, &call));
-    GC_ML_TRY(describe(x, weights, &operands[2], &operands[3], &layer));
-    GC_ML_TRY(gc_expect_like("dx", dx, x));
-    GC_ML_TRY(gc_expect_like("dweights", dweights, weights));
+    GC_TRY(gc_call_begin(context, operands, &call));
+    GC_TRY(describe(x, weights, &operands[2], &operands[3], &layer));
+    GC_TRY(gc_expect_like("dx", dx, x));
+    GC_TRY(gc_expect_like("dweights", dweights, weights));
     return gc_linear_derive(&call, &layer, dy->data, 0, gc_tensor_data(dx),
                             gc_tensor_data(dweights), gc_tensor_data(dbias));
 }

@@ -79,4 +79,7 @@ typedef struct gc_nn_ops {
                               const gc_rnn_arrays *gradients);
 } gc_nn_ops;
 
+extern const gc_dropout_ops gc_cpu_dropout;
+extern const gc_nn_ops gc_cpu_nn_float32, gc_cpu_nn_float64;
+
 #endif

@@ -13,39 +13,40 @@ typedef struct notes {
 static gc_status check_size(const char *name, size_t size)
 {
     if (size < 1 || size > GC_RNN_MAX_SIZE)
-        return gc_ml_invalid("%s is %zu, but must be from 1 to %d", name, size, GC_RNN_MAX_SIZE);
+        return gc_fail_invalid("%s is %zu, but must be from 1 to %d", name, size, GC_RNN_MAX_SIZE);
     return GC_OK;
 }
 
 static gc_status take_spec(const gc_rnn_spec *theirs, gc_rnn_spec *spec)
 {
-    GC_ML_TRY(gc_sized_read(spec, sizeof *spec, theirs, "gc_rnn_spec"));
+    GC_TRY(gc_sized_read(spec, sizeof *spec, theirs, "gc_rnn_spec"));
     if (spec->cell < GC_RNN_RELU || spec->cell > GC_RNN_GRU)
-        return gc_ml_invalid("%d is not a gc_rnn_cell", spec->cell);
+        return gc_fail_invalid("%d is not a gc_rnn_cell", spec->cell);
     if ((unsigned)spec->bias > GC_RNN_BIAS_NONE)
-        return gc_ml_invalid("%d is not a gc_rnn_bias", spec->bias);
-    GC_ML_TRY(check_size("input_size", spec->input_size));
-    GC_ML_TRY(check_size("hidden_size", spec->hidden_size));
+        return gc_fail_invalid("%d is not a gc_rnn_bias", spec->bias);
+    GC_TRY(check_size("input_size", spec->input_size));
+    GC_TRY(check_size("hidden_size", spec->hidden_size));
     if (spec->layers < 0 || spec->layers > GC_RNN_MAX_LAYERS)
-        return gc_ml_invalid("layers is %d, but the limit is %d", spec->layers, GC_RNN_MAX_LAYERS);
+        return gc_fail_invalid("layers is %d, but the limit is %d", spec->layers,
+                               GC_RNN_MAX_LAYERS);
     if (!spec->layers)
         spec->layers = 1;
     if (spec->projection_size && spec->cell != GC_RNN_LSTM)
-        return gc_ml_invalid("only an LSTM has a projection");
+        return gc_fail_invalid("only an LSTM has a projection");
     if (spec->projection_size >= spec->hidden_size)
-        return gc_ml_invalid("projection_size is %zu, but must be below hidden_size, %zu",
-                             spec->projection_size, spec->hidden_size);
+        return gc_fail_invalid("projection_size is %zu, but must be below hidden_size, %zu",
+                               spec->projection_size, spec->hidden_size);
     if (spec->skip_input && spec->input_size != spec->hidden_size)
-        return gc_ml_invalid("skip_input needs input_size, %zu, to equal hidden_size, %zu",
-                             spec->input_size, spec->hidden_size);
+        return gc_fail_invalid("skip_input needs input_size, %zu, to equal hidden_size, %zu",
+                               spec->input_size, spec->hidden_size);
     return GC_OK;
 }
 
 gc_status gc_rnn_weight_count(const gc_rnn_spec *spec, size_t *count)
 {
-    GC_ML_NEED(count);
+    GC_REQUIRE(count);
     gc_rnn_spec ours;
-    GC_ML_TRY(take_spec(spec, &ours));
+    GC_TRY(take_spec(spec, &ours));
     *count = gc_rnn_total_size(&ours);
     return GC_OK;
 }
@@ -53,17 +54,17 @@ gc_status gc_rnn_weight_count(const gc_rnn_spec *spec, size_t *count)
 gc_status gc_rnn_weight_view(const gc_rnn_spec *spec, const gc_tensor *weights, int layer,
                              int direction, gc_rnn_part part, gc_tensor **view)
 {
-    GC_ML_NEED(weights);
+    GC_REQUIRE(weights);
     gc_rnn_spec ours;
-    GC_ML_TRY(take_spec(spec, &ours));
-    GC_ML_TRY(gc_expect_shape("weights", weights, GC_SHAPE(gc_rnn_total_size(&ours))));
+    GC_TRY(take_spec(spec, &ours));
+    GC_TRY(gc_expect_shape("weights", weights, GC_SHAPE(gc_rnn_total_size(&ours))));
     if (layer < 0 || layer >= ours.layers || direction < 0 || direction > ours.bidirectional)
-        return gc_ml_invalid("the RNN has no layer %d in direction %d", layer, direction);
+        return gc_fail_invalid("the RNN has no layer %d in direction %d", layer, direction);
     if ((unsigned)part > GC_RNN_RECURRENT_BIAS)
-        return gc_ml_invalid("%d is not a gc_rnn_part", part);
+        return gc_fail_invalid("%d is not a gc_rnn_part", part);
     gc_rnn_place place = gc_rnn_locate(&ours, layer, direction, part);
     if (!place.rows)
-        return gc_ml_fail(GC_ERR_NOT_FOUND, "layer %d of this RNN has no part %d", layer, part);
+        return gc_fail(GC_ERR_NOT_FOUND, "layer %d of this RNN has no part %d", layer, part);
     const size_t shape[] = {place.rows, place.columns};
     return gc_tensor_view(weights, place.offset, part < GC_RNN_INPUT_BIAS ? 2 : 1, shape, view);
 }
@@ -73,18 +74,18 @@ static gc_status check_shapes(const gc_rnn_problem *problem, const gc_rnn_tensor
     const gc_rnn_spec *spec = &problem->spec;
     size_t outer = spec->time_major ? problem->steps : problem->batch;
     size_t inner = spec->time_major ? problem->batch : problem->steps;
-    GC_ML_TRY(gc_expect_shape("weights", tensors->weights, GC_SHAPE(gc_rnn_total_size(spec))));
-    GC_ML_TRY(gc_expect_shape("x", tensors->x, GC_SHAPE(outer, inner, spec->input_size)));
-    GC_ML_TRY(gc_expect_shape("y", tensors->y, GC_SHAPE(outer, inner, gc_rnn_output_size(spec))));
+    GC_TRY(gc_expect_shape("weights", tensors->weights, GC_SHAPE(gc_rnn_total_size(spec))));
+    GC_TRY(gc_expect_shape("x", tensors->x, GC_SHAPE(outer, inner, spec->input_size)));
+    GC_TRY(gc_expect_shape("y", tensors->y, GC_SHAPE(outer, inner, gc_rnn_output_size(spec))));
 
     size_t state[] = {spec->layers * gc_rnn_directions(spec), problem->batch,
                       gc_rnn_state_size(spec)};
-    GC_ML_TRY(gc_expect_shape("hx", tensors->hx, 3, state));
-    GC_ML_TRY(gc_expect_shape("hy", tensors->hy, 3, state));
+    GC_TRY(gc_expect_shape("hx", tensors->hx, 3, state));
+    GC_TRY(gc_expect_shape("hy", tensors->hy, 3, state));
     if (spec->cell != GC_RNN_LSTM && (tensors->cx || tensors->cy))
-        return gc_ml_invalid("cx and cy must be NULL, since only an LSTM has a cell");
+        return gc_fail_invalid("cx and cy must be NULL, since only an LSTM has a cell");
     state[2] = spec->hidden_size;
-    GC_ML_TRY(gc_expect_shape("cx", tensors->cx, 3, state));
+    GC_TRY(gc_expect_shape("cx", tensors->cx, 3, state));
     return gc_expect_shape("cy", tensors->cy, 3, state);
 }
 
@@ -116,8 +117,7 @@ static gc_rnn_arrays arrays_of(const gc_rnn_tensors *t)
 
 static gc_status place_workspace(const gc_call *call, gc_rnn_problem *problem)
 {
-    GC_ML_TRY(
-        gc_buffer_reserve(&call->session->workspace, call->session, problem->workspace_bytes));
+    GC_TRY(gc_buffer_reserve(&call->session->workspace, call->session, problem->workspace_bytes));
     problem->workspace = call->session->workspace.data;
     return GC_OK;
 }
@@ -127,10 +127,10 @@ static gc_status run_forward(const gc_call *call, gc_rnn_problem *problem,
 {
     if (!problem->batch)
         return tape ? gc_tape_reserve(tape, call, 0) : GC_OK;
-    GC_ML_TRY(call->kernels->nn->rnn_sizes(call->session, problem));
-    GC_ML_TRY(place_workspace(call, problem));
+    GC_TRY(call->kernels->nn->rnn_sizes(call->session, problem));
+    GC_TRY(place_workspace(call, problem));
     if (tape) {
-        GC_ML_TRY(gc_tape_reserve(tape, call, problem->reserve_bytes));
+        GC_TRY(gc_tape_reserve(tape, call, problem->reserve_bytes));
         problem->reserve = tape->reserve.data;
     }
     gc_rnn_arrays arrays = arrays_of(values);
@@ -143,19 +143,19 @@ gc_status gc_rnn_forward(gc_context *context, const gc_rnn_spec *spec, const gc_
     gc_rnn_problem problem = {.training = tape};
     gc_rnn_tensors ours;
     gc_call call;
-    GC_ML_TRY(take_spec(spec, &problem.spec));
-    GC_ML_TRY(gc_sized_read(&ours, sizeof ours, values, "gc_rnn_tensors"));
-    GC_ML_TRY(begin_call(context, &ours, NULL, &call));
-    GC_ML_TRY(gc_expect_ndim("x", ours.x, 3));
+    GC_TRY(take_spec(spec, &problem.spec));
+    GC_TRY(gc_sized_read(&ours, sizeof ours, values, "gc_rnn_tensors"));
+    GC_TRY(begin_call(context, &ours, NULL, &call));
+    GC_TRY(gc_expect_ndim("x", ours.x, 3));
     problem.batch = ours.x->shape[problem.spec.time_major];
     problem.steps = ours.x->shape[!problem.spec.time_major];
-    GC_ML_TRY(check_shapes(&problem, &ours));
-    GC_ML_TRY(gc_expect_lengths("lengths", lengths, problem.batch, problem.steps));
-    GC_ML_TRY(gc_dropout_source_of(problem.spec.dropout, &call, tape && problem.spec.layers > 1,
-                                   &problem.dropout));
+    GC_TRY(check_shapes(&problem, &ours));
+    GC_TRY(gc_expect_lengths("lengths", lengths, problem.batch, problem.steps));
+    GC_TRY(gc_dropout_source_of(problem.spec.dropout, &call, tape && problem.spec.layers > 1,
+                                &problem.dropout));
 
     gc_tape inference = {0}, *kept = tape ? tape : &inference;
-    GC_ML_TRY(gc_tape_begin(kept, sizeof(notes) + problem.batch * sizeof *lengths));
+    GC_TRY(gc_tape_begin(kept, sizeof(notes) + problem.batch * sizeof *lengths));
     notes *noted = kept->notes;
     for (size_t i = 0; i < problem.batch; i++)
         noted->lengths[i] = lengths ? lengths[i] : (int32_t)problem.steps;
@@ -171,21 +171,21 @@ gc_status gc_rnn_forward(gc_context *context, const gc_rnn_spec *spec, const gc_
 gc_status gc_rnn_backward(gc_context *context, gc_tape *tape, const gc_rnn_tensors *values,
                           const gc_rnn_tensors *gradients)
 {
-    GC_ML_TRY(gc_tape_expect(tape, GC_TAPE_RNN));
+    GC_TRY(gc_tape_expect(tape, GC_TAPE_RNN));
     gc_rnn_problem problem = ((const notes *)tape->notes)->problem;
     gc_rnn_tensors ours, derived;
     gc_call call;
-    GC_ML_TRY(gc_sized_read(&ours, sizeof ours, values, "gc_rnn_tensors"));
-    GC_ML_TRY(gc_sized_read(&derived, sizeof derived, gradients, "gc_rnn_tensors"));
-    GC_ML_TRY(begin_call(context, &ours, &derived, &call));
-    GC_ML_TRY(check_shapes(&problem, &ours));
+    GC_TRY(gc_sized_read(&ours, sizeof ours, values, "gc_rnn_tensors"));
+    GC_TRY(gc_sized_read(&derived, sizeof derived, gradients, "gc_rnn_tensors"));
+    GC_TRY(begin_call(context, &ours, &derived, &call));
+    GC_TRY(check_shapes(&problem, &ours));
     if (check_shapes(&problem, &derived) != GC_OK)
-        return gc_ml_invalid("among the gradients, %s", gc_last_error());
-    GC_ML_TRY(gc_tape_consume(tape, &call));
+        return gc_fail_invalid("among the gradients, %s", gc_last_error());
+    GC_TRY(gc_tape_consume(tape, &call));
     if (!problem.batch)
         return derived.weights ? gc_tensor_clear(context, derived.weights) : GC_OK;
 
-    GC_ML_TRY(place_workspace(&call, &problem));
+    GC_TRY(place_workspace(&call, &problem));
     gc_rnn_arrays arrays = arrays_of(&ours), derived_arrays = arrays_of(&derived);
     return call.kernels->nn->rnn_backward(call.session, &problem, &arrays, &derived_arrays);
 }

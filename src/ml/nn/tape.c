@@ -4,10 +4,10 @@
 
 gc_status gc_tape_create(gc_tape **tape)
 {
-    GC_ML_NEED(tape);
+    GC_REQUIRE(tape);
     gc_tape *made = calloc(1, sizeof *made);
     if (!made)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     *tape = made;
     return GC_OK;
 }
@@ -27,7 +27,7 @@ gc_status gc_tape_begin(gc_tape *tape, size_t notes_size)
     if (notes_size > tape->notes_size) {
         void *notes = realloc(tape->notes, notes_size);
         if (!notes)
-            return gc_ml_fail_memory();
+            return gc_fail_memory();
         tape->notes = notes;
         tape->notes_size = notes_size;
     }
@@ -43,20 +43,20 @@ gc_status gc_tape_reserve(gc_tape *tape, const gc_call *call, size_t bytes)
 gc_status gc_tape_expect(const gc_tape *tape, gc_tape_layer layer)
 {
     if (!tape)
-        return gc_ml_invalid("the tape is NULL");
+        return gc_fail_invalid("the tape is NULL");
     if (tape->layer == GC_TAPE_BLANK)
-        return gc_ml_invalid(
+        return gc_fail_invalid(
             "the tape is blank: each backward call needs a forward call of its own");
     if (tape->layer != layer)
-        return gc_ml_invalid("the tape was recorded by another kind of layer");
+        return gc_fail_invalid("the tape was recorded by another kind of layer");
     return GC_OK;
 }
 
 gc_status gc_tape_consume(gc_tape *tape, const gc_call *call)
 {
     if (tape->type != call->type || tape->reserve.device != call->session->device)
-        return gc_ml_invalid("the tape was recorded with %s on %s", gc_type_name(tape->type),
-                             gc_device_label(tape->reserve.device).text);
+        return gc_fail_invalid("the tape was recorded with %s on %s", gc_type_name(tape->type),
+                               gc_device_label(tape->reserve.device).text);
     tape->layer = GC_TAPE_BLANK;
     return GC_OK;
 }
@@ -64,11 +64,11 @@ gc_status gc_tape_consume(gc_tape *tape, const gc_call *call)
 gc_status gc_expect_lengths(const char *name, const int32_t *lengths, size_t batch, size_t steps)
 {
     if (!steps)
-        return gc_ml_invalid("sequences need room for at least one step");
-    GC_ML_TRY(gc_expect_blas_size(batch * steps));
+        return gc_fail_invalid("sequences need room for at least one step");
+    GC_TRY(gc_expect_blas_size(batch * steps));
     for (size_t i = 0; lengths && i < batch; i++)
         if (lengths[i] < 0 || (size_t)lengths[i] > steps)
-            return gc_ml_invalid("%s[%zu] is %d, but the sequences have %zu steps", name, i,
-                                 lengths[i], steps);
+            return gc_fail_invalid("%s[%zu] is %d, but the sequences have %zu steps", name, i,
+                                   lengths[i], steps);
     return GC_OK;
 }

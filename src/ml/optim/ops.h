@@ -22,4 +22,6 @@ typedef struct gc_optim_ops {
     gc_status (*update)(gc_session *, const gc_update *);
 } gc_optim_ops;
 
+extern const gc_optim_ops gc_cpu_optim_float32, gc_cpu_optim_float64;
+
 #endif

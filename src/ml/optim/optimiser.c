@@ -24,7 +24,7 @@ struct gc_optimiser {
 static gc_status check_below(const char *name, double value, double limit)
 {
     if (!(value >= 0 && value < limit))
-        return gc_ml_invalid("%s is %g, which is not in [0, %g)", name, value, limit);
+        return gc_fail_invalid("%s is %g, which is not in [0, %g)", name, value, limit);
     return GC_OK;
 }
 
@@ -36,14 +36,14 @@ static double beta_or(double beta, double fallback)
 static gc_status complete_spec(gc_optimiser_spec *spec)
 {
     if (spec->kind != GC_OPTIMISER_SGD && spec->kind != GC_OPTIMISER_ADAM)
-        return gc_ml_invalid("%d is not a gc_optimiser_kind", spec->kind);
+        return gc_fail_invalid("%d is not a gc_optimiser_kind", spec->kind);
     bool adam = spec->kind == GC_OPTIMISER_ADAM;
     if (adam && spec->momentum != 0)
-        return gc_ml_invalid("Adam has beta1, not momentum");
+        return gc_fail_invalid("Adam has beta1, not momentum");
     if (!adam && (spec->beta1 != 0 || spec->beta2 != 0 || spec->epsilon != 0))
-        return gc_ml_invalid("SGD has no beta1, beta2 or epsilon");
+        return gc_fail_invalid("SGD has no beta1, beta2 or epsilon");
     if (!isfinite(spec->rescale) || isnan(spec->clip))
-        return gc_ml_invalid("rescale is %g and clip is %g", spec->rescale, spec->clip);
+        return gc_fail_invalid("rescale is %g and clip is %g", spec->rescale, spec->clip);
 
     if (spec->learning_rate == 0)
         spec->learning_rate = adam ? 0.001 : 0.01;
@@ -56,38 +56,38 @@ static gc_status complete_spec(gc_optimiser_spec *spec)
     spec->beta1 = beta_or(spec->beta1, 0.9);
     spec->beta2 = beta_or(spec->beta2, 0.999);
 
-    GC_ML_TRY(check_below("learning_rate", spec->learning_rate, INFINITY));
-    GC_ML_TRY(check_below("weight_decay", spec->weight_decay, INFINITY));
-    GC_ML_TRY(check_below("epsilon", spec->epsilon, INFINITY));
-    GC_ML_TRY(check_below("momentum", spec->momentum, 1));
-    GC_ML_TRY(check_below("beta1", spec->beta1, 1));
+    GC_TRY(check_below("learning_rate", spec->learning_rate, INFINITY));
+    GC_TRY(check_below("weight_decay", spec->weight_decay, INFINITY));
+    GC_TRY(check_below("epsilon", spec->epsilon, INFINITY));
+    GC_TRY(check_below("momentum", spec->momentum, 1));
+    GC_TRY(check_below("beta1", spec->beta1, 1));
     return check_below("beta2", spec->beta2, 1);
 }
 
 static gc_status create_state(gc_context *context, gc_optimiser *optimiser)
 {
     const gc_tensor *model = &optimiser->model;
-    GC_ML_TRY(gc_tensor_zeros(context, GC_DEVICE_CPU, GC_INT64, 0, NULL, &optimiser->state[STEP]));
+    GC_TRY(gc_tensor_zeros(context, GC_DEVICE_CPU, GC_INT64, 0, NULL, &optimiser->state[STEP]));
     int last = optimiser->spec.kind == GC_OPTIMISER_ADAM ? V : optimiser->spec.momentum ? M : STEP;
     for (int part = M; part <= last; part++)
-        GC_ML_TRY(gc_tensor_zeros(context, model->device, model->type, model->ndim, model->shape,
-                                  &optimiser->state[part]));
+        GC_TRY(gc_tensor_zeros(context, model->device, model->type, model->ndim, model->shape,
+                               &optimiser->state[part]));
     return GC_OK;
 }
 
 gc_status gc_optimiser_create(gc_context *context, const gc_optimiser_spec *spec,
                               const gc_tensor *weights, gc_optimiser **optimiser)
 {
-    GC_ML_NEED(optimiser);
+    GC_REQUIRE(optimiser);
     gc_optimiser_spec ours;
-    GC_ML_TRY(gc_sized_read(&ours, sizeof ours, spec, "gc_optimiser_spec"));
-    GC_ML_TRY(complete_spec(&ours));
+    GC_TRY(gc_sized_read(&ours, sizeof ours, spec, "gc_optimiser_spec"));
+    GC_TRY(complete_spec(&ours));
     gc_call call;
-    GC_ML_TRY(gc_call_begin(context, GC_OPERANDS({"weights", weights, 0}), &call));
+    GC_TRY(gc_call_begin(context, GC_OPERANDS({"weights", weights, 0}), &call));
 
     gc_optimiser *made = malloc(sizeof *made);
     if (!made)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     *made = (gc_optimiser){.spec = ours, .model = *weights};
     made->model.storage = NULL;
     made->model.data = NULL;
@@ -109,8 +109,8 @@ void gc_optimiser_free(gc_optimiser *optimiser)
 
 gc_status gc_optimiser_set_learning_rate(gc_optimiser *optimiser, double rate)
 {
-    GC_ML_NEED(optimiser);
-    GC_ML_TRY(check_below("the learning rate", rate, INFINITY));
+    GC_REQUIRE(optimiser);
+    GC_TRY(check_below("the learning rate", rate, INFINITY));
     optimiser->spec.learning_rate = rate;
     return GC_OK;
 }
@@ -119,16 +119,16 @@ gc_status gc_optimiser_set_learning_rate(gc_optimiser *optimiser, double rate)
 static gc_status take_step(gc_context *context, gc_optimiser *optimiser, gc_update *update,
                            const gc_tensor *values, gc_tensor *weights)
 {
-    GC_ML_NEED(optimiser);
+    GC_REQUIRE(optimiser);
     gc_call call;
-    GC_ML_TRY(gc_call_begin(
+    GC_TRY(gc_call_begin(
         context,
         GC_OPERANDS({"the optimiser", &optimiser->model, 0},
                     {"weights", weights, GC_OPERAND_WRITTEN}, {"gradient", values, 0},
                     {"m", optimiser->state[M], GC_OPERAND_OPTIONAL | GC_OPERAND_WRITTEN},
                     {"v", optimiser->state[V], GC_OPERAND_OPTIONAL | GC_OPERAND_WRITTEN}),
         &call));
-    GC_ML_TRY(gc_expect_like("weights", weights, &optimiser->model));
+    GC_TRY(gc_expect_like("weights", weights, &optimiser->model));
 
     int64_t *steps = optimiser->state[STEP]->data;
     double t = (double)++*steps;
@@ -146,8 +146,8 @@ static gc_status take_step(gc_context *context, gc_optimiser *optimiser, gc_upda
 gc_status gc_optimiser_step(gc_context *context, gc_optimiser *optimiser, const gc_tensor *gradient,
                             gc_tensor *weights)
 {
-    GC_ML_NEED(weights);
-    GC_ML_TRY(gc_expect_like("gradient", gradient, weights));
+    GC_REQUIRE(weights);
+    GC_TRY(gc_expect_like("gradient", gradient, weights));
     gc_update update = {.rows = 1, .width = weights->count};
     return take_step(context, optimiser, &update, gradient, weights);
 }
@@ -155,11 +155,11 @@ gc_status gc_optimiser_step(gc_context *context, gc_optimiser *optimiser, const 
 gc_status gc_optimiser_step_rows(gc_context *context, gc_optimiser *optimiser,
                                  const gc_sparse *gradient, gc_tensor *weights)
 {
-    GC_ML_NEED(weights);
-    GC_ML_TRY(gc_expect_format("gradient", gradient, GC_SPARSE_ROWS));
+    GC_REQUIRE(weights);
+    GC_TRY(gc_expect_format("gradient", gradient, GC_SPARSE_ROWS));
     gc_tensor shape = gc_sparse_model(gradient);
-    GC_ML_TRY(gc_expect_like("gradient", &shape, weights));
-    GC_ML_TRY(gc_expect_apart("weights", weights, gradient));
+    GC_TRY(gc_expect_like("gradient", &shape, weights));
+    GC_TRY(gc_expect_apart("weights", weights, gradient));
     gc_update update = {.rows = gradient->shape[0],
                         .width = gradient->width,
                         .sparse = true,
@@ -178,13 +178,13 @@ static char *state_name(const char *name, int part)
 gc_status gc_optimiser_save(const gc_optimiser *optimiser, const char *name,
                             gc_checkpoint *checkpoint)
 {
-    GC_ML_NEED(optimiser);
-    GC_ML_NEED(name);
+    GC_REQUIRE(optimiser);
+    GC_REQUIRE(name);
     gc_status status = GC_OK;
     for (int part = 0; status == GC_OK && part < STATE_COUNT && optimiser->state[part]; part++) {
         char *joined = state_name(name, part);
         status = joined ? gc_checkpoint_put(checkpoint, joined, optimiser->state[part])
-                        : gc_ml_fail_memory();
+                        : gc_fail_memory();
         free(joined);
     }
     return status;
@@ -196,34 +196,35 @@ static gc_status find_state(const gc_checkpoint *checkpoint, const char *name,
 {
     gc_status status = gc_checkpoint_get(checkpoint, name, saved);
     if (!ours)
-        return status == GC_OK ? gc_ml_invalid("%s is from another kind of optimiser", name)
+        return status == GC_OK ? gc_fail_invalid("%s is from another kind of optimiser", name)
                                : GC_OK;
-    GC_ML_TRY(status);
+    GC_TRY(status);
     if ((*saved)->type != ours->type)
-        return gc_ml_invalid("%s is %s, but must be %s", name, gc_type_name((*saved)->type),
-                             gc_type_name(ours->type));
+        return gc_fail_invalid("%s is %s, but must be %s", name, gc_type_name((*saved)->type),
+                               gc_type_name(ours->type));
     return gc_expect_like(name, *saved, ours);
 }
 
 gc_status gc_optimiser_restore(gc_context *context, const gc_checkpoint *checkpoint,
                                const char *name, gc_optimiser *optimiser)
 {
-    GC_ML_NEED(name);
-    GC_ML_NEED(optimiser);
+    GC_REQUIRE(name);
+    GC_REQUIRE(optimiser);
     gc_tensor *saved[STATE_COUNT] = {0};
     for (int part = 0; part < STATE_COUNT; part++) {
         char *joined = state_name(name, part);
         gc_status status =
             joined ? find_state(checkpoint, joined, optimiser->state[part], &saved[part])
-                   : gc_ml_fail_memory();
+                   : gc_fail_memory();
         free(joined);
-        GC_ML_TRY(status);
+        GC_TRY(status);
     }
     int64_t steps;
-    GC_ML_TRY(gc_tensor_read(context, saved[STEP], &steps, sizeof steps));
+    GC_TRY(gc_tensor_read(context, saved[STEP], &steps, sizeof steps));
     if (steps < 0 || steps > INT64_MAX / 2)
-        return gc_ml_invalid("%s.step is %lld, which is no count of steps", name, (long long)steps);
+        return gc_fail_invalid("%s.step is %lld, which is no count of steps", name,
+                               (long long)steps);
     for (int part = 0; part < STATE_COUNT && saved[part]; part++)
-        GC_ML_TRY(gc_tensor_copy(context, saved[part], optimiser->state[part]));
+        GC_TRY(gc_tensor_copy(context, saved[part], optimiser->state[part]));
     return GC_OK;
 }

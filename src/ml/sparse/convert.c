@@ -8,10 +8,10 @@ static gc_status find_nonzero(gc_context *context, const gc_tensor *dense, size_
     if (!dense->count)
         return gc_ids_create(context, 0, found);
     gc_session *session;
-    GC_ML_TRY(gc_context_session(context, dense->device, &session));
+    GC_TRY(gc_context_session(context, dense->device, &session));
     size_t rows = dense->count / width;
     gc_tensor *marks, *host = NULL;
-    GC_ML_TRY(gc_tensor_allocate(context, dense->device, GC_UINT8, 1, &rows, &marks));
+    GC_TRY(gc_tensor_allocate(context, dense->device, GC_UINT8, 1, &rows, &marks));
     gc_status status = session->ops->rows->mark_nonzero(session, dense->type, rows, width,
                                                         dense->data, marks->data);
     if (status == GC_OK)
@@ -37,7 +37,7 @@ static gc_status gather_new(gc_context *context, const gc_tensor *model, const g
                             gc_sparse **sparse)
 {
     gc_sparse *made;
-    GC_ML_TRY(gc_sparse_assemble(context, model, offsets, indices, &made));
+    GC_TRY(gc_sparse_assemble(context, model, offsets, indices, &made));
     return gc_sparse_publish(
         gc_move_rows(context, GC_ROWS_GATHER, map, made->width, source, made->values), made,
         sparse);
@@ -47,10 +47,10 @@ static gc_status gather_new(gc_context *context, const gc_tensor *model, const g
 static gc_status compress(gc_context *context, const gc_tensor *model, const gc_tensor *block,
                           const gc_tensor *row_ids, gc_sparse **sparse)
 {
-    GC_ML_TRY(gc_expect_ndim("an array to be made CSR", model, 2));
+    GC_TRY(gc_expect_ndim("an array to be made CSR", model, 2));
     size_t rows = model->shape[0], columns = model->shape[1];
     gc_tensor *found, *offsets = NULL, *indices = NULL;
-    GC_ML_TRY(find_nonzero(context, block, 1, &found));
+    GC_TRY(find_nonzero(context, block, 1, &found));
     gc_status status =
         gc_tensor_zeros(context, GC_DEVICE_CPU, GC_INT64, GC_SHAPE(rows + 1), &offsets);
     if (status == GC_OK)
@@ -75,7 +75,7 @@ static gc_status compress(gc_context *context, const gc_tensor *model, const gc_
 static gc_status expand(gc_context *context, const gc_sparse *csr, bool all_rows, gc_tensor *block)
 {
     gc_tensor *map;
-    GC_ML_TRY(gc_ids_create(context, csr->indices->count, &map));
+    GC_TRY(gc_ids_create(context, csr->indices->count, &map));
     const int64_t *offsets = gc_ids(csr->host_offsets), *indices = gc_ids(csr->host_indices);
     int64_t start = 0;
     for (size_t row = 0; row < csr->shape[0]; row++) {
@@ -92,23 +92,22 @@ static gc_status expand(gc_context *context, const gc_sparse *csr, bool all_rows
 static gc_status check_format(gc_sparse_format format)
 {
     if (format != GC_SPARSE_CSR && format != GC_SPARSE_ROWS)
-        return gc_ml_invalid("%d is not a gc_sparse_format", format);
+        return gc_fail_invalid("%d is not a gc_sparse_format", format);
     return GC_OK;
 }
 
 gc_status gc_sparse_from_dense(gc_context *context, gc_sparse_format format, const gc_tensor *dense,
                                gc_sparse **sparse)
 {
-    GC_ML_NEED(dense);
-    GC_ML_NEED(sparse);
-    GC_ML_TRY(check_format(format));
+    GC_REQUIRE(dense);
+    GC_REQUIRE(sparse);
+    GC_TRY(check_format(format));
     if (format == GC_SPARSE_CSR)
         return compress(context, dense, dense, NULL, sparse);
     if (!dense->ndim)
         return gc_expect_ndim("dense", dense, 1);
     gc_tensor *found;
-    GC_ML_TRY(
-        find_nonzero(context, dense, dense->count ? dense->count / dense->shape[0] : 0, &found));
+    GC_TRY(find_nonzero(context, dense, dense->count ? dense->count / dense->shape[0] : 0, &found));
     gc_status status = gather_new(context, dense, NULL, found, found, dense, sparse);
     gc_tensor_free(found);
     return status;
@@ -116,15 +115,15 @@ gc_status gc_sparse_from_dense(gc_context *context, gc_sparse_format format, con
 
 gc_status gc_sparse_to_dense(gc_context *context, const gc_sparse *sparse, gc_tensor *dense)
 {
-    GC_ML_NEED(sparse);
-    GC_ML_NEED(dense);
+    GC_REQUIRE(sparse);
+    GC_REQUIRE(dense);
     const gc_tensor *values = sparse->values;
-    GC_ML_TRY(gc_expect_shape("dense", dense, sparse->ndim, sparse->shape));
+    GC_TRY(gc_expect_shape("dense", dense, sparse->ndim, sparse->shape));
     if (dense->type != values->type || dense->device != values->device)
-        return gc_ml_invalid("dense must be %s on %s, as the values are",
-                             gc_type_name(values->type), gc_device_label(values->device).text);
-    GC_ML_TRY(gc_expect_apart("dense", dense, sparse));
-    GC_ML_TRY(gc_tensor_clear(context, dense));
+        return gc_fail_invalid("dense must be %s on %s, as the values are",
+                               gc_type_name(values->type), gc_device_label(values->device).text);
+    GC_TRY(gc_expect_apart("dense", dense, sparse));
+    GC_TRY(gc_tensor_clear(context, dense));
     if (sparse->format == GC_SPARSE_CSR)
         return expand(context, sparse, true, dense);
     return gc_move_rows(context, GC_ROWS_SCATTER, sparse->indices, sparse->width, values, dense);
@@ -136,7 +135,7 @@ static gc_status occupied_rows(gc_context *context, const gc_sparse *csr, gc_ten
     size_t count = 0;
     for (size_t row = 0; row < csr->shape[0]; row++)
         count += offsets[row] < offsets[row + 1];
-    GC_ML_TRY(gc_ids_create(context, count, occupied));
+    GC_TRY(gc_ids_create(context, count, occupied));
     for (size_t row = 0, next = 0; row < csr->shape[0]; row++)
         if (offsets[row] < offsets[row + 1])
             gc_ids(*occupied)[next++] = (int64_t)row;
@@ -146,9 +145,9 @@ static gc_status occupied_rows(gc_context *context, const gc_sparse *csr, gc_ten
 gc_status gc_sparse_convert(gc_context *context, const gc_sparse *sparse, gc_sparse_format format,
                             gc_sparse **converted)
 {
-    GC_ML_NEED(sparse);
-    GC_ML_NEED(converted);
-    GC_ML_TRY(check_format(format));
+    GC_REQUIRE(sparse);
+    GC_REQUIRE(converted);
+    GC_TRY(check_format(format));
     gc_tensor model = gc_sparse_model(sparse);
     if (sparse->format == GC_SPARSE_ROWS && format == GC_SPARSE_CSR)
         return compress(context, &model, sparse->values, sparse->host_indices, converted);
@@ -157,8 +156,8 @@ gc_status gc_sparse_convert(gc_context *context, const gc_sparse *sparse, gc_spa
     bool same = sparse->format == format;
     gc_tensor *offsets = NULL, *indices;
     gc_sparse *made = NULL;
-    GC_ML_TRY(same ? gc_tensor_clone(context, sparse->host_indices, GC_DEVICE_CPU, &indices)
-                   : occupied_rows(context, sparse, &indices));
+    GC_TRY(same ? gc_tensor_clone(context, sparse->host_indices, GC_DEVICE_CPU, &indices)
+                : occupied_rows(context, sparse, &indices));
     gc_status status = GC_OK;
     if (format == GC_SPARSE_CSR)
         status = gc_tensor_clone(context, sparse->host_offsets, GC_DEVICE_CPU, &offsets);
@@ -175,13 +174,13 @@ gc_status gc_sparse_convert(gc_context *context, const gc_sparse *sparse, gc_spa
 gc_status gc_sparse_retain(gc_context *context, const gc_sparse *sparse, const gc_tensor *ids,
                            gc_sparse **retained)
 {
-    GC_ML_TRY(gc_expect_format("the array to retain from", sparse, GC_SPARSE_ROWS));
-    GC_ML_NEED(ids);
-    GC_ML_NEED(retained);
+    GC_TRY(gc_expect_format("the array to retain from", sparse, GC_SPARSE_ROWS));
+    GC_REQUIRE(ids);
+    GC_REQUIRE(retained);
     if (ids->type != GC_INT64)
-        return gc_ml_invalid("ids is %s, but must be int64", gc_type_name(ids->type));
+        return gc_fail_invalid("ids is %s, but must be int64", gc_type_name(ids->type));
     gc_tensor *kept, *map = NULL, model = gc_sparse_model(sparse);
-    GC_ML_TRY(gc_ids_distinct(context, ids, sparse->shape[0], &kept));
+    GC_TRY(gc_ids_distinct(context, ids, sparse->shape[0], &kept));
     if (!sparse->indices->count)
         kept->count = kept->shape[0] = 0;
     gc_status status = gc_ids_create(context, kept->count, &map);

@@ -1,5 +1,4 @@
 /* Moving rows of any type on the CPU. */
-#include "ml/context/cpu.h"
 #include "ml/sparse/ops.h"
 
 #include <string.h>

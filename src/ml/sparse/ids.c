@@ -39,7 +39,7 @@ static gc_status keep_distinct(gc_context *context, int64_t *list, size_t count,
     bool rising = true;
     for (size_t i = 0; i < count; i++) {
         if ((uint64_t)list[i] >= limit)
-            return gc_ml_invalid("id %lld is not one of the %zu rows", (long long)list[i], limit);
+            return gc_fail_invalid("id %lld is not one of the %zu rows", (long long)list[i], limit);
         rising = rising && (!i || list[i - 1] <= list[i]);
     }
     if (!rising)
@@ -48,7 +48,7 @@ static gc_status keep_distinct(gc_context *context, int64_t *list, size_t count,
     for (size_t i = 0; i < count; i++)
         if (!kept || list[i] != list[kept - 1])
             list[kept++] = list[i];
-    GC_ML_TRY(gc_ids_create(context, kept, distinct));
+    GC_TRY(gc_ids_create(context, kept, distinct));
     memcpy((*distinct)->data, list, kept * sizeof *list);
     return GC_OK;
 }
@@ -57,7 +57,7 @@ gc_status gc_ids_distinct(gc_context *context, const gc_tensor *ids, size_t limi
                           gc_tensor **distinct)
 {
     gc_tensor *scratch;
-    GC_ML_TRY(gc_ids_create(context, 2 * ids->count, &scratch));
+    GC_TRY(gc_ids_create(context, 2 * ids->count, &scratch));
     gc_status status = gc_tensor_read(context, ids, scratch->data, gc_tensor_bytes(ids));
     if (status == GC_OK)
         status = keep_distinct(context, scratch->data, ids->count, limit, distinct);
@@ -78,11 +78,12 @@ static gc_status check_exact(const gc_tensor *wide, gc_type given, size_t limit)
     for (size_t i = 0; i < wide->count; i++) {
         double id = ((const double *)wide->data)[i];
         if (!(id >= 0 && id < (double)limit && id == floor(id)))
-            return gc_ml_invalid("id %.17g is not one of the %zu rows", id, limit);
+            return gc_fail_invalid("id %.17g is not one of the %zu rows", id, limit);
         if (id >= inexact)
-            return gc_ml_invalid("id %.0f may have been rounded: from %.0f on, give ids as int64, "
-                                 "not %s",
-                                 id, inexact, gc_type_name(given));
+            return gc_fail_invalid(
+                "id %.0f may have been rounded: from %.0f on, give ids as int64, "
+                "not %s",
+                id, inexact, gc_type_name(given));
     }
     return GC_OK;
 }
@@ -93,7 +94,7 @@ gc_status gc_ids_distinct_of_any(gc_context *context, const gc_tensor *ids, size
     if (ids->type == GC_INT64)
         return gc_ids_distinct(context, ids, limit, distinct);
     gc_tensor *wide, *whole = NULL;
-    GC_ML_TRY(gc_tensor_allocate(context, GC_DEVICE_CPU, GC_FLOAT64, ids->ndim, ids->shape, &wide));
+    GC_TRY(gc_tensor_allocate(context, GC_DEVICE_CPU, GC_FLOAT64, ids->ndim, ids->shape, &wide));
     gc_status status = gc_tensor_copy(context, ids, wide);
     if (status == GC_OK)
         status = check_exact(wide, ids->type, limit);
@@ -125,13 +126,13 @@ gc_status gc_move_rows(gc_context *context, gc_row_move move, const gc_tensor *m
     if (!map->count || !width)
         return GC_OK;
     gc_session *session;
-    GC_ML_TRY(gc_context_session(context, to->device, &session));
+    GC_TRY(gc_context_session(context, to->device, &session));
     gc_tensor *near;
-    GC_ML_TRY(gc_tensor_mirror(context, map, to->device, &near));
+    GC_TRY(gc_tensor_mirror(context, map, to->device, &near));
     const gc_device_ops *ops = session->ops;
     gc_status status;
     if (move == GC_ROWS_SCATTER_ADD) {
-        const gc_kernels *kernels = to->type == GC_FLOAT32 ? &ops->float32 : &ops->float64;
+        const gc_typed_ops *kernels = to->type == GC_FLOAT32 ? &ops->float32 : &ops->float64;
         status = kernels->sparse->scatter_add(session, map->count, width, near->data, from->data,
                                               to->data);
     } else {

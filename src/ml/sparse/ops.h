@@ -36,4 +36,7 @@ typedef struct gc_sparse_ops {
     gc_status (*csr_matmul)(gc_session *, const gc_csr_product *);
 } gc_sparse_ops;
 
+extern const gc_row_ops gc_cpu_rows;
+extern const gc_sparse_ops gc_cpu_sparse_float32, gc_cpu_sparse_float64;
+
 #endif

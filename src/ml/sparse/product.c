@@ -6,10 +6,10 @@ static gc_status result_model(const gc_sparse *a, bool transposed, const gc_tens
                               gc_tensor *model)
 {
     if (b->ndim != 1)
-        GC_ML_TRY(gc_expect_ndim("b", b, 2));
+        GC_TRY(gc_expect_ndim("b", b, 2));
     if (b->shape[0] != a->shape[!transposed])
-        return gc_ml_invalid("a %zu by %zu matrix cannot multiply one of %zu rows",
-                             a->shape[transposed], a->shape[!transposed], b->shape[0]);
+        return gc_fail_invalid("a %zu by %zu matrix cannot multiply one of %zu rows",
+                               a->shape[transposed], a->shape[!transposed], b->shape[0]);
     *model = *b;
     model->shape[0] = a->shape[transposed];
     return GC_OK;
@@ -40,13 +40,13 @@ static gc_status begin_dense_result(gc_context *context, const gc_sparse *a, boo
                                     const gc_tensor *b_shape, const gc_tensor *b, gc_tensor *out,
                                     gc_call *call)
 {
-    GC_ML_TRY(gc_expect_format("a", a, GC_SPARSE_CSR));
-    GC_ML_TRY(gc_call_begin(
+    GC_TRY(gc_expect_format("a", a, GC_SPARSE_CSR));
+    GC_TRY(gc_call_begin(
         context, GC_OPERANDS({"a", a->values, 0}, {"b", b, 0}, {"out", out, GC_OPERAND_WRITTEN}),
         call));
-    GC_ML_TRY(gc_expect_apart("out", out, a));
+    GC_TRY(gc_expect_apart("out", out, a));
     gc_tensor model;
-    GC_ML_TRY(result_model(a, transposed, b_shape, &model));
+    GC_TRY(result_model(a, transposed, b_shape, &model));
     return gc_expect_like("out", out, &model);
 }
 
@@ -54,9 +54,9 @@ gc_status gc_sparse_matmul(gc_context *context, unsigned flags, double alpha, co
                            const gc_tensor *b, double beta, gc_tensor *out)
 {
     if (flags & ~GC_TRANSPOSE_A)
-        return gc_ml_invalid("the only flag of a sparse product is GC_TRANSPOSE_A");
+        return gc_fail_invalid("the only flag of a sparse product is GC_TRANSPOSE_A");
     gc_call call;
-    GC_ML_TRY(begin_dense_result(context, a, flags, b, b, out, &call));
+    GC_TRY(begin_dense_result(context, a, flags, b, b, out, &call));
     return multiply(&call, a, flags, alpha, b, beta, out);
 }
 
@@ -76,12 +76,12 @@ static void packed_release(packed *narrow)
 static gc_status pack_columns(gc_context *context, const gc_sparse *a, packed *narrow)
 {
     *narrow = (packed){.matrix = {.offsets = a->offsets, .values = a->values}};
-    GC_ML_TRY(gc_ids_distinct(context, a->host_indices, a->shape[1], &narrow->columns));
+    GC_TRY(gc_ids_distinct(context, a->host_indices, a->shape[1], &narrow->columns));
     narrow->matrix.shape[0] = a->shape[0];
     narrow->matrix.shape[1] = narrow->columns->count;
 
     gc_tensor *places;
-    GC_ML_TRY(gc_ids_create(context, a->indices->count, &places));
+    GC_TRY(gc_ids_create(context, a->indices->count, &places));
     for (size_t i = 0; i < places->count; i++)
         gc_ids(places)[i] = gc_ids_find(narrow->columns, gc_ids(a->host_indices)[i]);
     gc_status status =
@@ -93,11 +93,11 @@ static gc_status pack_columns(gc_context *context, const gc_sparse *a, packed *n
 gc_status gc_sparse_matmul_by_rows(gc_context *context, const gc_sparse *a, const gc_sparse *b,
                                    gc_tensor *out)
 {
-    GC_ML_TRY(gc_expect_format("b", b, GC_SPARSE_ROWS));
+    GC_TRY(gc_expect_format("b", b, GC_SPARSE_ROWS));
     gc_tensor b_shape = gc_sparse_model(b);
     gc_call call;
-    GC_ML_TRY(begin_dense_result(context, a, false, &b_shape, b->values, out, &call));
-    GC_ML_TRY(gc_expect_apart("out", out, b));
+    GC_TRY(begin_dense_result(context, a, false, &b_shape, b->values, out, &call));
+    GC_TRY(gc_expect_apart("out", out, b));
     if (!b->indices->count)
         return gc_tensor_clear(context, out);
 
@@ -116,12 +116,12 @@ gc_status gc_sparse_matmul_by_rows(gc_context *context, const gc_sparse *a, cons
 gc_status gc_sparse_matmul_to_rows(gc_context *context, const gc_sparse *a, const gc_tensor *b,
                                    gc_sparse **product)
 {
-    GC_ML_TRY(gc_expect_format("a", a, GC_SPARSE_CSR));
-    GC_ML_NEED(product);
+    GC_TRY(gc_expect_format("a", a, GC_SPARSE_CSR));
+    GC_REQUIRE(product);
     gc_call call;
-    GC_ML_TRY(gc_call_begin(context, GC_OPERANDS({"a", a->values, 0}, {"b", b, 0}), &call));
+    GC_TRY(gc_call_begin(context, GC_OPERANDS({"a", a->values, 0}, {"b", b, 0}), &call));
     gc_tensor model;
-    GC_ML_TRY(result_model(a, true, b, &model));
+    GC_TRY(result_model(a, true, b, &model));
 
     packed narrow;
     gc_sparse *made = NULL;

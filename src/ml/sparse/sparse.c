@@ -8,10 +8,10 @@ static gc_status describe(gc_sparse_format format, const gc_tensor *model, gc_sp
 {
     for (int axis = 0; axis < model->ndim; axis++)
         if (model->shape[axis] > INT64_MAX)
-            return gc_ml_invalid("the size %zu does not fit an int64 index", model->shape[axis]);
+            return gc_fail_invalid("the size %zu does not fit an int64 index", model->shape[axis]);
     gc_sparse *made = malloc(sizeof *made);
     if (!made)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     *made = (gc_sparse){.format = format, .ndim = model->ndim, .width = 1};
     memcpy(made->shape, model->shape, sizeof made->shape);
     for (int axis = 1; format == GC_SPARSE_ROWS && axis < model->ndim; axis++)
@@ -24,10 +24,10 @@ static gc_status attach_indices(gc_context *context, gc_device device, const gc_
                                 const gc_tensor *indices, gc_sparse *sparse)
 {
     if (offsets) {
-        GC_ML_TRY(gc_tensor_mirror(context, offsets, device, &sparse->offsets));
-        GC_ML_TRY(gc_tensor_mirror(context, offsets, GC_DEVICE_CPU, &sparse->host_offsets));
+        GC_TRY(gc_tensor_mirror(context, offsets, device, &sparse->offsets));
+        GC_TRY(gc_tensor_mirror(context, offsets, GC_DEVICE_CPU, &sparse->host_offsets));
     }
-    GC_ML_TRY(gc_tensor_mirror(context, indices, device, &sparse->indices));
+    GC_TRY(gc_tensor_mirror(context, indices, device, &sparse->indices));
     return gc_tensor_mirror(context, indices, GC_DEVICE_CPU, &sparse->host_indices);
 }
 
@@ -44,7 +44,7 @@ gc_status gc_sparse_assemble(gc_context *context, const gc_tensor *model, const 
                              const gc_tensor *indices, gc_sparse **sparse)
 {
     gc_sparse *made;
-    GC_ML_TRY(describe(offsets ? GC_SPARSE_CSR : GC_SPARSE_ROWS, model, &made));
+    GC_TRY(describe(offsets ? GC_SPARSE_CSR : GC_SPARSE_ROWS, model, &made));
     gc_tensor stored = *model;
     stored.shape[0] = indices->count;
     gc_status status = gc_tensor_zeros(context, model->device, model->type,
@@ -66,13 +66,13 @@ static gc_status check_list(const char *name, const gc_tensor *list, size_t coun
                             const gc_tensor *values)
 {
     if (list->type != GC_INT64)
-        return gc_ml_invalid("%s is %s, but must be int64", name, gc_type_name(list->type));
+        return gc_fail_invalid("%s is %s, but must be int64", name, gc_type_name(list->type));
     if (list->device != values->device)
-        return gc_ml_invalid("%s is on %s, but values is on %s", name,
-                             gc_device_label(list->device).text,
-                             gc_device_label(values->device).text);
+        return gc_fail_invalid("%s is on %s, but values is on %s", name,
+                               gc_device_label(list->device).text,
+                               gc_device_label(values->device).text);
     if (gc_tensors_overlap(list, values))
-        return gc_ml_invalid("%s overlaps values", name);
+        return gc_fail_invalid("%s overlaps values", name);
     return gc_expect_shape(name, list, 1, &count);
 }
 
@@ -80,11 +80,11 @@ static gc_status check_rising(const int64_t *indices, size_t begin, size_t end, 
 {
     for (size_t i = begin; i < end; i++) {
         if ((uint64_t)indices[i] >= limit)
-            return gc_ml_invalid("indices[%zu] is %lld, which is not in [0, %zu)", i,
-                                 (long long)indices[i], limit);
+            return gc_fail_invalid("indices[%zu] is %lld, which is not in [0, %zu)", i,
+                                   (long long)indices[i], limit);
         if (i > begin && indices[i] <= indices[i - 1])
-            return gc_ml_invalid("indices[%zu] is %lld after %lld, but indices must rise", i,
-                                 (long long)indices[i], (long long)indices[i - 1]);
+            return gc_fail_invalid("indices[%zu] is %lld after %lld, but indices must rise", i,
+                                   (long long)indices[i], (long long)indices[i - 1]);
     }
     return GC_OK;
 }
@@ -98,25 +98,25 @@ static gc_status check_indices(const gc_sparse *sparse)
 
     const int64_t *offsets = gc_ids(sparse->host_offsets);
     if (offsets[0] != 0 || (size_t)offsets[rows] != stored)
-        return gc_ml_invalid("offsets run from %lld to %lld, but must run from 0 to %zu",
-                             (long long)offsets[0], (long long)offsets[rows], stored);
+        return gc_fail_invalid("offsets run from %lld to %lld, but must run from 0 to %zu",
+                               (long long)offsets[0], (long long)offsets[rows], stored);
     for (size_t row = 0; row < rows; row++)
         if (offsets[row + 1] < offsets[row])
-            return gc_ml_invalid("row %zu ends before it starts: its offsets fall", row);
+            return gc_fail_invalid("row %zu ends before it starts: its offsets fall", row);
     for (size_t row = 0; row < rows; row++)
         if (check_rising(indices, offsets[row], offsets[row + 1], sparse->shape[1]) != GC_OK)
-            return gc_ml_invalid("row %zu: %s", row, gc_last_error());
+            return gc_fail_invalid("row %zu: %s", row, gc_last_error());
     return GC_OK;
 }
 
 static gc_status construct(gc_context *context, const gc_tensor *model, const gc_tensor *offsets,
                            const gc_tensor *indices, const gc_tensor *values, gc_sparse **sparse)
 {
-    GC_ML_NEED(indices);
-    GC_ML_NEED(sparse);
-    GC_ML_TRY(check_list("indices", indices, values->shape[0], values));
+    GC_REQUIRE(indices);
+    GC_REQUIRE(sparse);
+    GC_TRY(check_list("indices", indices, values->shape[0], values));
     gc_sparse *made;
-    GC_ML_TRY(describe(offsets ? GC_SPARSE_CSR : GC_SPARSE_ROWS, model, &made));
+    GC_TRY(describe(offsets ? GC_SPARSE_CSR : GC_SPARSE_ROWS, model, &made));
     gc_status status = gc_tensor_share(values, &made->values);
     if (status == GC_OK)
         status = attach_indices(context, values->device, offsets, indices, made);
@@ -129,10 +129,10 @@ gc_status gc_sparse_create_csr(gc_context *context, size_t rows, size_t columns,
                                const gc_tensor *offsets, const gc_tensor *indices,
                                const gc_tensor *values, gc_sparse **sparse)
 {
-    GC_ML_NEED(offsets);
-    GC_ML_NEED(values);
-    GC_ML_TRY(gc_expect_ndim("values", values, 1));
-    GC_ML_TRY(check_list("offsets", offsets, rows + 1, values));
+    GC_REQUIRE(offsets);
+    GC_REQUIRE(values);
+    GC_TRY(gc_expect_ndim("values", values, 1));
+    GC_TRY(check_list("offsets", offsets, rows + 1, values));
     gc_tensor model = {.ndim = 2, .shape = {rows, columns}};
     return construct(context, &model, offsets, indices, values, sparse);
 }
@@ -140,7 +140,7 @@ gc_status gc_sparse_create_csr(gc_context *context, size_t rows, size_t columns,
 gc_status gc_sparse_create_rows(gc_context *context, size_t rows, const gc_tensor *indices,
                                 const gc_tensor *values, gc_sparse **sparse)
 {
-    GC_ML_NEED(values);
+    GC_REQUIRE(values);
     if (!values->ndim)
         return gc_expect_ndim("values", values, 1);
     gc_tensor model = *values;
@@ -163,9 +163,10 @@ void gc_sparse_free(gc_sparse *sparse)
 gc_status gc_expect_format(const char *name, const gc_sparse *sparse, gc_sparse_format format)
 {
     if (!sparse)
-        return gc_ml_invalid("%s is NULL", name);
+        return gc_fail_invalid("%s is NULL", name);
     if (sparse->format != format)
-        return gc_ml_invalid("%s must be %s", name, format == GC_SPARSE_CSR ? "CSR" : "row-sparse");
+        return gc_fail_invalid("%s must be %s", name,
+                               format == GC_SPARSE_CSR ? "CSR" : "row-sparse");
     return GC_OK;
 }
 
@@ -173,7 +174,7 @@ gc_status gc_expect_apart(const char *name, const gc_tensor *output, const gc_sp
 {
     if (gc_tensors_overlap(output, sparse->values) || gc_tensors_overlap(output, sparse->indices) ||
         (sparse->offsets && gc_tensors_overlap(output, sparse->offsets)))
-        return gc_ml_invalid("%s overlaps the sparse array", name);
+        return gc_fail_invalid("%s overlaps the sparse array", name);
     return GC_OK;
 }
 

@@ -48,7 +48,7 @@ static gc_status unite(gc_context *context, const gc_sparse *const *parts, size_
 {
     size_t runs = run_count(*parts), length = 0;
     gc_tensor *offsets, *indices = NULL, model = gc_sparse_model(*parts);
-    GC_ML_TRY(gc_ids_create(context, runs + 1, &offsets));
+    GC_TRY(gc_ids_create(context, runs + 1, &offsets));
     int64_t *merged = gc_ids(scratch), *spare = merged + scratch->count / 2;
     gc_ids(offsets)[0] = 0;
     for (size_t run = 0; run < runs; run++) {
@@ -82,7 +82,7 @@ static gc_status add_part(gc_context *context, const gc_sparse *part, const gc_t
                           gc_sparse *sum)
 {
     gc_tensor *map;
-    GC_ML_TRY(gc_tensor_view(scratch, 0, 1, &part->indices->count, &map));
+    GC_TRY(gc_tensor_view(scratch, 0, 1, &part->indices->count, &map));
     for (size_t run = 0; run < run_count(sum); run++) {
         size_t place = run_start(sum, run), end = run_start(sum, run + 1);
         for (size_t i = run_start(part, run); i < run_start(part, run + 1); i++) {
@@ -98,9 +98,9 @@ static gc_status add_part(gc_context *context, const gc_sparse *part, const gc_t
 
 static gc_status check_part(gc_context *context, const gc_sparse *part, const gc_sparse *first)
 {
-    GC_ML_TRY(gc_expect_format("each part", part, first->format));
+    GC_TRY(gc_expect_format("each part", part, first->format));
     gc_tensor model = gc_sparse_model(part);
-    GC_ML_TRY(gc_expect_shape("a part", &model, first->ndim, first->shape));
+    GC_TRY(gc_expect_shape("a part", &model, first->ndim, first->shape));
     gc_call call;
     return gc_call_begin(
         context, GC_OPERANDS({"the first part", first->values, 0}, {"another", part->values, 0}),
@@ -111,17 +111,17 @@ gc_status gc_sparse_sum(gc_context *context, const gc_sparse *const *parts, size
                         gc_sparse **sum)
 {
     if (!count)
-        return gc_ml_invalid("a sum needs at least one part");
-    GC_ML_NEED(parts);
-    GC_ML_NEED(parts[0]);
-    GC_ML_NEED(sum);
+        return gc_fail_invalid("a sum needs at least one part");
+    GC_REQUIRE(parts);
+    GC_REQUIRE(parts[0]);
+    GC_REQUIRE(sum);
     size_t stored = 0;
     for (size_t i = 0; i < count; i++) {
-        GC_ML_TRY(check_part(context, parts[i], parts[0]));
+        GC_TRY(check_part(context, parts[i], parts[0]));
         stored += parts[i]->indices->count;
     }
     gc_tensor *scratch;
-    GC_ML_TRY(gc_ids_create(context, 2 * stored, &scratch));
+    GC_TRY(gc_ids_create(context, 2 * stored, &scratch));
     gc_sparse *made = NULL;
     gc_status status = unite(context, parts, count, scratch, &made);
     for (size_t i = 0; status == GC_OK && i < count; i++)

@@ -1,7 +1,7 @@
 /* The checkpoint in memory. */
 #include "ml/tensor/checkpoint.h"
 
-#include "ml/context/fail.h"
+#include "base/error.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,14 +13,14 @@ const char *const gc_safetensors_types[] = {
 
 gc_status gc_checkpoint_create(gc_checkpoint **checkpoint)
 {
-    GC_ML_NEED(checkpoint);
+    GC_REQUIRE(checkpoint);
     gc_checkpoint *made = malloc(sizeof *made);
     if (!made)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     *made = (gc_checkpoint){.places = json_object(), .metadata = json_object()};
     if (!made->places || !made->metadata) {
         gc_checkpoint_free(made);
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     }
     *checkpoint = made;
     return GC_OK;
@@ -30,9 +30,9 @@ void gc_checkpoint_free(gc_checkpoint *checkpoint)
 {
     if (!checkpoint)
         return;
-    for (size_t i = 0; i < checkpoint->count; i++)
-        gc_tensor_free(checkpoint->tensors[i]);
-    free(checkpoint->tensors);
+    for (int i = 0; i < checkpoint->tensors.count; i++)
+        gc_tensor_free(checkpoint->tensors.items[i]);
+    free(checkpoint->tensors.items);
     json_decref(checkpoint->places);
     json_decref(checkpoint->metadata);
     free(checkpoint);
@@ -41,35 +41,29 @@ void gc_checkpoint_free(gc_checkpoint *checkpoint)
 /* jansson checks the encoding; it fails in the same way for want of memory, which is far rarer. */
 static gc_status not_text(const char *what)
 {
-    return gc_ml_invalid("%s is not UTF-8 (or memory ran out)", what);
+    return gc_fail_invalid("%s is not UTF-8 (or memory ran out)", what);
 }
 
 static gc_status add_place(gc_checkpoint *checkpoint, const char *name, size_t *place)
 {
-    if (checkpoint->count == checkpoint->capacity) {
-        size_t capacity = 2 * checkpoint->capacity + 8;
-        gc_tensor **grown = reallocarray(checkpoint->tensors, capacity, sizeof *grown);
-        if (!grown)
-            return gc_ml_fail_memory();
-        checkpoint->tensors = grown;
-        checkpoint->capacity = capacity;
-    }
-    if (json_object_set_new(checkpoint->places, name, json_integer(checkpoint->count)) != 0)
+    if (!gc_array_reserve(&checkpoint->tensors, checkpoint->tensors.count + 1))
+        return gc_fail_memory();
+    if (json_object_set_new(checkpoint->places, name, json_integer(checkpoint->tensors.count)) != 0)
         return not_text("the tensor's name");
-    *place = checkpoint->count++;
-    checkpoint->tensors[*place] = NULL;
+    *place = checkpoint->tensors.count++;
+    checkpoint->tensors.items[*place] = NULL;
     return GC_OK;
 }
 
 gc_status gc_checkpoint_put(gc_checkpoint *checkpoint, const char *name, const gc_tensor *tensor)
 {
-    GC_ML_NEED(checkpoint);
-    GC_ML_NEED(name);
-    GC_ML_NEED(tensor);
+    GC_REQUIRE(checkpoint);
+    GC_REQUIRE(name);
+    GC_REQUIRE(tensor);
     if (strcmp(name, GC_SAFETENSORS_METADATA) == 0)
-        return gc_ml_invalid("safetensors reserves the name %s", name);
+        return gc_fail_invalid("safetensors reserves the name %s", name);
     gc_tensor *shared;
-    GC_ML_TRY(gc_tensor_share(tensor, &shared));
+    GC_TRY(gc_tensor_share(tensor, &shared));
     json_t *known = json_object_get(checkpoint->places, name);
     size_t place = json_integer_value(known);
     gc_status status = known ? GC_OK : add_place(checkpoint, name, &place);
@@ -77,28 +71,28 @@ gc_status gc_checkpoint_put(gc_checkpoint *checkpoint, const char *name, const g
         gc_tensor_free(shared);
         return status;
     }
-    gc_tensor_free(checkpoint->tensors[place]);
-    checkpoint->tensors[place] = shared;
+    gc_tensor_free(checkpoint->tensors.items[place]);
+    checkpoint->tensors.items[place] = shared;
     return GC_OK;
 }
 
 gc_status gc_checkpoint_get(const gc_checkpoint *checkpoint, const char *name, gc_tensor **tensor)
 {
-    GC_ML_NEED(checkpoint);
-    GC_ML_NEED(name);
-    GC_ML_NEED(tensor);
+    GC_REQUIRE(checkpoint);
+    GC_REQUIRE(name);
+    GC_REQUIRE(tensor);
     json_t *place = json_object_get(checkpoint->places, name);
     if (!place)
-        return gc_ml_fail(GC_ERR_NOT_FOUND, "the checkpoint has no tensor \"%s\"", name);
-    *tensor = checkpoint->tensors[json_integer_value(place)];
+        return gc_fail(GC_ERR_NOT_FOUND, "the checkpoint has no tensor \"%s\"", name);
+    *tensor = checkpoint->tensors.items[json_integer_value(place)];
     return GC_OK;
 }
 
 gc_status gc_checkpoint_put_metadata(gc_checkpoint *checkpoint, const char *key, const char *value)
 {
-    GC_ML_NEED(checkpoint);
-    GC_ML_NEED(key);
-    GC_ML_NEED(value);
+    GC_REQUIRE(checkpoint);
+    GC_REQUIRE(key);
+    GC_REQUIRE(value);
     if (json_object_set_new(checkpoint->metadata, key, json_string(value)) != 0)
         return not_text("the metadata");
     return GC_OK;
@@ -107,12 +101,12 @@ gc_status gc_checkpoint_put_metadata(gc_checkpoint *checkpoint, const char *key,
 gc_status gc_checkpoint_get_metadata(const gc_checkpoint *checkpoint, const char *key,
                                      const char **value)
 {
-    GC_ML_NEED(checkpoint);
-    GC_ML_NEED(key);
-    GC_ML_NEED(value);
+    GC_REQUIRE(checkpoint);
+    GC_REQUIRE(key);
+    GC_REQUIRE(value);
     json_t *text = json_object_get(checkpoint->metadata, key);
     if (!text)
-        return gc_ml_fail(GC_ERR_NOT_FOUND, "the checkpoint has no metadata \"%s\"", key);
+        return gc_fail(GC_ERR_NOT_FOUND, "the checkpoint has no metadata \"%s\"", key);
     *value = json_string_value(text);
     return GC_OK;
 }

@@ -2,6 +2,7 @@
 #ifndef GC_ML_TENSOR_CHECKPOINT_H
 #define GC_ML_TENSOR_CHECKPOINT_H
 
+#include "base/array.h"
 #include "ml/tensor/tensor.h"
 
 #include <gc/ml/checkpoint.h>
@@ -19,8 +20,7 @@ extern const char *const gc_safetensors_types[GC_FLOAT64 + 1];
 struct gc_checkpoint {
     json_t *places; /* From a name to its index in `tensors`, in the order added. */
     json_t *metadata;
-    gc_tensor **tensors;
-    size_t count, capacity;
+    GC_ARRAY(gc_tensor *) tensors;
 };
 
 #endif

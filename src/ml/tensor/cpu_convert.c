@@ -1,5 +1,4 @@
 /* Conversion between element types on the CPU, a block at a time, through a wide type. */
-#include "ml/context/cpu.h"
 #include "ml/tensor/halves.h"
 #include "ml/tensor/ops.h"
 

@@ -5,7 +5,7 @@
 #ifndef GC_ML_TENSOR_CPU_REAL_H
 #define GC_ML_TENSOR_CPU_REAL_H
 
-#include "ml/context/cpu.h"
+#include "ml/context/device.h"
 #include "ml/tensor/ops.h"
 
 #include <math.h>

@@ -26,11 +26,11 @@ static void delete_exported(DLManagedTensor *managed)
 
 gc_status gc_tensor_to_dlpack(const gc_tensor *tensor, DLManagedTensor **managed)
 {
-    GC_ML_NEED(tensor);
-    GC_ML_NEED(managed);
+    GC_REQUIRE(tensor);
+    GC_REQUIRE(managed);
     exported *lent = malloc(sizeof *lent);
     if (!lent)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     gc_status status = gc_tensor_share(tensor, &lent->tensor);
     if (status != GC_OK) {
         free(lent);
@@ -61,8 +61,8 @@ static gc_status find_type(DLDataType dtype, gc_type *type)
     for (*type = GC_INT8; dtype.lanes == 1 && *type <= GC_FLOAT64; ++*type)
         if (type_codes[*type] == dtype.code && 8 * gc_type_size(*type) == dtype.bits)
             return GC_OK;
-    return gc_ml_fail(GC_ERR_UNSUPPORTED, "no tensor type has DLPack's code %d, %d bits, %d lanes",
-                      dtype.code, dtype.bits, dtype.lanes);
+    return gc_fail(GC_ERR_UNSUPPORTED, "no tensor type has DLPack's code %d, %d bits, %d lanes",
+                   dtype.code, dtype.bits, dtype.lanes);
 }
 
 static gc_status find_device(DLDevice theirs, gc_device *device)
@@ -72,8 +72,8 @@ static gc_status find_device(DLDevice theirs, gc_device *device)
     else if (theirs.device_type == kDLCUDA && theirs.device_id >= 0)
         *device = theirs.device_id;
     else
-        return gc_ml_fail(GC_ERR_UNSUPPORTED, "DLPack's device %d:%d is neither CPU nor CUDA",
-                          theirs.device_type, theirs.device_id);
+        return gc_fail(GC_ERR_UNSUPPORTED, "DLPack's device %d:%d is neither CPU nor CUDA",
+                       theirs.device_type, theirs.device_id);
     return GC_OK;
 }
 
@@ -82,10 +82,10 @@ static gc_status check_contiguous(const int64_t *strides, const gc_tensor *tenso
     size_t stride = 1;
     for (int axis = tensor->ndim - 1; strides && tensor->count && axis >= 0; axis--) {
         if (tensor->shape[axis] != 1 && strides[axis] != (int64_t)stride)
-            return gc_ml_fail(GC_ERR_UNSUPPORTED,
-                              "the DLPack tensor is not contiguous and row-major: axis %d has "
-                              "stride %lld, not %zu",
-                              axis, (long long)strides[axis], stride);
+            return gc_fail(GC_ERR_UNSUPPORTED,
+                           "the DLPack tensor is not contiguous and row-major: axis %d has "
+                           "stride %lld, not %zu",
+                           axis, (long long)strides[axis], stride);
         stride *= tensor->shape[axis];
     }
     return GC_OK;
@@ -100,20 +100,19 @@ static void delete_imported(void *owner)
 
 gc_status gc_tensor_from_dlpack(DLManagedTensor *managed, gc_tensor **tensor)
 {
-    GC_ML_NEED(managed);
-    GC_ML_NEED(tensor);
+    GC_REQUIRE(managed);
+    GC_REQUIRE(tensor);
     const DLTensor *theirs = &managed->dl_tensor;
     gc_type type;
     gc_device device;
-    GC_ML_TRY(find_type(theirs->dtype, &type));
-    GC_ML_TRY(find_device(theirs->device, &device));
+    GC_TRY(find_type(theirs->dtype, &type));
+    GC_TRY(find_device(theirs->device, &device));
 
     /* A negative size reads as one that is too large. */
     _Static_assert(sizeof(size_t) == sizeof *theirs->shape, "shapes are passed as they are");
     gc_tensor *made;
-    GC_ML_TRY(gc_tensor_wrap(device,
-                             theirs->data ? (char *)theirs->data + theirs->byte_offset : NULL, type,
-                             theirs->ndim, (const size_t *)theirs->shape, &made));
+    GC_TRY(gc_tensor_wrap(device, theirs->data ? (char *)theirs->data + theirs->byte_offset : NULL,
+                          type, theirs->ndim, (const size_t *)theirs->shape, &made));
     gc_status status = check_contiguous(theirs->strides, made);
     if (status == GC_OK)
         status = gc_tensor_adopt(made, delete_imported, managed);

@@ -11,7 +11,7 @@ enum {
 gc_status gc_tensor_fill(gc_context *context, double value, gc_tensor *out)
 {
     gc_call call;
-    GC_ML_TRY(gc_call_begin(context, GC_OPERANDS({"out", out, OUTPUT}), &call));
+    GC_TRY(gc_call_begin(context, GC_OPERANDS({"out", out, OUTPUT}), &call));
     if (!out->count)
         return GC_OK;
     return call.kernels->tensor->fill(call.session, out->count, value, out->data);
@@ -19,17 +19,17 @@ gc_status gc_tensor_fill(gc_context *context, double value, gc_tensor *out)
 
 static gc_status begin_draw(gc_context *context, gc_tensor *out, gc_call *call, gc_draw *draw)
 {
-    GC_ML_TRY(gc_call_begin(context, GC_OPERANDS({"out", out, OUTPUT}), call));
+    GC_TRY(gc_call_begin(context, GC_OPERANDS({"out", out, OUTPUT}), call));
     return gc_context_draw(context, gc_tensor_bytes(out) / sizeof(uint32_t), draw);
 }
 
 gc_status gc_tensor_uniform(gc_context *context, double low, double high, gc_tensor *out)
 {
     if (!(low <= high) || !isfinite(high - low))
-        return gc_ml_invalid("[%g, %g) is not a finite range", low, high);
+        return gc_fail_invalid("[%g, %g) is not a finite range", low, high);
     gc_call call;
     gc_draw draw;
-    GC_ML_TRY(begin_draw(context, out, &call, &draw));
+    GC_TRY(begin_draw(context, out, &call, &draw));
     if (!out->count)
         return GC_OK;
     return call.kernels->tensor->uniform(call.session, out->count, draw, low, high, out->data);
@@ -38,10 +38,10 @@ gc_status gc_tensor_uniform(gc_context *context, double low, double high, gc_ten
 gc_status gc_tensor_normal(gc_context *context, double mean, double deviation, gc_tensor *out)
 {
     if (!isfinite(mean) || !isfinite(deviation) || deviation < 0)
-        return gc_ml_invalid("no distribution has mean %g and deviation %g", mean, deviation);
+        return gc_fail_invalid("no distribution has mean %g and deviation %g", mean, deviation);
     gc_call call;
     gc_draw draw;
-    GC_ML_TRY(begin_draw(context, out, &call, &draw));
+    GC_TRY(begin_draw(context, out, &call, &draw));
     if (!out->count)
         return GC_OK;
     return call.kernels->tensor->normal(call.session, out->count, draw, mean, deviation, out->data);
@@ -50,9 +50,9 @@ gc_status gc_tensor_normal(gc_context *context, double mean, double deviation, g
 gc_status gc_tensor_unary(gc_context *context, gc_unary op, const gc_tensor *x, gc_tensor *out)
 {
     if (op < GC_UNARY_NEGATE || op > GC_UNARY_LOG)
-        return gc_ml_invalid("%d is not a gc_unary", op);
+        return gc_fail_invalid("%d is not a gc_unary", op);
     gc_call call;
-    GC_ML_TRY(gc_call_element_wise(context, "x", x, "out", out, &call));
+    GC_TRY(gc_call_element_wise(context, "x", x, "out", out, &call));
     if (!out->count)
         return GC_OK;
     return call.kernels->tensor->unary(call.session, op, out->count, x->data, out->data);
@@ -72,9 +72,9 @@ static gc_status broadcast(const char *name, const gc_tensor *input, const gc_te
     }
     if (fits)
         return GC_OK;
-    return gc_ml_invalid("%s has shape %s, which cannot be broadcast to %s", name,
-                         gc_shape_label(input->ndim, input->shape).text,
-                         gc_shape_label(out->ndim, out->shape).text);
+    return gc_fail_invalid("%s has shape %s, which cannot be broadcast to %s", name,
+                           gc_shape_label(input->ndim, input->shape).text,
+                           gc_shape_label(out->ndim, out->shape).text);
 }
 
 /* Merges the axes that both inputs cross evenly, so that the inner loop is as long as can be. */
@@ -105,13 +105,13 @@ gc_status gc_tensor_binary(gc_context *context, gc_binary op, const gc_tensor *a
                            const gc_tensor *b, gc_tensor *out)
 {
     if (op < GC_BINARY_ADD || op > GC_BINARY_MAX)
-        return gc_ml_invalid("%d is not a gc_binary", op);
+        return gc_fail_invalid("%d is not a gc_binary", op);
     gc_call call;
-    GC_ML_TRY(gc_call_begin(
+    GC_TRY(gc_call_begin(
         context, GC_OPERANDS({"a", a, INPUT}, {"b", b, INPUT}, {"out", out, OUTPUT}), &call));
     size_t a_strides[GC_TENSOR_MAX_NDIM] = {0}, b_strides[GC_TENSOR_MAX_NDIM] = {0};
-    GC_ML_TRY(broadcast("a", a, out, a_strides));
-    GC_ML_TRY(broadcast("b", b, out, b_strides));
+    GC_TRY(broadcast("a", a, out, a_strides));
+    GC_TRY(broadcast("b", b, out, b_strides));
     if (!out->count)
         return GC_OK;
     gc_broadcast_plan plan = plan_broadcast(out, a_strides, b_strides);
@@ -122,7 +122,7 @@ gc_status gc_tensor_axpby(gc_context *context, double alpha, const gc_tensor *x,
                           gc_tensor *y)
 {
     gc_call call;
-    GC_ML_TRY(gc_call_element_wise(context, "x", x, "y", y, &call));
+    GC_TRY(gc_call_element_wise(context, "x", x, "y", y, &call));
     if (!y->count)
         return GC_OK;
     return call.kernels->tensor->axpby(call.session, y->count, alpha, x->data, beta, y->data);
@@ -147,17 +147,17 @@ gc_status gc_tensor_reduce(gc_context *context, gc_reduction op, const gc_tensor
                            gc_tensor *out)
 {
     if (op < GC_REDUCTION_SUM || op > GC_REDUCTION_ARGMAX)
-        return gc_ml_invalid("%d is not a gc_reduction", op);
+        return gc_fail_invalid("%d is not a gc_reduction", op);
     unsigned written = GC_OPERAND_WRITTEN | (op == GC_REDUCTION_ARGMAX ? GC_OPERAND_INDEX : 0);
     gc_call call;
-    GC_ML_TRY(gc_call_begin(context, GC_OPERANDS({"x", x, 0}, {"out", out, written}), &call));
+    GC_TRY(gc_call_begin(context, GC_OPERANDS({"x", x, 0}, {"out", out, written}), &call));
     if (axis < GC_ALL_AXES || axis >= x->ndim)
-        return gc_ml_invalid("x has %d dimensions, so no axis %d", x->ndim, axis);
-    GC_ML_TRY(expect_reduced(x, axis, out));
+        return gc_fail_invalid("x has %d dimensions, so no axis %d", x->ndim, axis);
+    GC_TRY(expect_reduced(x, axis, out));
 
     size_t length = axis == GC_ALL_AXES ? x->count : x->shape[axis], inner = 1;
     if (!length && op != GC_REDUCTION_SUM && op != GC_REDUCTION_NORM)
-        return gc_ml_invalid("there is no mean, minimum or maximum of no elements");
+        return gc_fail_invalid("there is no mean, minimum or maximum of no elements");
     if (!out->count)
         return GC_OK;
     for (int i = axis + 1; axis != GC_ALL_AXES && i < x->ndim; i++)
@@ -193,21 +193,21 @@ gc_status gc_tensor_matmul(gc_context *context, unsigned flags, double alpha, co
                            const gc_tensor *b, double beta, gc_tensor *out)
 {
     if (flags & ~(GC_TRANSPOSE_A | GC_TRANSPOSE_B))
-        return gc_ml_invalid("%#x holds unknown flags", flags);
+        return gc_fail_invalid("%#x holds unknown flags", flags);
     gc_call call;
-    GC_ML_TRY(gc_call_begin(
+    GC_TRY(gc_call_begin(
         context, GC_OPERANDS({"a", a, 0}, {"b", b, 0}, {"out", out, GC_OPERAND_WRITTEN}), &call));
 
     gc_gemm gemm = {.flags = flags, .batch = 1, .alpha = alpha, .beta = beta};
     size_t b_rows = 0;
-    GC_ML_TRY(as_matrices("a", a, flags & GC_TRANSPOSE_A, &gemm.a, &gemm.m, &gemm.k));
-    GC_ML_TRY(as_matrices("b", b, flags & GC_TRANSPOSE_B, &gemm.b, &b_rows, &gemm.n));
+    GC_TRY(as_matrices("a", a, flags & GC_TRANSPOSE_A, &gemm.a, &gemm.m, &gemm.k));
+    GC_TRY(as_matrices("b", b, flags & GC_TRANSPOSE_B, &gemm.b, &b_rows, &gemm.n));
     if (b_rows != gemm.k)
-        return gc_ml_invalid("a %zu by %zu matrix cannot multiply a %zu by %zu one", gemm.m, gemm.k,
-                             b_rows, gemm.n);
+        return gc_fail_invalid("a %zu by %zu matrix cannot multiply a %zu by %zu one", gemm.m,
+                               gemm.k, b_rows, gemm.n);
     if (a->ndim > 2 && b->ndim > 2)
-        GC_ML_TRY(expect_batch("b", b, a, b->shape[b->ndim - 2], b->shape[b->ndim - 1]));
-    GC_ML_TRY(expect_batch("out", out, a->ndim > 2 ? a : b, gemm.m, gemm.n));
+        GC_TRY(expect_batch("b", b, a, b->shape[b->ndim - 2], b->shape[b->ndim - 1]));
+    GC_TRY(expect_batch("out", out, a->ndim > 2 ? a : b, gemm.m, gemm.n));
 
     for (int axis = 0; axis < out->ndim - 2; axis++)
         gemm.batch *= out->shape[axis];

@@ -33,16 +33,16 @@ static gc_status check_against_first(const gc_operand *operand, const gc_operand
     const gc_tensor *tensor = operand->tensor;
     if (operand->flags & GC_OPERAND_INDEX) {
         if (tensor->type != GC_INT64)
-            return gc_ml_invalid("%s is %s, but must be int64", operand->name,
-                                 gc_type_name(tensor->type));
+            return gc_fail_invalid("%s is %s, but must be int64", operand->name,
+                                   gc_type_name(tensor->type));
     } else if (tensor->type != first->tensor->type) {
-        return gc_ml_invalid("%s is %s, but %s is %s", operand->name, gc_type_name(tensor->type),
-                             first->name, gc_type_name(first->tensor->type));
+        return gc_fail_invalid("%s is %s, but %s is %s", operand->name, gc_type_name(tensor->type),
+                               first->name, gc_type_name(first->tensor->type));
     }
     if (tensor->device != first->tensor->device)
-        return gc_ml_invalid("%s is on %s, but %s is on %s", operand->name,
-                             gc_device_label(tensor->device).text, first->name,
-                             gc_device_label(first->tensor->device).text);
+        return gc_fail_invalid("%s is on %s, but %s is on %s", operand->name,
+                               gc_device_label(tensor->device).text, first->name,
+                               gc_device_label(first->tensor->device).text);
     return GC_OK;
 }
 
@@ -53,32 +53,32 @@ static gc_status check_apart(const gc_operand *a, const gc_operand *b)
     if (a->flags & b->flags & GC_OPERAND_IN_PLACE && a->tensor->data == b->tensor->data &&
         a->tensor->count == b->tensor->count)
         return GC_OK;
-    return gc_ml_invalid("%s overlaps %s", a->name, b->name);
+    return gc_fail_invalid("%s overlaps %s", a->name, b->name);
 }
 
 gc_status gc_call_begin(gc_context *context, const gc_operand *operands, gc_call *call)
 {
     const gc_tensor *first = operands->tensor;
     if (!first)
-        return gc_ml_invalid("%s is NULL", operands->name);
+        return gc_fail_invalid("%s is NULL", operands->name);
     if (first->type != GC_FLOAT32 && first->type != GC_FLOAT64)
-        return gc_ml_invalid("%s is %s, but arithmetic needs float32 or float64; "
-                             "gc_tensor_copy() converts",
-                             operands->name, gc_type_name(first->type));
+        return gc_fail_invalid("%s is %s, but arithmetic needs float32 or float64; "
+                               "gc_tensor_copy() converts",
+                               operands->name, gc_type_name(first->type));
 
     for (const gc_operand *operand = operands + 1; operand->name; operand++) {
         if (!operand->tensor) {
             if (operand->flags & GC_OPERAND_OPTIONAL)
                 continue;
-            return gc_ml_invalid("%s is NULL", operand->name);
+            return gc_fail_invalid("%s is NULL", operand->name);
         }
-        GC_ML_TRY(check_against_first(operand, operands));
+        GC_TRY(check_against_first(operand, operands));
         for (const gc_operand *earlier = operands; earlier < operand; earlier++)
             if (earlier->tensor)
-                GC_ML_TRY(check_apart(operand, earlier));
+                GC_TRY(check_apart(operand, earlier));
     }
 
-    GC_ML_TRY(gc_context_session(context, first->device, &call->session));
+    GC_TRY(gc_context_session(context, first->device, &call->session));
     const gc_device_ops *ops = call->session->ops;
     call->kernels = first->type == GC_FLOAT32 ? &ops->float32 : &ops->float64;
     call->type = first->type;
@@ -89,10 +89,10 @@ gc_status gc_call_begin(gc_context *context, const gc_operand *operands, gc_call
 gc_status gc_call_element_wise(gc_context *context, const char *in_name, const gc_tensor *in,
                                const char *out_name, const gc_tensor *out, gc_call *call)
 {
-    GC_ML_TRY(gc_call_begin(context,
-                            GC_OPERANDS({in_name, in, GC_OPERAND_IN_PLACE},
-                                        {out_name, out, GC_OPERAND_IN_PLACE | GC_OPERAND_WRITTEN}),
-                            call));
+    GC_TRY(gc_call_begin(context,
+                         GC_OPERANDS({in_name, in, GC_OPERAND_IN_PLACE},
+                                     {out_name, out, GC_OPERAND_IN_PLACE | GC_OPERAND_WRITTEN}),
+                         call));
     return gc_expect_like(out_name, out, in);
 }
 
@@ -105,9 +105,9 @@ gc_status gc_expect_shape(const char *name, const gc_tensor *tensor, int ndim, c
         same = tensor->shape[axis] == shape[axis];
     if (same)
         return GC_OK;
-    return gc_ml_invalid("%s has shape %s, but must have %s", name,
-                         gc_shape_label(tensor->ndim, tensor->shape).text,
-                         gc_shape_label(ndim, shape).text);
+    return gc_fail_invalid("%s has shape %s, but must have %s", name,
+                           gc_shape_label(tensor->ndim, tensor->shape).text,
+                           gc_shape_label(ndim, shape).text);
 }
 
 gc_status gc_expect_like(const char *name, const gc_tensor *tensor, const gc_tensor *model)
@@ -119,15 +119,15 @@ gc_status gc_expect_ndim(const char *name, const gc_tensor *tensor, int ndim)
 {
     if (!tensor || tensor->ndim == ndim)
         return GC_OK;
-    return gc_ml_invalid("%s has shape %s, but must be %d-dimensional", name,
-                         gc_shape_label(tensor->ndim, tensor->shape).text, ndim);
+    return gc_fail_invalid("%s has shape %s, but must be %d-dimensional", name,
+                           gc_shape_label(tensor->ndim, tensor->shape).text, ndim);
 }
 
 gc_status gc_expect_blas_size(size_t size)
 {
     if (size > INT_MAX)
-        return gc_ml_invalid("a matrix has %zu rows or columns, but the limit is %d", size,
-                             INT_MAX);
+        return gc_fail_invalid("a matrix has %zu rows or columns, but the limit is %d", size,
+                               INT_MAX);
     return GC_OK;
 }
 
@@ -136,7 +136,7 @@ gc_status gc_call_gemm(const gc_call *call, const gc_gemm *gemm)
     const size_t sizes[] = {gemm->batch,   gemm->m,       gemm->n,      gemm->k,
                             gemm->a.pitch, gemm->b.pitch, gemm->c.pitch};
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
-        GC_ML_TRY(gc_expect_blas_size(sizes[i]));
+        GC_TRY(gc_expect_blas_size(sizes[i]));
     if (!gemm->batch || !gemm->m || !gemm->n)
         return GC_OK;
     return call->kernels->tensor->gemm(call->session, gemm);

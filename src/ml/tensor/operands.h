@@ -2,7 +2,7 @@
 #ifndef GC_ML_TENSOR_OPERANDS_H
 #define GC_ML_TENSOR_OPERANDS_H
 
-#include "ml/context/fail.h"
+#include "base/error.h"
 #include "ml/tensor/ops.h"
 #include "ml/tensor/tensor.h"
 
@@ -22,7 +22,7 @@ typedef struct gc_operand {
 /* Where a checked call runs. */
 typedef struct gc_call {
     gc_session *session;
-    const gc_kernels *kernels;
+    const gc_typed_ops *kernels;
     gc_type type;
     size_t element_size;
 } gc_call;

@@ -66,4 +66,7 @@ typedef struct gc_tensor_ops {
     gc_status (*gemm)(gc_session *, const gc_gemm *);
 } gc_tensor_ops;
 
+extern const gc_convert_ops gc_cpu_convert;
+extern const gc_tensor_ops gc_cpu_tensor_float32, gc_cpu_tensor_float64;
+
 #endif

@@ -1,5 +1,5 @@
 /* Reads safetensors. No tensor is allocated until the whole header agrees with the file's size. */
-#include "ml/context/fail.h"
+#include "base/error.h"
 #include "ml/tensor/checkpoint.h"
 
 #include <errno.h>
@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define malformed(...) gc_ml_fail(GC_ERR_FORMAT, __VA_ARGS__)
+#define malformed(...) gc_fail(GC_ERR_FORMAT, __VA_ARGS__)
 
 typedef struct entry {
     const char *name;
@@ -36,7 +36,7 @@ static gc_status read_at(const reader *file, size_t offset, void *into, size_t b
         if (got == 0)
             return malformed("the file was truncated while it was being read");
         if (got < 0 && errno != EINTR)
-            return gc_ml_fail(GC_ERR_IO, "%s", strerror(errno));
+            return gc_fail(GC_ERR_IO, "%s", strerror(errno));
         done += got > 0 ? got : 0;
     }
     return GC_OK;
@@ -58,13 +58,13 @@ static gc_status read_header_length(reader *file, uint64_t *length)
 {
     struct stat facts;
     if (file->descriptor < 0 || fstat(file->descriptor, &facts) != 0)
-        return gc_ml_fail(GC_ERR_IO, "%s", strerror(errno));
+        return gc_fail(GC_ERR_IO, "%s", strerror(errno));
     if (!S_ISREG(facts.st_mode))
-        return gc_ml_fail(GC_ERR_IO, "it is not a regular file");
+        return gc_fail(GC_ERR_IO, "it is not a regular file");
     size_t size = facts.st_size;
     if (size < sizeof *length)
         return malformed("the file is truncated: it has %zu bytes", size);
-    GC_ML_TRY(read_at(file, 0, length, sizeof *length));
+    GC_TRY(read_at(file, 0, length, sizeof *length));
 
     size -= sizeof *length;
     if (*length > size && other_format(length))
@@ -84,10 +84,10 @@ static gc_status read_header_length(reader *file, uint64_t *length)
 static gc_status read_header(reader *file)
 {
     uint64_t length;
-    GC_ML_TRY(read_header_length(file, &length));
+    GC_TRY(read_header_length(file, &length));
     char *text = malloc(length + 1);
     if (!text)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     gc_status status = read_at(file, sizeof length, text, length);
     if (status == GC_OK) {
         json_error_t error;
@@ -108,7 +108,7 @@ static gc_status parse_type(const char *dtype, gc_type *type)
     for (*type = GC_INT8; *type <= GC_FLOAT64; ++*type)
         if (strcmp(dtype, gc_safetensors_types[*type]) == 0)
             return GC_OK;
-    return gc_ml_fail(GC_ERR_UNSUPPORTED, "type \"%.40s\" is not supported", dtype);
+    return gc_fail(GC_ERR_UNSUPPORTED, "type \"%.40s\" is not supported", dtype);
 }
 
 static gc_status parse_shape(const json_t *shape, entry *tensor)
@@ -116,8 +116,8 @@ static gc_status parse_shape(const json_t *shape, entry *tensor)
     if (!json_is_array(shape))
         return malformed("the shape is not a list");
     if (json_array_size(shape) > GC_TENSOR_MAX_NDIM)
-        return gc_ml_fail(GC_ERR_UNSUPPORTED, "it has %zu dimensions, but the limit is %d",
-                          json_array_size(shape), GC_TENSOR_MAX_NDIM);
+        return gc_fail(GC_ERR_UNSUPPORTED, "it has %zu dimensions, but the limit is %d",
+                       json_array_size(shape), GC_TENSOR_MAX_NDIM);
     tensor->ndim = (int)json_array_size(shape);
     for (int axis = 0; axis < tensor->ndim; axis++) {
         const json_t *size = json_array_get(shape, axis);
@@ -137,8 +137,8 @@ static gc_status parse_entry(json_t *described, entry *tensor)
     if (json_unpack_ex(described, &error, 0, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape",
                        &shape, "data_offsets", &begin, &end) != 0)
         return malformed("it needs a dtype, a shape and two data_offsets (%s)", error.text);
-    GC_ML_TRY(parse_type(dtype, &tensor->type));
-    GC_ML_TRY(parse_shape(shape, tensor));
+    GC_TRY(parse_type(dtype, &tensor->type));
+    GC_TRY(parse_shape(shape, tensor));
     size_t count;
     if (gc_shape_count(tensor->type, tensor->ndim, tensor->shape, &count) != GC_OK)
         return GC_ERR_FORMAT;
@@ -161,7 +161,7 @@ static gc_status parse_metadata(json_t *metadata, gc_checkpoint *checkpoint)
     {
         if (!json_is_string(value))
             return malformed("metadata \"%.200s\" is not a string", key);
-        GC_ML_TRY(gc_checkpoint_put_metadata(checkpoint, key, json_string_value(value)));
+        GC_TRY(gc_checkpoint_put_metadata(checkpoint, key, json_string_value(value)));
     }
     return GC_OK;
 }
@@ -170,20 +170,20 @@ static gc_status parse_header(reader *file)
 {
     file->entries = calloc(json_object_size(file->header) + 1, sizeof *file->entries);
     if (!file->entries)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     const char *name;
     json_t *value;
     json_object_foreach(file->header, name, value)
     {
         if (strcmp(name, GC_SAFETENSORS_METADATA) == 0) {
-            GC_ML_TRY(parse_metadata(value, file->checkpoint));
+            GC_TRY(parse_metadata(value, file->checkpoint));
             continue;
         }
         entry *tensor = &file->entries[file->count++];
         tensor->name = name;
         gc_status status = parse_entry(value, tensor);
         if (status != GC_OK)
-            return gc_ml_fail(status, "tensor \"%.200s\": %s", name, gc_last_error());
+            return gc_fail(status, "tensor \"%.200s\": %s", name, gc_last_error());
     }
     return GC_OK;
 }
@@ -224,8 +224,8 @@ static gc_status check_layout(reader *file)
 static gc_status read_tensor(gc_context *context, const reader *file, const entry *tensor)
 {
     gc_tensor *host, *placed = NULL;
-    GC_ML_TRY(gc_tensor_allocate(context, GC_DEVICE_CPU, tensor->type, tensor->ndim, tensor->shape,
-                                 &host));
+    GC_TRY(gc_tensor_allocate(context, GC_DEVICE_CPU, tensor->type, tensor->ndim, tensor->shape,
+                              &host));
     gc_status status =
         read_at(file, file->data_start + tensor->begin, host->data, gc_tensor_bytes(host));
     if (status == GC_OK)
@@ -239,19 +239,19 @@ static gc_status read_tensor(gc_context *context, const reader *file, const entr
 
 static gc_status read_file(gc_context *context, reader *file)
 {
-    GC_ML_TRY(read_header(file));
-    GC_ML_TRY(gc_checkpoint_create(&file->checkpoint));
-    GC_ML_TRY(parse_header(file));
-    GC_ML_TRY(check_layout(file));
+    GC_TRY(read_header(file));
+    GC_TRY(gc_checkpoint_create(&file->checkpoint));
+    GC_TRY(parse_header(file));
+    GC_TRY(check_layout(file));
     for (size_t i = 0; i < file->count; i++)
-        GC_ML_TRY(read_tensor(context, file, &file->entries[i]));
+        GC_TRY(read_tensor(context, file, &file->entries[i]));
     return GC_OK;
 }
 
 gc_status gc_checkpoint_load(gc_context *context, const char *path, gc_checkpoint **checkpoint)
 {
-    GC_ML_NEED(path);
-    GC_ML_NEED(checkpoint);
+    GC_REQUIRE(path);
+    GC_REQUIRE(checkpoint);
     /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
     reader file = {.descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
     gc_status status = read_file(context, &file);
@@ -261,7 +261,7 @@ gc_status gc_checkpoint_load(gc_context *context, const char *path, gc_checkpoin
     free(file.entries);
     if (status != GC_OK) {
         gc_checkpoint_free(file.checkpoint);
-        return gc_ml_fail(status, "cannot load %s: %s", path, gc_last_error());
+        return gc_fail(status, "cannot load %s: %s", path, gc_last_error());
     }
     *checkpoint = file.checkpoint;
     return GC_OK;

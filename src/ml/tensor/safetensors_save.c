@@ -1,6 +1,6 @@
 /* Writes safetensors: the header's length in 8 bytes, a JSON header, then the tensors' bytes. */
+#include "base/error.h"
 #include "ml/context/atomic_file.h"
-#include "ml/context/fail.h"
 #include "ml/tensor/checkpoint.h"
 
 #include <stdlib.h>
@@ -37,9 +37,9 @@ static json_t *describe_tensor(const gc_tensor *tensor, size_t begin)
 static char *make_header(const gc_checkpoint *checkpoint)
 {
     size_t next[WIDEST + 1] = {0}; /* Where the next tensor of each width goes. */
-    for (size_t i = 0; i < checkpoint->count; i++)
-        for (size_t width = gc_type_size(checkpoint->tensors[i]->type) / 2; width; width /= 2)
-            next[width] += gc_tensor_bytes(checkpoint->tensors[i]);
+    for (int i = 0; i < checkpoint->tensors.count; i++)
+        for (size_t width = gc_type_size(checkpoint->tensors.items[i]->type) / 2; width; width /= 2)
+            next[width] += gc_tensor_bytes(checkpoint->tensors.items[i]);
 
     json_t *header = json_object(), *place;
     bool whole = !json_object_size(checkpoint->metadata) ||
@@ -47,7 +47,7 @@ static char *make_header(const gc_checkpoint *checkpoint)
     const char *name;
     json_object_foreach(checkpoint->places, name, place)
     {
-        const gc_tensor *tensor = checkpoint->tensors[json_integer_value(place)];
+        const gc_tensor *tensor = checkpoint->tensors.items[json_integer_value(place)];
         size_t *begin = &next[gc_type_size(tensor->type)];
         whole = whole && json_object_set_new(header, name, describe_tensor(tensor, *begin)) == 0;
         *begin += gc_tensor_bytes(tensor);
@@ -63,18 +63,18 @@ static gc_status write_file(FILE *file, const void *written)
     size_t length = strlen(saved->header);
     uint64_t padded = (length + WIDEST - 1) / WIDEST * WIDEST;
     if (padded > GC_SAFETENSORS_LARGEST_HEADER)
-        return gc_ml_invalid("names and metadata take %zu bytes, but safetensors allows %d", length,
-                             GC_SAFETENSORS_LARGEST_HEADER);
+        return gc_fail_invalid("names and metadata take %zu bytes, but safetensors allows %d",
+                               length, GC_SAFETENSORS_LARGEST_HEADER);
     fwrite(&padded, sizeof padded, 1, file);
     fprintf(file, "%-*s", (int)padded, saved->header);
 
     for (size_t width = WIDEST; width; width /= 2) {
-        for (size_t i = 0; i < saved->checkpoint->count && !ferror(file); i++) {
-            const gc_tensor *tensor = saved->checkpoint->tensors[i];
+        for (int i = 0; i < saved->checkpoint->tensors.count && !ferror(file); i++) {
+            const gc_tensor *tensor = saved->checkpoint->tensors.items[i];
             if (gc_type_size(tensor->type) != width || !tensor->count)
                 continue;
             gc_tensor *host;
-            GC_ML_TRY(gc_tensor_mirror(saved->context, tensor, GC_DEVICE_CPU, &host));
+            GC_TRY(gc_tensor_mirror(saved->context, tensor, GC_DEVICE_CPU, &host));
             fwrite(host->data, width, host->count, file);
             gc_tensor_free(host);
         }
@@ -84,11 +84,11 @@ static gc_status write_file(FILE *file, const void *written)
 
 gc_status gc_checkpoint_save(gc_context *context, const gc_checkpoint *checkpoint, const char *path)
 {
-    GC_ML_NEED(checkpoint);
-    GC_ML_NEED(path);
+    GC_REQUIRE(checkpoint);
+    GC_REQUIRE(path);
     char *header = make_header(checkpoint);
     if (!header)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     gc_status status =
         gc_write_atomically(path, write_file, &(contents){context, checkpoint, header});
     free(header);

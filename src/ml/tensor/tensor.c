@@ -1,7 +1,7 @@
 /* Making, sharing and freeing tensors. */
 #include "ml/tensor/tensor.h"
 
-#include "ml/context/fail.h"
+#include "base/error.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -17,18 +17,19 @@ typedef struct gc_storage {
 gc_status gc_shape_count(gc_type type, int ndim, const size_t *shape, size_t *count)
 {
     if (type < GC_INT8 || type > GC_FLOAT64)
-        return gc_ml_invalid("a tensor holds integers or floating-point numbers, not type %#llx",
-                             (unsigned long long)type);
+        return gc_fail_invalid("a tensor holds integers or floating-point numbers, not type %#llx",
+                               (unsigned long long)type);
     if (ndim < 0 || ndim > GC_TENSOR_MAX_NDIM)
-        return gc_ml_invalid("a tensor has 0 to %d dimensions, not %d", GC_TENSOR_MAX_NDIM, ndim);
+        return gc_fail_invalid("a tensor has 0 to %d dimensions, not %d", GC_TENSOR_MAX_NDIM, ndim);
     if (ndim && !shape)
-        return gc_ml_invalid("the shape is NULL");
+        return gc_fail_invalid("the shape is NULL");
 
     /* Empty axes are left out of the limit, so that no product of some axes overflows either. */
     size_t room = PTRDIFF_MAX / gc_type_size(type), product = 1;
     for (int axis = 0; axis < ndim; axis++) {
         if (shape[axis] > room)
-            return gc_ml_invalid("the shape is too large: axis %d has size %zu", axis, shape[axis]);
+            return gc_fail_invalid("the shape is too large: axis %d has size %zu", axis,
+                                   shape[axis]);
         if (shape[axis])
             room /= shape[axis];
         product *= shape[axis];
@@ -42,10 +43,10 @@ static gc_status describe(gc_device device, gc_type type, int ndim, const size_t
                           gc_tensor **tensor)
 {
     size_t count;
-    GC_ML_TRY(gc_shape_count(type, ndim, shape, &count));
+    GC_TRY(gc_shape_count(type, ndim, shape, &count));
     gc_tensor *made = malloc(sizeof *made);
     if (!made)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     *made = (gc_tensor){.type = type, .device = device, .ndim = ndim, .count = count};
     for (int axis = 0; axis < ndim; axis++)
         made->shape[axis] = shape[axis];
@@ -66,7 +67,7 @@ gc_status gc_tensor_adopt(gc_tensor *tensor, void (*release)(void *owner), void 
 {
     tensor->storage = malloc(sizeof *tensor->storage);
     if (!tensor->storage)
-        return gc_ml_fail_memory();
+        return gc_fail_memory();
     *tensor->storage = (gc_storage){.handles = 1, .release = release, .owner = owner};
     return GC_OK;
 }
@@ -75,9 +76,9 @@ gc_status gc_tensor_allocate(gc_context *context, gc_device device, gc_type type
                              const size_t *shape, gc_tensor **tensor)
 {
     gc_session *session;
-    GC_ML_TRY(gc_context_session(context, device, &session));
+    GC_TRY(gc_context_session(context, device, &session));
     gc_tensor *made;
-    GC_ML_TRY(describe(device, type, ndim, shape, &made));
+    GC_TRY(describe(device, type, ndim, shape, &made));
     gc_status status = gc_tensor_adopt(made, NULL, NULL);
     if (status == GC_OK) {
         status = gc_buffer_reserve(&made->storage->buffer, session, gc_tensor_bytes(made));
@@ -89,7 +90,7 @@ gc_status gc_tensor_allocate(gc_context *context, gc_device device, gc_type type
 gc_status gc_tensor_clear(gc_context *context, gc_tensor *tensor)
 {
     gc_session *session;
-    GC_ML_TRY(gc_context_session(context, tensor->device, &session));
+    GC_TRY(gc_context_session(context, tensor->device, &session));
     if (!tensor->count)
         return GC_OK;
     return session->ops->zero(session, tensor->data, gc_tensor_bytes(tensor));
@@ -99,30 +100,30 @@ gc_status gc_tensor_zeros(gc_context *context, gc_device device, gc_type type, i
                           const size_t *shape, gc_tensor **tensor)
 {
     gc_tensor *made;
-    GC_ML_TRY(gc_tensor_allocate(context, device, type, ndim, shape, &made));
+    GC_TRY(gc_tensor_allocate(context, device, type, ndim, shape, &made));
     return gc_tensor_publish(gc_tensor_clear(context, made), made, tensor);
 }
 
 gc_status gc_tensor_create(gc_context *context, gc_type type, int ndim, const size_t *shape,
                            gc_tensor **tensor)
 {
-    GC_ML_NEED(tensor);
+    GC_REQUIRE(tensor);
     return gc_tensor_zeros(context, gc_context_home(context), type, ndim, shape, tensor);
 }
 
 gc_status gc_tensor_wrap(gc_device device, void *data, gc_type type, int ndim, const size_t *shape,
                          gc_tensor **tensor)
 {
-    GC_ML_NEED(tensor);
+    GC_REQUIRE(tensor);
     if (device < GC_DEVICE_CPU || device >= GC_MAX_GPUS)
-        return gc_ml_invalid("%d is not a device", device);
+        return gc_fail_invalid("%d is not a device", device);
     size_t count;
-    GC_ML_TRY(gc_shape_count(type, ndim, shape, &count));
+    GC_TRY(gc_shape_count(type, ndim, shape, &count));
     if (count)
-        GC_ML_NEED(data);
+        GC_REQUIRE(data);
     if ((uintptr_t)data % gc_type_size(type))
-        return gc_ml_invalid("the data is not aligned for %s", gc_type_name(type));
-    GC_ML_TRY(describe(device, type, ndim, shape, tensor));
+        return gc_fail_invalid("the data is not aligned for %s", gc_type_name(type));
+    GC_TRY(describe(device, type, ndim, shape, tensor));
     (*tensor)->data = data;
     return GC_OK;
 }
@@ -130,15 +131,15 @@ gc_status gc_tensor_wrap(gc_device device, void *data, gc_type type, int ndim, c
 gc_status gc_tensor_view(const gc_tensor *base, size_t offset, int ndim, const size_t *shape,
                          gc_tensor **view)
 {
-    GC_ML_NEED(base);
-    GC_ML_NEED(view);
+    GC_REQUIRE(base);
+    GC_REQUIRE(view);
     size_t count;
-    GC_ML_TRY(gc_shape_count(base->type, ndim, shape, &count));
+    GC_TRY(gc_shape_count(base->type, ndim, shape, &count));
     if (offset > base->count || count > base->count - offset)
-        return gc_ml_invalid("a view of %zu elements from %zu on does not fit in %zu", count,
-                             offset, base->count);
+        return gc_fail_invalid("a view of %zu elements from %zu on does not fit in %zu", count,
+                               offset, base->count);
     gc_tensor *made;
-    GC_ML_TRY(describe(base->device, base->type, ndim, shape, &made));
+    GC_TRY(describe(base->device, base->type, ndim, shape, &made));
     made->data = offset ? (char *)base->data + offset * gc_type_size(base->type) : base->data;
     made->storage = base->storage;
     if (made->storage)
@@ -156,8 +157,7 @@ gc_status gc_tensor_clone(gc_context *context, const gc_tensor *tensor, gc_devic
                           gc_tensor **clone)
 {
     gc_tensor *made;
-    GC_ML_TRY(
-        gc_tensor_allocate(context, device, tensor->type, tensor->ndim, tensor->shape, &made));
+    GC_TRY(gc_tensor_allocate(context, device, tensor->type, tensor->ndim, tensor->shape, &made));
     return gc_tensor_publish(gc_tensor_copy(context, tensor, made), made, clone);
 }
 

@@ -10,7 +10,7 @@ cd "$1"
 # The target passes no group, so the collectives are never called and need not be linked.
 clang -g -O1 -D_GNU_SOURCE -DGROUPCOMM_VERSION='"fuzz"' -I"$root/include" -I"$root/src" \
     -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -o fuzz-input \
-    "$root"/tests/ml/data/fuzz_input.c "$root"/src/base/error.c \
+    "$root"/tests/ml/data/fuzz_input.c "$root"/src/base/{error,failure}.c \
     "$root"/src/ml/{data/*,linear/{model,model_file,output,vector}}.c \
     -lz -no-pie -Wl,--unresolved-symbols=ignore-all
 

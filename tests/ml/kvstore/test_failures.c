@@ -436,7 +436,7 @@ static void found_without_threads(gc_task *task, gc_group *world, void *context)
         check(pthread_setattr_default_np(&huge) == 0 && pthread_attr_destroy(&huge) == 0);
         gc_kvstore_options options = {.struct_size = sizeof options, .task = task, .group = world};
         check_error(gc_kvstore_create("dist_sync", &options, &(gc_kvstore *){NULL}), GC_ERR_SYSTEM,
-                    "cannot start a thread");
+                    "cannot start the thread");
     } else {
         gc_kvstore *store = open_trial(task, world, context, NULL);
         check_ok(gc_kvstore_barrier(store));

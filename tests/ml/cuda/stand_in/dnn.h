@@ -2,7 +2,6 @@
 #ifndef GC_TESTS_ML_CUDA_DNN_H
 #define GC_TESTS_ML_CUDA_DNN_H
 
-#include "ml/context/cpu.h"
 #include "ml/nn/ops.h"
 #include "stand_in.h"
 

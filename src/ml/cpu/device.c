@@ -1,11 +1,13 @@
 /* The CPU back end's table, and its memory. */
-#include "ml/context/cpu.h"
-
+#include "base/error.h"
 #include "ml/context/blas_threads.h"
-#include "ml/context/fail.h"
 #include "ml/kvstore/compress.h"
 #include "ml/linear/algebra.h"
 #include "ml/linear/passes.h"
+#include "ml/nn/ops.h"
+#include "ml/optim/ops.h"
+#include "ml/sparse/ops.h"
+#include "ml/tensor/ops.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -32,7 +34,7 @@ static gc_status allocate(gc_session *session, size_t bytes, void **memory)
 {
     (void)session;
     if (posix_memalign(memory, GC_DEVICE_ALIGNMENT, bytes) != 0)
-        return gc_ml_fail(GC_ERR_NOMEM, "out of memory: %zu more bytes were needed", bytes);
+        return gc_fail(GC_ERR_NOMEM, "out of memory: %zu more bytes were needed", bytes);
     return GC_OK;
 }
 
