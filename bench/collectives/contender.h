@@ -13,4 +13,10 @@ typedef void contender_call(const float *send, float *recv, int recv_count);
 contender_call contender_allreduce, contender_broadcast, contender_reduce, contender_reduce_scatter,
     contender_allgather;
 
+/*
+ * Messages between 2 ranks, each from `send` to the other's `recv`. A ping-pong is a round trip
+ * from rank 0, with blocking calls. In an exchange both post a receive, start a send and wait.
+ */
+contender_call contender_ping_pong, contender_exchange;
+
 #endif

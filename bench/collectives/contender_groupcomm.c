@@ -6,6 +6,8 @@
 
 static gc_task *task;
 static gc_group *world;
+static bool sends_first;
+static gc_task_id peer;
 
 static void require(gc_status status)
 {
@@ -19,6 +21,8 @@ void contender_start(int *rank, int *size)
     require(gc_task_group(task, "world", &world));
     *rank = gc_group_rank(world);
     *size = gc_group_size(world);
+    sends_first = *rank == 0;
+    peer = gc_group_member(world, (*rank + 1) % *size);
 }
 
 void contender_end(void)
@@ -60,4 +64,31 @@ void contender_reduce_scatter(const float *send, float *recv, int recv_count)
 void contender_allgather(const float *send, float *recv, int recv_count)
 {
     require(gc_allgather(world, send, recv, recv_count / gc_group_size(world), GC_FLOAT32));
+}
+
+void contender_ping_pong(const float *send, float *recv, int recv_count)
+{
+    size_t bytes = recv_count * sizeof(float);
+    if (sends_first)
+        require(gc_send(world, peer, 0, send, bytes));
+    require(gc_receive(world, peer, 0, recv, bytes, NULL));
+    if (!sends_first)
+        require(gc_send(world, peer, 0, send, bytes));
+}
+
+void contender_exchange(const float *send, float *recv, int recv_count)
+{
+    gc_collective message = {.struct_size = sizeof message,
+                             .kind = GC_RECEIVE,
+                             .send = send,
+                             .recv = recv,
+                             .count = recv_count,
+                             .type = GC_FLOAT32,
+                             .peer = peer};
+    gc_request *receiving, *sending;
+    require(gc_start(world, &message, &receiving));
+    message.kind = GC_SEND;
+    require(gc_start(world, &message, &sending));
+    require(gc_wait(receiving));
+    require(gc_wait(sending));
 }

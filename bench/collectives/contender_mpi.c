@@ -2,9 +2,11 @@
 #include "contender.h"
 
 #include <mpi.h>
+#include <stdbool.h>
 #include <stddef.h>
 
-static int ranks;
+static int ranks, peer;
+static bool sends_first;
 
 void contender_start(int *rank, int *size)
 {
@@ -12,6 +14,8 @@ void contender_start(int *rank, int *size)
     MPI_Comm_rank(MPI_COMM_WORLD, rank);
     MPI_Comm_size(MPI_COMM_WORLD, size);
     ranks = *size;
+    sends_first = *rank == 0;
+    peer = (*rank + 1) % *size;
 }
 
 void contender_end(void)
@@ -44,4 +48,21 @@ void contender_allgather(const float *send, float *recv, int recv_count)
 {
     int count = recv_count / ranks;
     MPI_Allgather(send, count, MPI_FLOAT, recv, count, MPI_FLOAT, MPI_COMM_WORLD);
+}
+
+void contender_ping_pong(const float *send, float *recv, int recv_count)
+{
+    if (sends_first)
+        MPI_Send(send, recv_count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD);
+    MPI_Recv(recv, recv_count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (!sends_first)
+        MPI_Send(send, recv_count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD);
+}
+
+void contender_exchange(const float *send, float *recv, int recv_count)
+{
+    MPI_Request requests[2];
+    MPI_Irecv(recv, recv_count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, &requests[0]);
+    MPI_Isend(send, recv_count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, &requests[1]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
 }

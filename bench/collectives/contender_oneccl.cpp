@@ -9,6 +9,7 @@ extern "C" {
 #include <mpi.h>
 #include <oneapi/ccl.hpp>
 #include <optional>
+#include <stdexcept>
 
 static std::optional<ccl::communicator> world;
 
@@ -54,4 +55,14 @@ void contender_reduce_scatter(const float *send, float *recv, int recv_count)
 void contender_allgather(const float *send, float *recv, int recv_count)
 {
     ccl::allgather(send, recv, recv_count / world->size(), *world).wait();
+}
+
+void contender_ping_pong(const float *, float *, int)
+{
+    throw std::invalid_argument("oneCCL takes no part in the timing of messages");
+}
+
+void contender_exchange(const float *send, float *recv, int recv_count)
+{
+    contender_ping_pong(send, recv, recv_count);
 }

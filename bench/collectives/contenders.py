@@ -110,8 +110,8 @@ FAMILIES = [
 ]
 
 
-def build_peers(prefix: Path, program: Path, case: Case) -> list[Contender]:
-    """The MPI under `prefix`, and oneCCL if that is there too."""
+def build_peers(prefix: Path, program: Path, case: Case, with_oneccl: bool) -> list[Contender]:
+    """The MPI under `prefix`, and oneCCL if that is wanted and there too."""
     places = {
         "PATH": f"{prefix}/bin:{os.environ['PATH']}",
         "I_MPI_ROOT": str(prefix),
@@ -135,7 +135,7 @@ def build_peers(prefix: Path, program: Path, case: Case) -> list[Contender]:
     peers = [Contender(f"{family[1]} {version[0]}", [*command, str(program)], settings)]
 
     configuration = prefix / "include/oneapi/ccl/config.h"
-    if configuration.exists() and not case.crowded:
+    if with_oneccl and configuration.exists() and not case.crowded:
         numbers = re.findall(r"CCL_(?:MAJOR|MINOR)_VERSION +(\d+)", configuration.read_text())
         program = program.with_name(f"{program.name}-oneccl")
         linking += ["-l:libccl.so.1", "-lstdc++"]
@@ -145,10 +145,12 @@ def build_peers(prefix: Path, program: Path, case: Case) -> list[Contender]:
     return peers
 
 
-def build_contenders(build: Path, prefixes: list[Path], case: Case) -> list[Contender]:
+def build_contenders(
+    build: Path, prefixes: list[Path], case: Case, with_oneccl: bool = True
+) -> list[Contender]:
     contenders = [build_groupcomm(build, case)]
     for index, prefix in enumerate(prefixes):
-        for peer in build_peers(prefix, build / f"collectives-mpi-{index}", case):
+        for peer in build_peers(prefix, build / f"collectives-mpi-{index}", case, with_oneccl):
             if any(other.name == peer.name for other in contenders):
                 peer.name += f" ({index + 1})"
             contenders.append(peer)

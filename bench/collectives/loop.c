@@ -63,8 +63,15 @@ static void rewrite_buffers(cell *timed)
     }
 }
 
+static bool sends_messages(const cell *timed)
+{
+    return timed->call == contender_ping_pong || timed->call == contender_exchange;
+}
+
 static float expected(const cell *timed, int index)
 {
+    if (sends_messages(timed))
+        return pattern(timed, index) + (float)(1 - rank);
     if (timed->call == contender_allgather) {
         int owner = index / timed->send_count;
         return pattern(timed, index % timed->send_count) + (float)owner;
@@ -126,11 +133,11 @@ static contender_call *find_operator(const char *name)
     static const struct {
         const char *name;
         contender_call *call;
-    } operators[] = {{"allreduce", contender_allreduce},
-                     {"broadcast", contender_broadcast},
-                     {"reduce", contender_reduce},
-                     {"reduce-scatter", contender_reduce_scatter},
-                     {"allgather", contender_allgather}};
+    } operators[] = {
+        {"allreduce", contender_allreduce}, {"broadcast", contender_broadcast},
+        {"reduce", contender_reduce},       {"reduce-scatter", contender_reduce_scatter},
+        {"allgather", contender_allgather}, {"ping-pong", contender_ping_pong},
+        {"exchange", contender_exchange}};
     for (size_t i = 0; i < sizeof operators / sizeof *operators; i++)
         if (strcmp(name, operators[i].name) == 0)
             return operators[i].call;
@@ -142,6 +149,8 @@ static void time_cell(const char *name, long bytes, double seconds)
     if (bytes < (long)sizeof(float) || bytes > INT_MAX)
         errx(2, "a size must be from 4 bytes to under 2 GiB, not %ld", bytes);
     cell timed = {.call = find_operator(name), .calls = bytes <= SMALL_BYTES ? SMALL_CALLS : 1};
+    if (sends_messages(&timed) && ranks != 2)
+        errx(2, "%s needs 2 ranks", name);
     int count = (int)(bytes / sizeof(float)), block = (count - 1) / ranks + 1;
     bool scatters = timed.call == contender_reduce_scatter,
          gathers = timed.call == contender_allgather;

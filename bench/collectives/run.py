@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times groupcomm's collectives against MPI's on this host, and prints Markdown tables."""
+"""Times groupcomm against MPI on this host, and prints Markdown tables."""
 
 import json
 from pathlib import Path
@@ -7,21 +7,24 @@ from pathlib import Path
 from contenders import Case, build_contenders
 from options import effort_of, make_peer_parser, positive
 from tables import print_tables
-from turns import OPERATORS, measure
+from turns import COLLECTIVES, MESSAGES, measure
 
 
 def main() -> None:
     parser = make_peer_parser(__doc__)
     add = parser.add_argument
     add("-n", "--ranks", type=positive, default=2, help="default: 2")
-    add("-o", "--operator", nargs="+", choices=[*OPERATORS, "all"], default=["allreduce"])
+    add("-o", "--operator", nargs="+", choices=[*COLLECTIVES, *MESSAGES, "all"], default=["allreduce"])
     add("-t", "--transport", choices=["shm", "tcp"], default="shm")
     add("--json", type=Path, metavar="FILE", help="also save every turn's time")
     options = parser.parse_args()
 
     case = Case(options.ranks, options.transport == "tcp")
-    operators = OPERATORS if "all" in options.operator else options.operator
-    contenders = build_contenders(options.build, options.mpi, case)
+    messages = [name for name in MESSAGES if name in options.operator]
+    if messages and case.ranks != 2:
+        parser.error(f"{messages[0]} needs 2 ranks")
+    operators = COLLECTIVES + messages if "all" in options.operator else options.operator
+    contenders = build_contenders(options.build, options.mpi, case, with_oneccl=not messages)
     times = measure(contenders, case.ranks, operators, options.sizes, effort_of(options))
     print_tables(times, case.title)
     if options.json:

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from contenders import Contender
 
-OPERATORS = ["allreduce", "broadcast", "reduce", "reduce-scatter", "allgather"]
+COLLECTIVES = ["allreduce", "broadcast", "reduce", "reduce-scatter", "allgather"]
+MESSAGES = ["ping-pong", "exchange"]
 TURN_SECONDS = 0.005
 
 Cell = dict[str, list[float]]  # Seconds per call in each turn, by contender.
