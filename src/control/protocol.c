@@ -23,6 +23,7 @@ static const struct body_rule {
     [GC_MSG_REJECTED] = {.text = true},
     [GC_MSG_FAULT] = {.text = true},
     [GC_MSG_DRAINED] = {.history = true},
+    [GC_MSG_BROKEN] = {.text = true},
     [GC_MSG_REPORT] = {.history = true},
     [GC_MSG_VOTE] = {.history = true},
     [GC_MSG_SPLIT] = {.history = true},

@@ -43,14 +43,15 @@ typedef enum gc_message_type {
     GC_MSG_FAULT,      /* value: the status of a call that broke off; text */
     GC_MSG_DRAINED,    /* It has reached the limit; a history */
     GC_MSG_STALLED,    /* sequence, task: the rank awaited or -1, step: the timeout if it ran out */
-    GC_MSG_REPORT,     /* call: the probe or 0, step: collectives entered; a history */
-    GC_MSG_VOTE,       /* value; a history */
-    GC_MSG_SPLIT,      /* call, value: the colour; a history */
-    GC_MSG_PUBLISH,    /* a fabric address */
-    GC_MSG_RESOLVE,    /* task, value: its rank */
-    GC_MSG_WATCH,      /* task */
-    GC_MSG_DECLARE,    /* call; gc_wire_operator */
-    GC_MSG_FETCH,      /* call; gc_wire_operator with only a name */
+    GC_MSG_BROKEN,  /* sequence; text: a transport failed, which may be the first sign of a death */
+    GC_MSG_REPORT,  /* call: the probe or 0, step: collectives entered; a history */
+    GC_MSG_VOTE,    /* value; a history */
+    GC_MSG_SPLIT,   /* call, value: the colour; a history */
+    GC_MSG_PUBLISH, /* a fabric address */
+    GC_MSG_RESOLVE, /* task, value: its rank */
+    GC_MSG_WATCH,   /* task */
+    GC_MSG_DECLARE, /* call; gc_wire_operator */
+    GC_MSG_FETCH,   /* call; gc_wire_operator with only a name */
 
     /* From the driver. */
     GC_MSG_CHALLENGE,     /* a nonce */

@@ -183,6 +183,7 @@ static void start_probe(gc_job_group *group, gc_time now)
     diagnosis->wanted = false;
     diagnosis->probing = true;
     diagnosis->probing_for_timeout = diagnosis->timed_out;
+    diagnosis->probing_for_break = diagnosis->broken.status != GC_OK;
     diagnosis->probe_time = now;
     gc_epoch_unmark(group, GC_MARK_REPORTED, GC_MARK_GONE);
     for (int rank = 0; rank < group->members.count; rank++)
@@ -196,6 +197,10 @@ gc_time gc_diagnosis_tick(gc_job_group *group, gc_time now)
     gc_diagnosis *diagnosis = &group->diagnosis;
     if (group->revoked)
         return GC_FOREVER;
+    if (diagnosis->probing_for_break && !group->missing[GC_MARK_REPORTED]) {
+        gc_closing_revoke(group, diagnosis->broken.status, diagnosis->broken.text);
+        return GC_FOREVER;
+    }
     if (diagnosis->probing) {
         if (group->missing[GC_MARK_REPORTED] && now < diagnosis->probe_time + PROBE_TIMEOUT)
             return diagnosis->probe_time + PROBE_TIMEOUT;
@@ -215,6 +220,18 @@ gc_time gc_diagnosis_tick(gc_job_group *group, gc_time now)
     return now + PROBE_TIMEOUT;
 }
 
+static void note_break(const gc_job_member *member, const gc_message *message)
+{
+    gc_job_group *group = member->group;
+    /* A call past the limit fails anyway, and the others have yet to complete earlier ones. */
+    if (group->diagnosis.broken.status || message->sequence >= group->limit)
+        return;
+    gc_set_error(GC_ERR_TRANSPORT, "rank %d (task %d) of group \"%s\" failed: %s", member->rank,
+                 member->task, group->spec.name, (const char *)message->body);
+    gc_failure_set(&group->diagnosis.broken, GC_ERR_TRANSPORT, gc_last_error());
+    group->diagnosis.wanted = true;
+}
+
 void gc_diagnosis_receive(gc_job_member *member, const gc_message *message, gc_time now)
 {
     gc_job_group *group = member->group;
@@ -223,6 +240,8 @@ void gc_diagnosis_receive(gc_job_member *member, const gc_message *message, gc_t
         member->started = message->step;
         if (message->call == diagnosis->probe)
             gc_epoch_mark(member, GC_MARK_REPORTED);
+    } else if (message->type == GC_MSG_BROKEN) {
+        note_break(member, message);
     } else {
         diagnosis->wanted = true;
         if (message->step && !diagnosis->timed_out) {

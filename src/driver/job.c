@@ -358,6 +358,7 @@ static gc_status receive_for_group(gc_job *job, gc_task_id task, const gc_messag
         GC_TRY(gc_diagnosis_compare(member, message));
     switch (message->type) {
     case GC_MSG_STALLED:
+    case GC_MSG_BROKEN:
     case GC_MSG_REPORT:
         gc_diagnosis_receive(member, message, now);
         return GC_OK;

@@ -66,6 +66,9 @@ typedef struct gc_diagnosis {
     int waiter, awaited;
     uint64_t sequence;
     gc_time timeout;
+    /* The first failure of a transport. It stands if all members answer a later probe. */
+    gc_failure broken;
+    bool probing_for_break;
 } gc_diagnosis;
 
 typedef struct gc_job_group {

@@ -133,10 +133,13 @@ void gc_sequence_mark(gc_group *group, int kind)
 static gc_status break_off(gc_group *group, gc_status status)
 {
     pthread_mutex_lock(&group->task->lock);
-    /* A broken connection is usually the first sign of a loss, which the driver is about to name.
-     */
-    if (status == GC_ERR_TRANSPORT && group->channel.open)
+    /* Only the driver can tell a broken connection from a death. */
+    if (status == GC_ERR_TRANSPORT && group->channel.open && !group->standing.revoked) {
+        gc_message broken = {.type = GC_MSG_BROKEN, .sequence = group->standing.completed};
+        gc_session_send(group->task,
+                        gc_standing_address(group, gc_message_with_text(broken, gc_last_error())));
         await_revocation(group);
+    }
     gc_standing_break(group, GC_MSG_FAULT, status, gc_last_error());
     pthread_mutex_unlock(&group->task->lock);
     gc_channel_close(group);
