@@ -271,7 +271,6 @@ static void a_receive_fails_if_its_message_came_early_and_in_part(void **state)
     for (gc_time deadline = gc_now() + 20 * GC_SECOND; status == GC_OK && gc_now() < deadline;)
         status = links[1]->ops->poll(links[1], 0, &(bool){false});
     check_error(status, GC_ERR_TRANSPORT, "receive from rank 0");
-    check(!getenv("FI_TCP_MAX_SAVED")); /* A child's MPI would inherit it. */
 }
 
 #define on_each_link(test)                                                                         \

@@ -4,7 +4,6 @@
 #include "transport/fabric/hub.h"
 #include "transport/shm/pipe.h"
 
-#include <dlfcn.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -214,21 +213,8 @@ static void chunks_of_another_job_are_dropped(void **state)
     }
 }
 
-/* As MPI_Init() may. The providers then keep the settings that they found. */
-static void start_libfabric_first(void)
+int main(void)
 {
-    void *library = dlopen("libfabric.so.1", RTLD_NOW), *parameters;
-    check(library);
-    int (*list)(void **, int *) = dlsym(library, "fi_getparams");
-    void (*free_list)(void *) = dlsym(library, "fi_freeparams");
-    check(list && free_list && list(&parameters, &(int){0}) == 0);
-    free_list(parameters);
-}
-
-int main(int argc, char **argv)
-{
-    if (argc > 1 && strcmp(argv[1], "beside-mpi") == 0)
-        start_libfabric_first();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_hub_outlives_the_readers_that_it_writes_to, open_hubs,
                                         close_ends),

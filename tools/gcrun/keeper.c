@@ -183,6 +183,9 @@ static _Noreturn void become_keeper(nursery *self, const options *given, const j
     set_number("GC_SIZE", given->join ? -1 : given->size);
     unsetenv("GC_HOST_DRIVER");
     setenv("GC_LAUNCHER", "none", 1); /* gcrun may itself run under srun or in a Job. */
+    /* libfabric's tcp provider: 15 MB less for each group, and safe from deaths before 2.2. */
+    setenv("FI_TCP_MAX_RX_SIZE", "1024", 0);
+    setenv("FI_TCP_MAX_SAVED", "0", 0);
     if (given->servers) {
         setenv("DMLC_ROLE", "worker", 1);
         set_number("DMLC_NUM_WORKER", given->tasks - given->servers);

@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "control/protocol.h"
+#include "transport/fabric/flusher.h"
 #include "transport/fabric/library.h"
 #include "transport/fabric/strays.h"
 
@@ -12,8 +13,13 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_tagged.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+#ifndef FI_AV_USER_ID
+#define FI_AV_USER_ID (1ULL << 41)
+#endif
 
 _Static_assert(sizeof(((gc_transfer *)0)->provider_context) >= sizeof(struct fi_context2),
                "a transfer starts with room for the provider");
@@ -25,6 +31,9 @@ struct gc_endpoint {
     struct fid_cq *queue;
     struct fid_av *peers;
     struct fid_ep *endpoint;
+    bool is_tcp;          /* The provider is tcp or net, with none layered over it. */
+    pthread_mutex_t lock; /* Keeps the flusher out of the domain. */
+    gc_flushed_queue flushed;
     uint64_t tag_mask;
     /* Of pending transfers, where the provider wants buffers registered. */
     GC_ARRAY(struct fid_mr *) registrations;
@@ -70,8 +79,12 @@ static gc_status build(gc_endpoint *self)
     uint64_t format = self->info->ep_attr->mem_tag_format;
     self->tag_mask = format ? UINT64_MAX >> __builtin_clzll(format) : UINT64_MAX;
     self->address_size = sizeof self->address;
-    return check(fi_getname(&self->endpoint->fid, self->address, &self->address_size),
-                 "name the endpoint");
+    GC_TRY(check(fi_getname(&self->endpoint->fid, self->address, &self->address_size),
+                 "name the endpoint"));
+    const char *provider = self->info->fabric_attr->prov_name;
+    self->is_tcp = strcmp(provider, "tcp") == 0 || strcmp(provider, "net") == 0;
+    self->flushed = (gc_flushed_queue){.queue = self->queue, .lock = &self->lock};
+    return self->is_tcp ? gc_flusher_add(&self->flushed) : GC_OK;
 }
 
 gc_status gc_endpoint_open(const char *host, gc_endpoint **out)
@@ -79,6 +92,7 @@ gc_status gc_endpoint_open(const char *host, gc_endpoint **out)
     gc_endpoint *self = calloc(1, sizeof *self);
     if (!self)
         return gc_fail_memory();
+    pthread_mutex_init(&self->lock, NULL);
     gc_status status = gc_fabric_find(host, &self->info);
     if (status == GC_OK)
         status = build(self);
@@ -94,8 +108,11 @@ void gc_endpoint_close(gc_endpoint *self)
 {
     if (!self)
         return;
-    gc_strays strays =
-        self->address_size ? gc_strays_note(self->address, self->address_size) : (gc_strays){0};
+    gc_strays strays = {0};
+    if (self->is_tcp) {
+        gc_flusher_remove(&self->flushed);
+        strays = gc_strays_note(self->address, self->address_size);
+    }
     if (self->endpoint)
         fi_close(&self->endpoint->fid);
     for (int i = 0; i < self->registrations.count; i++)
@@ -109,6 +126,7 @@ void gc_endpoint_close(gc_endpoint *self)
     if (self->fabric)
         fi_close(&self->fabric->fid);
     gc_strays_close(strays);
+    pthread_mutex_destroy(&self->lock);
     free(self->registrations.items);
     free(self);
 }
@@ -119,10 +137,25 @@ const void *gc_endpoint_address(const gc_endpoint *self, size_t *size)
     return self->address;
 }
 
+/*
+ * tcp copies early tagged messages aside, and uses one after freeing it if its connection breaks
+ * half way. It files them by their source's id, so those of a source that has none wait in their
+ * socket instead. Only a second insertion can take the id away and leave the address usable.
+ * Before libfabric 2.2 it fails, and does no harm.
+ */
+static void stop_saving_messages(gc_endpoint *self, const void *address)
+{
+    fi_av_insert(self->peers, address, 1, &(fi_addr_t){FI_ADDR_NOTAVAIL}, FI_AV_USER_ID, NULL);
+}
+
 gc_status gc_endpoint_add_peer(gc_endpoint *self, const void *address, uint64_t *peer)
 {
+    pthread_mutex_lock(&self->lock);
     errno = 0;
     int added = fi_av_insert(self->peers, address, 1, peer, 0, NULL);
+    if (added == 1 && self->is_tcp)
+        stop_saving_messages(self, address);
+    pthread_mutex_unlock(&self->lock);
     if (added == 0 && errno == ENOMEM)
         return check(-FI_ENOMEM, "use a peer's address");
     return check(added == 0 ? -FI_EADDRNOTAVAIL : added, "use a peer's address");
@@ -165,7 +198,9 @@ gc_status gc_endpoint_post(gc_endpoint *self, gc_transfer *transfer, uint64_t pe
 {
     if (self->info->domain_attr->mr_mode & FI_MR_LOCAL && transfer->size && !transfer->registration)
         GC_TRY(register_buffer(self, transfer));
+    pthread_mutex_lock(&self->lock);
     ssize_t result = post(self, transfer, peer);
+    pthread_mutex_unlock(&self->lock);
     *accepted = result == 0;
     return result == -FI_EAGAIN ? GC_OK : check(result, transfer->sending ? "send" : "receive");
 }
@@ -185,7 +220,7 @@ static gc_transfer *end_transfer(gc_endpoint *self, gc_transfer *transfer, size_
     return transfer;
 }
 
-int gc_endpoint_poll(gc_endpoint *self, gc_time sleep, gc_transfer *ended[GC_ENDPOINT_BATCH])
+static int read_queue(gc_endpoint *self, gc_time sleep, gc_transfer *ended[GC_ENDPOINT_BATCH])
 {
     struct fi_cq_msg_entry entries[GC_ENDPOINT_BATCH];
     ssize_t count =
@@ -201,6 +236,14 @@ int gc_endpoint_poll(gc_endpoint *self, gc_time sleep, gc_transfer *ended[GC_END
     for (ssize_t i = 0; i < count; i++)
         ended[i] = end_transfer(self, entries[i].op_context, entries[i].len, 0);
     return count > 0 ? (int)count : 0;
+}
+
+int gc_endpoint_poll(gc_endpoint *self, gc_time sleep, gc_transfer *ended[GC_ENDPOINT_BATCH])
+{
+    pthread_mutex_lock(&self->lock);
+    int count = read_queue(self, sleep, ended);
+    pthread_mutex_unlock(&self->lock);
+    return count;
 }
 
 void gc_endpoint_interrupt(gc_endpoint *self)

@@ -5,8 +5,10 @@
 #include "base/log.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <rdma/fabric.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -16,8 +18,6 @@
 /* The rest of libfabric is inline functions that call through its objects. */
 static struct {
     __typeof__(fi_version) *version;
-    __typeof__(fi_getparams) *getparams;
-    __typeof__(fi_freeparams) *freeparams;
     __typeof__(fi_getinfo) *getinfo;
     __typeof__(fi_dupinfo) *dupinfo;
     __typeof__(fi_freeinfo) *freeinfo;
@@ -33,34 +33,40 @@ typedef struct choice {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static GC_ARRAY(choice) choices;
 
-static void set_variables(void)
+typedef struct object_search {
+    const void *first, *wanted; /* Where two loaded objects start. */
+    bool past_first;
+} object_search;
+
+static int visit_object(struct dl_phdr_info *object, size_t size, void *context)
 {
-    /* Debian's libfabric pulls in a library that would take over SIGSEGV, SIGINT and others. */
-    setenv("IPATH_NO_BACKTRACE", "1", 0);
-    /* Untuned, the tcp provider takes 20 MB. */
-    setenv("FI_TCP_MAX_RX_SIZE", "1024", 0);
-    /* Above this size tcp sends by rendezvous, and frees such a send twice if its peer dies. */
-    unsetenv("FI_TCP_MAX_SAVED_SIZE");
-    /* Otherwise a short send to a full socket ends with its bytes still in the provider, where they
-     * stay until the sender's next collective. */
-    setenv("FI_NET_STAGING_SBUF_SIZE", "0", 0);
-    setenv("FI_TCP_STAGING_SBUF_SIZE", "0", 0);
+    (void)size;
+    object_search *search = context;
+    search->past_first |= object->dlpi_addr == (uintptr_t)search->first;
+    return search->past_first && object->dlpi_addr == (uintptr_t)search->wanted;
+}
+
+/* Whether the code is in libfabric, or in an object that was loaded after it. */
+static bool came_with_libfabric(const void *code)
+{
+    Dl_info libfabric, owner;
+    return dladdr(calls.version, &libfabric) && dladdr(code, &owner) &&
+           dl_iterate_phdr(visit_object,
+                           &(object_search){libfabric.dli_fbase, owner.dli_fbase, false});
 }
 
 /*
- * tcp saves early messages of any size, and uses one after freeing it if its sender dies half way.
- * Unsaved, they wait in their socket. An MPI may rely on the saving, so it stays on if libfabric is
- * `shared` with one, and the variable is gone again once the providers have read it.
+ * Debian's libfabric pulls in a library that takes over SIGSEGV, SIGINT and others. A handler that
+ * another thread of the program has installed meanwhile stays.
  */
-static void start_providers(bool shared)
+static void restore_signals(const struct sigaction before[NSIG])
 {
-    if (shared || getenv("FI_TCP_MAX_SAVED"))
-        return;
-    setenv("FI_TCP_MAX_SAVED", "0", 1);
-    struct fi_param *parameters;
-    if (calls.getparams(&parameters, &(int){0}) == 0)
-        calls.freeparams(parameters);
-    unsetenv("FI_TCP_MAX_SAVED");
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction now;
+        if (sigaction(number, NULL, &now) == 0 && now.sa_handler != before[number].sa_handler &&
+            came_with_libfabric(now.sa_handler))
+            sigaction(number, &before[number], NULL);
+    }
 }
 
 static gc_status load(void)
@@ -68,12 +74,8 @@ static gc_status load(void)
     static bool loaded;
     if (loaded)
         return GC_OK;
-    set_variables();
-    void *present = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
-    void *library = present ? present : dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
     if (!library || !(calls.version = dlsym(library, "fi_version")) ||
-        !(calls.getparams = dlsym(library, "fi_getparams")) ||
-        !(calls.freeparams = dlsym(library, "fi_freeparams")) ||
         !(calls.getinfo = dlsym(library, "fi_getinfo")) ||
         !(calls.dupinfo = dlsym(library, "fi_dupinfo")) ||
         !(calls.freeinfo = dlsym(library, "fi_freeinfo")) ||
@@ -85,7 +87,6 @@ static gc_status load(void)
         return gc_fail(GC_ERR_TRANSPORT,
                        "cannot load libfabric: it is %u.%u, and 1.16 or later is needed",
                        FI_MAJOR(version), FI_MINOR(version));
-    start_providers(present != NULL);
     loaded = true;
     return GC_OK;
 }
@@ -110,6 +111,19 @@ static int query(const char *provider, const char *host, struct fi_info **found)
     return error;
 }
 
+static gc_status check_tcp_settings(void)
+{
+    if (getenv("FI_TCP_MAX_SAVED_SIZE"))
+        return gc_fail(GC_ERR_TRANSPORT,
+                       "FI_TCP_MAX_SAVED_SIZE must not be set: with it, libfabric's tcp provider "
+                       "corrupts its memory when a connection breaks");
+    const char *saved = getenv("FI_TCP_MAX_SAVED");
+    if (FI_VERSION_LT(calls.version(), FI_VERSION(2, 2)) && (!saved || strcmp(saved, "0") != 0))
+        gc_log(GC_LOG_WARNING, "set FI_TCP_MAX_SAVED=0, or use libfabric 2.2 or later: this one "
+                               "can corrupt its memory when a task dies during a collective");
+    return GC_OK;
+}
+
 static gc_status choose(const char *host, struct fi_info **info)
 {
     int error;
@@ -126,6 +140,10 @@ static gc_status choose(const char *host, struct fi_info **info)
     if (error)
         return gc_fail(GC_ERR_TRANSPORT, "libfabric has no provider \"%s\" for address %s: %s",
                        named, host, calls.strerror(-error));
+    if (strcmp((*info)->fabric_attr->prov_name, "tcp") == 0 && check_tcp_settings() != GC_OK) {
+        calls.freeinfo(*info);
+        return GC_ERR_TRANSPORT;
+    }
     gc_log(GC_LOG_INFO, "libfabric provider %s serves address %s", (*info)->fabric_attr->prov_name,
            host);
     return GC_OK;
@@ -141,8 +159,16 @@ static gc_status find(const char *host, struct fi_info **info)
     }
     if (!gc_array_reserve(&choices, choices.count + 1))
         return gc_fail_memory();
-    GC_TRY(load());
-    GC_TRY(choose(host, info));
+    /* Providers that are libraries of their own are loaded by the first query. */
+    struct sigaction handlers[NSIG] = {0};
+    for (int number = 1; number < NSIG; number++)
+        sigaction(number, NULL, &handlers[number]);
+    gc_status status = load();
+    restore_signals(handlers);
+    GC_TRY(status);
+    status = choose(host, info);
+    restore_signals(handlers);
+    GC_TRY(status);
     choice *made = &choices.items[choices.count++];
     snprintf(made->host, sizeof made->host, "%s", host);
     made->info = *info;

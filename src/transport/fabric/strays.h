@@ -1,6 +1,7 @@
 /*
  * The TCP providers forget a socket that they have accepted but not yet heard from, so each
  * endpoint closed during a connection's start, or with a stranger at its port, would leak some.
+ * net and tcp do so in every version tried, from 1.17 to 2.6.
  */
 #ifndef GC_TRANSPORT_FABRIC_STRAYS_H
 #define GC_TRANSPORT_FABRIC_STRAYS_H
