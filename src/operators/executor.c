@@ -1,7 +1,6 @@
 #include "operators/executor.h"
 
 #include "base/error.h"
-#include "operators/select.h"
 
 #include <string.h>
 

@@ -6,10 +6,7 @@
 #define GC_OPERATORS_EXECUTOR_H
 
 #include "operators/schedule.h"
-
-enum {
-    GC_EXECUTOR_LANES = 3
-};
+#include "operators/select.h"
 
 typedef struct gc_routes {
     gc_link *local; /* To ranks on this host; NULL if they go through `remote` too. */

@@ -1,7 +1,6 @@
 #include "operators/select.h"
 
 #include "base/bits.h"
-#include "operators/executor.h"
 #include "transport/shm/segment.h"
 
 const char *const gc_algorithm_names[GC_ALGORITHM_COUNT + 1] = {

@@ -4,6 +4,10 @@
 
 #include "operators/kind.h"
 
+enum {
+    GC_EXECUTOR_LANES = 3 /* Parts that are under way at once, and so share the scratch limit. */
+};
+
 /* Ends with NULL. */
 extern const char *const gc_algorithm_names[GC_ALGORITHM_COUNT + 1];
 

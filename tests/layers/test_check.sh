@@ -11,13 +11,15 @@ add() {
     printf '%s\n' "${2:-}" >"$tree/$1"
 }
 
-# expect allowed|refused FILE LINE
+# expect allowed|refused|cyclic FILE LINE
 expect() {
     add "$2" "$3"
     if report=$("$check" "$tree"); then
         verdict=allowed
     elif echo "$report" | grep -q "^$2:1: .* may not include"; then
         verdict=refused
+    elif echo "$report" | grep -q "^$2:1: .* is part of a cycle"; then
+        verdict=cyclic
     else
         verdict="broken: $report"
     fi
@@ -66,3 +68,28 @@ expect refused tools/gcrun/a.c '#include "base/error.h"'
 expect refused examples/bgd/a.c '#include "ml/nn/layer.h"'
 expect refused examples/bgd/a.c '#include "keeper.h"'
 expect refused bench/a.c '#include "../src/base/error.h"'
+
+# Private headers, also behind another header.
+add src/task/queue/queue_private.h
+add src/task/queue/queue.h
+expect allowed src/task/queue/a.c '#include "task/queue/queue_private.h"'
+expect allowed tests/task/a.c '#include "task/queue/queue_private.h"'
+expect allowed src/task/named/a.c '#include "task/queue/queue.h"'
+expect refused src/task/named/a.c '#include "task/queue/queue_private.h"'
+expect refused src/task/a.c '#include "queue/queue_private.h"'
+expect refused tools/gc-info/a.c '#include "task/queue/queue_private.h"'
+add src/task/queue/queue.h '#include "queue_private.h"'
+expect refused src/task/named/a.c '#include "task/queue/queue.h"'
+
+# Cycles of any length, at any depth, and through a file beside the subfolders.
+add src/ml/optim/rule.h '#include "ml/nn/layer.h"'
+add src/ml/store/server/round.h '#include "ml/optim/rule.h"'
+add src/ml/store/client/call.h '#include "ml/store/server/round.h"'
+add src/transport/wait.h
+add src/transport/shm/ring.c '#include "transport/wait.h"'
+expect cyclic src/ml/nn/a.c '#include "ml/optim/rule.h"'
+expect cyclic src/ml/nn/a.c '#include "ml/store/client/call.h"'
+expect cyclic src/ml/store/server/a.c '#include "ml/store/client/call.h"'
+expect cyclic src/transport/wait.c '#include "transport/shm/ring.h"'
+expect allowed src/transport/open.c '#include "transport/shm/ring.h"'
+expect allowed src/ml/store/client/a.c '#include "ml/nn/layer.h"'
