@@ -36,7 +36,7 @@ typedef struct gc_implementation {
     gc_build_fn *build;
     gc_host_fn *on_host;
     bool needs_flat_layout;
-    bool uses_trays; /* Its chunks must fit a tray, which may be smaller than a shared buffer. */
+    bool uses_pair_buffers; /* Those may be smaller than the other shared buffers. */
 } gc_implementation;
 
 typedef enum gc_condition {

@@ -47,7 +47,7 @@ const gc_kind_info gc_kind_table[GC_KIND_LIMIT] = {
         .reduces = true, .takes_codec = true,
         .algorithms = ALGORITHMS(
             [GC_ALGORITHM_SHARED] = {.on_host = gc_shared_reduce},
-            [GC_ALGORITHM_SLICED] = {.on_host = gc_sliced_reduce, .uses_trays = true},
+            [GC_ALGORITHM_SLICED] = {.on_host = gc_sliced_reduce, .uses_pair_buffers = true},
             [GC_ALGORITHM_BINOMIAL] = {.build = gc_binomial_reduce},
             [GC_ALGORITHM_HALVING] = {.build = gc_halving_reduce},
             [GC_ALGORITHM_TREE] = {.build = gc_own_tree_reduce}),
@@ -67,7 +67,7 @@ const gc_kind_info gc_kind_table[GC_KIND_LIMIT] = {
         .reduces = true, .synchronises = true, .takes_codec = true,
         .algorithms = ALGORITHMS(
             [GC_ALGORITHM_SHARED] = {.on_host = gc_shared_allreduce},
-            [GC_ALGORITHM_SLICED] = {.on_host = gc_sliced_reduce, .uses_trays = true},
+            [GC_ALGORITHM_SLICED] = {.on_host = gc_sliced_reduce, .uses_pair_buffers = true},
             [GC_ALGORITHM_DOUBLING] = {.build = gc_doubling_allreduce},
             [GC_ALGORITHM_HALVING] = {.build = gc_halving_allreduce},
             [GC_ALGORITHM_DIRECT] = {.build = gc_direct_allreduce},
@@ -88,7 +88,7 @@ const gc_kind_info gc_kind_table[GC_KIND_LIMIT] = {
         .send = GC_BLOCK_PER_RANK, .recv = GC_ONE_BLOCK,
         .reduces = true, .synchronises = true,
         .algorithms = ALGORITHMS(
-            [GC_ALGORITHM_SHARED] = {.on_host = gc_shared_reduce_scatter, .uses_trays = true},
+            [GC_ALGORITHM_SHARED] = {.on_host = gc_shared_reduce_scatter, .uses_pair_buffers = true},
             [GC_ALGORITHM_HALVING] = {.build = gc_halving_reduce_scatter},
             [GC_ALGORITHM_DIRECT] = {.build = gc_direct_reduce_scatter, .needs_flat_layout = true},
             [GC_ALGORITHM_TREE] = {.build = gc_own_tree_reduce}),

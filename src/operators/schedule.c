@@ -120,7 +120,7 @@ void gc_schedule_finish(gc_schedule *schedule, const void *partial, void *out, s
                     last.out == partial && last.count == count;
     if (redirect)
         schedule->steps.count--;
-    /* In place, the input that is about to be overwritten may still be leaving. */
+    /* In place, the input that is about to be overwritten may still be in use by a send. */
     if (call->send == call->recv)
         gc_schedule_fence(schedule);
 

@@ -52,8 +52,7 @@ void gc_schedule_release(gc_schedule *schedule);
 /* Cache-aligned memory that lasts until the reset; NULL only if there is none. */
 void *gc_schedule_scratch(gc_schedule *schedule, size_t size);
 
-/* Both ends give the same `label` and size, which no other message between them in this part has.
- */
+/* Both ends give the same `label` and size, a pair that is unique between them in this part. */
 void gc_schedule_send(gc_schedule *schedule, int peer, uint64_t label, const void *bytes,
                       size_t size);
 void gc_schedule_recv(gc_schedule *schedule, int peer, uint64_t label, void *bytes, size_t size);
@@ -62,8 +61,7 @@ void gc_schedule_recv(gc_schedule *schedule, int peer, uint64_t label, void *byt
 void gc_schedule_fence(gc_schedule *schedule);
 void gc_schedule_copy(gc_schedule *schedule, const void *from, void *to, size_t size);
 
-/* The reducer's steps; counts are of elements. Widening copies where partial results are no wider.
- */
+/* The reducer's steps, with counts in elements. Widening is a copy if the types are the same. */
 void gc_schedule_widen(gc_schedule *schedule, const void *elements, void *partial, size_t count);
 void gc_schedule_combine(gc_schedule *schedule, const void *left, const void *right, void *out,
                          size_t count);

@@ -37,9 +37,10 @@ static bool can_run(const gc_call *call, bool shared, gc_algorithm algorithm)
     if (!code->on_host)
         return !code->needs_flat_layout || gc_layout_is_flat(call->layout);
     /* A reduction cannot split an element between chunks. */
-    return shared && (!gc_kind_reduces(call->kind) ||
-                      call->element_size <=
-                          (code->uses_trays ? gc_segment_tray_size(call->size) : GC_BUFFER_SIZE));
+    return shared &&
+           (!gc_kind_reduces(call->kind) ||
+            call->element_size <= (code->uses_pair_buffers ? gc_segment_pair_buffer_size(call->size)
+                                                           : GC_BUFFER_SIZE));
 }
 
 static bool follows_own_tree(const gc_call *call)
@@ -76,13 +77,13 @@ static size_t scratch_factor(const gc_call *call)
     size_t between = call->algorithm == GC_ALGORITHM_DOUBLING   ? 2 * levels
                      : call->algorithm == GC_ALGORITHM_BINOMIAL ? levels
                                                                 : 2;
-    return within + between + 2; /* And the elements widened, and narrowed again. */
+    return within + between + 2; /* Two more for widening and narrowing. */
 }
 
 size_t gc_part_size_select(const gc_call *call)
 {
-    if (call->kind == GC_BROADCAST)
-        return call->size > 4 ? LARGEST_PART / 2 : LARGEST_PART; /* A deeper tree fills sooner. */
+    if (call->kind == GC_BROADCAST) /* Smaller parts fill a deep tree sooner. */
+        return call->size > 4 ? LARGEST_PART / 2 : LARGEST_PART;
     size_t blocks = gc_call_block_count(call);
     if (gc_kind_reduces(call->kind)) {
         size_t elements = gc_least(LARGEST_PART, LANE_SCRATCH / scratch_factor(call)) / blocks /

@@ -109,7 +109,7 @@ static void stream_everything(gc_task *task, gc_group *world, void *job)
         test_way way = test_ways[turn % TEST_WAYS];
         uint64_t seed = test_draw(3, circle.shape.size, turn);
         test_trial trial = test_trial_draw(way.kind, circle.shape.size, seed % 200000, seed);
-        circle.group->channel.host.gauge.far = true;
+        circle.group->channel.host.latency.far = true;
         test_circle_force(&circle, way.algorithm);
         if (test_way_is_whole_host(&way))
             test_trial_run(circle.group, &circle.shape, &trial);

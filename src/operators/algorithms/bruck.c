@@ -1,6 +1,6 @@
 /* Bruck's allgather: in each of log2(n) rounds a leader doubles the run of blocks that it holds. */
 #include "operators/algorithms/algorithms.h"
-#include "operators/algorithms/team.h"
+#include "operators/algorithms/hierarchy.h"
 
 /* This part of every block, side by side and host by host. */
 typedef struct packing {
@@ -9,33 +9,35 @@ typedef struct packing {
 } packing;
 
 /* Moves the blocks of `count` leaders from `first` on: two messages where they wrap around. */
-static void move_run(gc_schedule *schedule, const gc_team *leaders, packing packed, bool sending,
+static void move_run(gc_schedule *schedule, const gc_level *leaders, packing packed, bool sending,
                      int peer, int first, int count)
 {
     while (count > 0) {
         int end = first + count < leaders->size ? first + count : leaders->size;
-        size_t offset = packed.starts[gc_team_first_led(leaders, first)];
-        size_t size = packed.starts[gc_team_first_led(leaders, end)] - offset;
-        int rank = gc_team_rank(leaders, peer);
+        size_t offset = packed.starts[gc_level_host_start(leaders, first)];
+        size_t size = packed.starts[gc_level_host_start(leaders, end)] - offset;
+        int rank = gc_level_rank(leaders, peer);
         if (sending)
-            gc_schedule_send(schedule, rank, GC_PHASE_SHARE + first, packed.bytes + offset, size);
+            gc_schedule_send(schedule, rank, GC_PHASE_DISTRIBUTE + first, packed.bytes + offset,
+                             size);
         else
-            gc_schedule_recv(schedule, rank, GC_PHASE_SHARE + first, packed.bytes + offset, size);
+            gc_schedule_recv(schedule, rank, GC_PHASE_DISTRIBUTE + first, packed.bytes + offset,
+                             size);
         count -= end - first;
         first = 0;
     }
 }
 
-static void gather_as_leader(gc_schedule *schedule, const gc_team *host, const gc_team *leaders,
+static void gather_as_leader(gc_schedule *schedule, const gc_level *host, const gc_level *leaders,
                              packing packed, const char *own)
 {
-    const size_t *starts = packed.starts + gc_team_first_led(leaders, leaders->index);
+    const size_t *starts = packed.starts + gc_level_host_start(leaders, leaders->index);
     for (int index = 0; index < host->size; index++) {
         size_t size = starts[index + 1] - starts[index];
         if (index == host->index)
             gc_schedule_copy(schedule, own, packed.bytes + starts[index], size);
         else
-            gc_schedule_recv(schedule, gc_team_rank(host, index), GC_PHASE_TO_LEADER,
+            gc_schedule_recv(schedule, gc_level_rank(host, index), GC_PHASE_TO_LEADER,
                              packed.bytes + starts[index], size);
     }
     for (int held = 1; held < leaders->size; held *= 2) {
@@ -67,12 +69,12 @@ void gc_bruck_allgather(gc_schedule *schedule)
     if (!packed.bytes)
         return;
 
-    gc_team host = gc_team_of_host(call), leaders = gc_team_of_leaders(call);
+    gc_level host = gc_level_of_host(call), leaders = gc_level_of_leaders(call);
     gc_span own = gc_span_part(gc_call_block(call, &call->send_blocks, 0), schedule->part);
     if (host.index == host.root)
         gather_as_leader(schedule, &host, &leaders, packed, call->send + own.offset);
     else
-        gc_schedule_send(schedule, gc_team_rank(&host, host.root), GC_PHASE_TO_LEADER,
+        gc_schedule_send(schedule, gc_level_rank(&host, host.root), GC_PHASE_TO_LEADER,
                          call->send + own.offset, own.size);
     gc_steps_broadcast(schedule, &host, 0, GC_PHASE_FROM_LEADER, packed.bytes, packed.bytes,
                        packed.starts[call->size]);

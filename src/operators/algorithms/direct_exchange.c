@@ -45,10 +45,10 @@ static void receive_block(gc_schedule *schedule, int peer)
         gc_schedule_recv(schedule, peer, block.size, call->recv + part.offset, part.size);
         return;
     }
-    void *landing = gc_schedule_scratch(schedule, part.size);
-    gc_schedule_recv(schedule, peer, block.size, landing, part.size);
+    void *incoming = gc_schedule_scratch(schedule, part.size);
+    gc_schedule_recv(schedule, peer, block.size, incoming, part.size);
     gc_schedule_fence(schedule);
-    gc_schedule_copy(schedule, landing, call->recv + part.offset, part.size);
+    gc_schedule_copy(schedule, incoming, call->recv + part.offset, part.size);
 }
 
 static void from_each_sender(gc_schedule *schedule, void (*take)(gc_schedule *, int))

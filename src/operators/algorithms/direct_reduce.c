@@ -1,67 +1,66 @@
 /* Direct reductions: each slice goes straight to its owner. The fewest bytes, for a few peers. */
 #include "operators/algorithms/algorithms.h"
-#include "operators/algorithms/team.h"
+#include "operators/algorithms/hierarchy.h"
 
 /* Receives every other member's `size` bytes. Returns all, this member's `own` among them. */
-static const void **collect(gc_schedule *schedule, const gc_team *team, const char *own,
+static const void **collect(gc_schedule *schedule, const gc_level *level, const char *own,
                             size_t size)
 {
-    const void **inputs = gc_schedule_scratch(schedule, team->size * sizeof *inputs);
-    for (int index = 0; inputs && index < team->size; index++) {
+    const void **inputs = gc_schedule_scratch(schedule, level->size * sizeof *inputs);
+    for (int index = 0; inputs && index < level->size; index++) {
         inputs[index] = own;
-        if (index != team->index) {
+        if (index != level->index) {
             void *theirs = gc_schedule_scratch(schedule, size);
-            gc_schedule_recv(schedule, gc_team_rank(team, index), GC_PHASE_REDUCE, theirs, size);
+            gc_schedule_recv(schedule, gc_level_rank(level, index), GC_PHASE_REDUCE, theirs, size);
             inputs[index] = theirs;
         }
     }
     return inputs;
 }
 
-static gc_span slice_of(const gc_team *team, gc_piece piece, int index, size_t element_size)
+static gc_span slice_of(const gc_level *level, gc_part part, int index, size_t element_size)
 {
-    size_t first = piece.count * index / team->size, end = piece.count * (index + 1) / team->size;
+    size_t first = part.count * index / level->size, end = part.count * (index + 1) / level->size;
     return (gc_span){first * element_size, (end - first) * element_size};
 }
 
-/* Sends each member its slice of `input`, and returns the members' inputs to this one's. */
-static const void **swap_slices(gc_schedule *schedule, const gc_team *team, const char *input,
-                                size_t element_size, gc_piece piece)
+/* Sends each member its slice of `input`, and returns all the inputs of this member's slice. */
+static const void **swap_slices(gc_schedule *schedule, const gc_level *level, const char *input,
+                                size_t element_size, gc_part part)
 {
-    for (int step = 1; step < team->size; step++) {
-        int index = (team->index + step) % team->size;
-        gc_span slice = slice_of(team, piece, index, element_size);
-        gc_schedule_send(schedule, gc_team_rank(team, index), GC_PHASE_REDUCE, input + slice.offset,
-                         slice.size);
+    for (int step = 1; step < level->size; step++) {
+        int index = (level->index + step) % level->size;
+        gc_span slice = slice_of(level, part, index, element_size);
+        gc_schedule_send(schedule, gc_level_rank(level, index), GC_PHASE_REDUCE,
+                         input + slice.offset, slice.size);
     }
-    gc_span own = slice_of(team, piece, team->index, element_size);
-    return collect(schedule, team, input + own.offset, own.size);
+    gc_span own = slice_of(level, part, level->index, element_size);
+    return collect(schedule, level, input + own.offset, own.size);
 }
 
-static void share_slices(gc_schedule *schedule, const gc_team *team, gc_piece piece)
+static void allgather_slices(gc_schedule *schedule, const gc_level *level, gc_part part)
 {
     size_t element_size = schedule->call->element_size;
-    gc_span own = slice_of(team, piece, team->index, element_size);
-    for (int step = 1; step < team->size; step++)
-        gc_schedule_send(schedule, gc_team_rank(team, (team->index + step) % team->size),
-                         GC_PHASE_SHARE, piece.recv + own.offset, own.size);
-    for (int step = 1; step < team->size; step++) {
-        int index = (team->index + step) % team->size;
-        gc_span slice = slice_of(team, piece, index, element_size);
-        gc_schedule_recv(schedule, gc_team_rank(team, index), GC_PHASE_SHARE,
-                         piece.recv + slice.offset, slice.size);
+    gc_span own = slice_of(level, part, level->index, element_size);
+    for (int step = 1; step < level->size; step++)
+        gc_schedule_send(schedule, gc_level_rank(level, (level->index + step) % level->size),
+                         GC_PHASE_DISTRIBUTE, part.recv + own.offset, own.size);
+    for (int step = 1; step < level->size; step++) {
+        int index = (level->index + step) % level->size;
+        gc_span slice = slice_of(level, part, index, element_size);
+        gc_schedule_recv(schedule, gc_level_rank(level, index), GC_PHASE_DISTRIBUTE,
+                         part.recv + slice.offset, slice.size);
     }
 }
 
-static void reduce_partials(gc_schedule *schedule, const gc_team *leaders, const char *partial,
-                            gc_piece piece)
+static void reduce_partials(gc_schedule *schedule, const gc_level *leaders, const char *partial,
+                            gc_part part)
 {
     const gc_call *call = schedule->call;
-    const void **inputs =
-        swap_slices(schedule, leaders, partial, call->reducer.partial_size, piece);
+    const void **inputs = swap_slices(schedule, leaders, partial, call->reducer.partial_size, part);
     if (!inputs)
         return;
-    gc_span own = slice_of(leaders, piece, leaders->index, 1);
+    gc_span own = slice_of(leaders, part, leaders->index, 1);
     for (int width = 1; width < leaders->size; width *= 2) {
         for (int left = 0; left + width < leaders->size; left += 2 * width) {
             /* Into whichever is scratch: this member's own input may be the caller's. */
@@ -70,8 +69,8 @@ static void reduce_partials(gc_schedule *schedule, const gc_team *leaders, const
             inputs[left] = out;
         }
     }
-    gc_schedule_finish(schedule, inputs[0], piece.recv + own.offset * call->element_size, own.size);
-    share_slices(schedule, leaders, piece);
+    gc_schedule_finish(schedule, inputs[0], part.recv + own.offset * call->element_size, own.size);
+    allgather_slices(schedule, leaders, part);
 }
 
 void gc_direct_allreduce(gc_schedule *schedule)
@@ -81,19 +80,19 @@ void gc_direct_allreduce(gc_schedule *schedule)
         gc_steps_allreduce(schedule, reduce_partials);
         return;
     }
-    /* With one level, elements travel as they are and meet in a single pass. */
-    gc_team all = gc_team_of_leaders(call);
-    gc_piece piece = gc_piece_of(schedule);
-    gc_span own = slice_of(&all, piece, all.index, call->element_size);
-    const void **inputs = swap_slices(schedule, &all, piece.send, call->element_size, piece);
-    gc_schedule_fold(schedule, inputs, piece.recv + own.offset, own.size / call->element_size);
-    share_slices(schedule, &all, piece);
+    /* In a flat layout, elements travel unconverted and are reduced in one pass. */
+    gc_level all = gc_level_of_leaders(call);
+    gc_part part = gc_part_of(schedule);
+    gc_span own = slice_of(&all, part, all.index, call->element_size);
+    const void **inputs = swap_slices(schedule, &all, part.send, call->element_size, part);
+    gc_schedule_fold(schedule, inputs, part.recv + own.offset, own.size / call->element_size);
+    allgather_slices(schedule, &all, part);
 }
 
 void gc_direct_reduce_scatter(gc_schedule *schedule)
 {
     const gc_call *call = schedule->call;
-    gc_team all = gc_team_of_leaders(call);
+    gc_level all = gc_level_of_leaders(call);
     for (int step = 1; step < call->size; step++) {
         int rank = (call->rank + step) % call->size;
         gc_span part = gc_span_part(gc_call_block(call, &call->send_blocks, rank), schedule->part);

@@ -15,7 +15,7 @@ static int reversed(const gc_cube *cube, int number)
     return result;
 }
 
-/* The elements that `corner` keeps after the round of `distance`. `bounds` parts the slices. */
+/* The elements that `corner` keeps after the round of `distance`. `bounds` delimits the slices. */
 static gc_span kept(const gc_cube *cube, const size_t *bounds, int corner, int distance)
 {
     int first = reversed(cube, corner & (2 * distance - 1));
@@ -41,7 +41,7 @@ static const char *halve(gc_schedule *schedule, const gc_cube *cube, const size_
     size_t partial_size = schedule->call->reducer.partial_size;
     holding held[2] = {{partial, 0}};
     for (int distance = 1; distance < cube->corners; distance *= 2) {
-        if (gc_cube_meets_itself(cube, distance)) {
+        if (gc_cube_is_own_partner(cube, distance)) {
             gc_span own = kept(cube, bounds, cube->corner[0], distance);
             char *both = gc_schedule_scratch(schedule, own.size * partial_size);
             gc_schedule_combine(schedule, held_at(schedule, held[0], own.offset),
@@ -53,7 +53,7 @@ static const char *halve(gc_schedule *schedule, const gc_cube *cube, const size_
             gc_span theirs = kept(cube, bounds, own ^ distance, distance);
             if (gc_cube_has_data(cube, own, distance))
                 gc_schedule_send(
-                    schedule, gc_cube_player(cube, own ^ distance), GC_PHASE_REDUCE + own,
+                    schedule, gc_cube_rank(cube, own ^ distance), GC_PHASE_REDUCE + own,
                     held_at(schedule, held[role], theirs.offset), theirs.size * partial_size);
         }
         for (int role = 0; role < cube->roles; role++) {
@@ -61,16 +61,16 @@ static const char *halve(gc_schedule *schedule, const gc_cube *cube, const size_
             gc_span span = kept(cube, bounds, own, distance);
             held[role] = (holding){held_at(schedule, held[role], span.offset), span.offset};
             if (gc_cube_has_data(cube, other, distance))
-                held[role].partial =
-                    gc_steps_absorb(schedule, gc_cube_player(cube, other), GC_PHASE_REDUCE + other,
-                                    held[role].partial, own < other, span.size);
+                held[role].partial = gc_steps_recv_reduce(
+                    schedule, gc_cube_rank(cube, other), GC_PHASE_REDUCE + other,
+                    held[role].partial, own < other, span.size);
         }
     }
     return held[0].partial;
 }
 
 /* In a cube with corners missing, the lower half takes all the slices, and passes them up. */
-static int count_owners(const gc_cube *cube, const gc_team *leaders)
+static int count_owners(const gc_cube *cube, const gc_level *leaders)
 {
     return leaders->size == cube->corners ? cube->corners : cube->corners / 2;
 }
@@ -84,73 +84,73 @@ static size_t *cut_slices(gc_schedule *schedule, const gc_cube *cube, int owners
     return bounds;
 }
 
-/* Fills `piece.recv` on every leader, or with `to_all` false only on the root. */
-static void halve_and_gather(gc_schedule *schedule, const gc_team *leaders, const char *partial,
-                             gc_piece piece, bool to_all)
+/* Fills `part.recv` on every leader, or with `to_all` false only on the root. */
+static void halve_and_gather(gc_schedule *schedule, const gc_level *leaders, const char *partial,
+                             gc_part part, bool to_all)
 {
     gc_cube cube = gc_cube_of(leaders);
     size_t element_size = schedule->call->element_size;
     int owners = count_owners(&cube, leaders), own = leaders->index;
-    const size_t *bounds = cut_slices(schedule, &cube, owners, piece.count);
+    const size_t *bounds = cut_slices(schedule, &cube, owners, part.count);
     if (!bounds)
         return;
 
     partial = halve(schedule, &cube, bounds, partial);
     if (own >= owners) {
         if (to_all || own == leaders->root)
-            gc_schedule_recv(schedule, gc_team_rank(leaders, own - owners), GC_PHASE_SHARE,
-                             piece.recv, piece.size);
+            gc_schedule_recv(schedule, gc_level_rank(leaders, own - owners), GC_PHASE_DISTRIBUTE,
+                             part.recv, part.size);
         return;
     }
     int slice = reversed(&cube, own);
-    gc_schedule_finish(schedule, partial, piece.recv + bounds[slice] * element_size,
+    gc_schedule_finish(schedule, partial, part.recv + bounds[slice] * element_size,
                        bounds[slice + 1] - bounds[slice]);
     for (int distance = owners / 2; distance >= 1; distance /= 2) {
-        int peer = gc_team_rank(leaders, own ^ distance);
+        int peer = gc_level_rank(leaders, own ^ distance);
         gc_span out = kept(&cube, bounds, own, distance);
         gc_span in = kept(&cube, bounds, own ^ distance, distance);
         bool hands_over = !to_all && (own ^ leaders->root) & distance;
         if (to_all || hands_over)
-            gc_schedule_send(schedule, peer, GC_PHASE_SHARE, piece.recv + out.offset * element_size,
-                             out.size * element_size);
+            gc_schedule_send(schedule, peer, GC_PHASE_DISTRIBUTE,
+                             part.recv + out.offset * element_size, out.size * element_size);
         if (hands_over)
             return;
-        gc_schedule_recv(schedule, peer, GC_PHASE_SHARE, piece.recv + in.offset * element_size,
+        gc_schedule_recv(schedule, peer, GC_PHASE_DISTRIBUTE, part.recv + in.offset * element_size,
                          in.size * element_size);
     }
     if (to_all ? own + owners < leaders->size : own != leaders->root)
-        gc_schedule_send(schedule, gc_team_rank(leaders, own + owners), GC_PHASE_SHARE, piece.recv,
-                         piece.size);
+        gc_schedule_send(schedule, gc_level_rank(leaders, own + owners), GC_PHASE_DISTRIBUTE,
+                         part.recv, part.size);
 }
 
-static void halve_and_share(gc_schedule *schedule, const gc_team *leaders, const char *partial,
-                            gc_piece piece)
+static void halve_and_allgather(gc_schedule *schedule, const gc_level *leaders, const char *partial,
+                                gc_part part)
 {
-    halve_and_gather(schedule, leaders, partial, piece, true);
+    halve_and_gather(schedule, leaders, partial, part, true);
 }
 
 void gc_halving_allreduce(gc_schedule *schedule)
 {
-    gc_steps_allreduce(schedule, halve_and_share);
+    gc_steps_allreduce(schedule, halve_and_allgather);
 }
 
 void gc_halving_reduce(gc_schedule *schedule)
 {
-    gc_team host = gc_team_of_host(schedule->call), leaders = gc_team_of_leaders(schedule->call);
-    gc_piece piece = gc_piece_of(schedule);
-    const char *partial = gc_steps_load(schedule, piece.send, piece.count);
-    if (!gc_steps_reduce(schedule, &host, GC_PHASE_TO_LEADER, &partial, piece.count))
+    gc_level host = gc_level_of_host(schedule->call), leaders = gc_level_of_leaders(schedule->call);
+    gc_part part = gc_part_of(schedule);
+    const char *partial = gc_steps_widen(schedule, part.send, part.count);
+    if (!gc_steps_reduce(schedule, &host, GC_PHASE_TO_LEADER, &partial, part.count))
         return;
-    if (leaders.index != leaders.root && !(piece.recv = gc_schedule_scratch(schedule, piece.size)))
+    if (leaders.index != leaders.root && !(part.recv = gc_schedule_scratch(schedule, part.size)))
         return;
-    halve_and_gather(schedule, &leaders, partial, piece, false);
+    halve_and_gather(schedule, &leaders, partial, part, false);
 }
 
 /* Blocks are packed so that each leader's slice is just its own host's. */
 void gc_halving_reduce_scatter(gc_schedule *schedule)
 {
     const gc_call *call = schedule->call;
-    gc_team host = gc_team_of_host(call), leaders = gc_team_of_leaders(call);
+    gc_level host = gc_level_of_host(call), leaders = gc_level_of_leaders(call);
     gc_cube cube = gc_cube_of(&leaders);
     int *order = gc_schedule_scratch(schedule, call->size * sizeof *order);
     size_t *bounds = gc_schedule_scratch(schedule, (cube.corners + 1) * sizeof *bounds);
@@ -163,8 +163,8 @@ void gc_halving_reduce_scatter(gc_schedule *schedule)
         if (index == leaders.index)
             own_first = placed;
         if (index < leaders.size)
-            for (int i = gc_team_first_led(&leaders, index);
-                 i < gc_team_first_led(&leaders, index + 1); i++)
+            for (int i = gc_level_host_start(&leaders, index);
+                 i < gc_level_host_start(&leaders, index + 1); i++)
                 order[placed++] = call->layout->ranks[i];
     }
     bounds[cube.corners] = placed;
@@ -176,8 +176,8 @@ void gc_halving_reduce_scatter(gc_schedule *schedule)
     for (int slice = 0; slice <= cube.corners; slice++)
         bounds[slice] = starts[bounds[slice]];
     if (gc_steps_reduce(schedule, &host, GC_PHASE_TO_LEADER, &partial, starts[call->size]))
-        gc_steps_deal_blocks(schedule, order, starts, own_first, own_first + host.size,
-                             halve(schedule, &cube, bounds, partial));
+        gc_steps_scatter_blocks(schedule, order, starts, own_first, own_first + host.size,
+                                halve(schedule, &cube, bounds, partial));
     else
-        gc_steps_take_block(schedule, gc_team_rank(&host, host.root));
+        gc_steps_recv_block(schedule, gc_level_rank(&host, host.root));
 }

@@ -1,4 +1,4 @@
-/* Collectives for a group whose ranks all share one segment. They block, as the watch allows. */
+/* Collectives for a group whose ranks all share one segment. They block. */
 #ifndef GC_OPERATORS_HOST_ALGORITHMS_H
 #define GC_OPERATORS_HOST_ALGORITHMS_H
 

@@ -7,7 +7,7 @@
 /* A payload this small shares the cache line that its reader waits on. */
 enum {
     FIRST_LINE = GC_CACHE_LINE - sizeof(gc_slot),
-    FEW_LINES = 4 * GC_CACHE_LINE, /* Up to here, waiting on the flag's line beats a tray. */
+    FEW_LINES = 4 * GC_CACHE_LINE, /* Up to here, a slot is faster than a pair buffer. */
     SMALLEST_STREAM = 4 << 10,
     SMALLEST_CHUNK = 8 << 10
 };
@@ -31,11 +31,11 @@ static gc_status fill_payload(gc_host *host, const char *bytes, size_t size, siz
 }
 
 /* For data that flows one way, to `reader` among others. */
-static gc_status hand_on(gc_host *host, const gc_call *call, int reader, const char *bytes,
-                         size_t size)
+static gc_status publish_one_way(gc_host *host, const gc_call *call, int reader, const char *bytes,
+                                 size_t size)
 {
     if (size >= SMALLEST_STREAM && !host->wait_policy->crowded &&
-        gc_gauge_finds_far(&host->gauge, gc_host_beacon(host, reader))) {
+        gc_reader_is_far(&host->latency, gc_host_latency_target(host, reader))) {
         GC_TRY(gc_host_acquire(host));
         gc_copy_streaming(gc_host_next_payload(host, size), bytes, size);
     } else {
@@ -45,13 +45,14 @@ static gc_status hand_on(gc_host *host, const gc_call *call, int reader, const c
     return GC_OK;
 }
 
-static void pulse(const gc_host *host, const gc_call *call)
+/* Lets a writer measure how far away this rank is. */
+static void touch_latency_target(const gc_host *host, const gc_call *call)
 {
-    atomic_store_explicit(&gc_host_beacon(host, call->rank)->pulse, host->step,
+    atomic_store_explicit(&gc_host_latency_target(host, call->rank)->counter, host->step,
                           memory_order_relaxed);
 }
 
-/* Ranks are bound to cores in order. */
+/* Assumes that ranks are bound to cores in order. */
 static int farthest_from(const gc_call *call, int rank)
 {
     return 2 * rank < call->size ? call->size - 1 : 0;
@@ -62,9 +63,9 @@ static gc_status broadcast(gc_host *host, const gc_call *call, gc_span part)
     size_t size = size_of(call, part);
     const char *source = call->send + part.offset;
     if (call->rank == call->root) {
-        GC_TRY(hand_on(host, call, farthest_from(call, call->root), source, size));
+        GC_TRY(publish_one_way(host, call, farthest_from(call, call->root), source, size));
     } else {
-        pulse(host, call);
+        touch_latency_target(host, call);
         GC_TRY(gc_host_acquire(host));
         gc_host_publish(host, call);
         GC_TRY(gc_host_await(host, call, call->root));
@@ -82,12 +83,12 @@ static gc_status reduce(gc_host *host, const gc_call *call, gc_span part)
     if (call->kind == GC_ALLREDUCE) {
         GC_TRY(fill_payload(host, own, size, size));
     } else if (call->rank == call->root) {
-        pulse(host, call);
+        touch_latency_target(host, call);
         GC_TRY(gc_host_acquire(host));
     } else {
-        return hand_on(host, call, call->root, own, size);
+        return publish_one_way(host, call, call->root, own, size);
     }
-    GC_TRY(gc_host_meet(host, call));
+    GC_TRY(gc_host_synchronise(host, call));
     for (int rank = 0; rank < call->size; rank++)
         host->inputs[rank] =
             rank == call->rank ? own : gc_host_payload(host, rank, host->step, size);
@@ -98,9 +99,9 @@ static gc_status allreduce_pair(gc_host *host, const gc_call *call, gc_span part
 {
     size_t size = size_of(call, part);
     const char *own = call->send + part.offset;
-    memcpy(gc_host_tray(host, !call->rank), own, size);
-    GC_TRY(gc_host_exchange(host, call));
-    gc_host_take_trays(host, call, own);
+    memcpy(gc_host_pair_buffer(host, !call->rank), own, size);
+    GC_TRY(gc_host_swap(host, call));
+    gc_host_set_pair_inputs(host, call, own);
     return gc_host_fold(host, call, (gc_span){part.offset, size}, NULL);
 }
 
@@ -114,13 +115,13 @@ static gc_status reduce_scatter(gc_host *host, const gc_call *call, gc_span part
     for (int rank = 0; rank < call->size; rank++) {
         gc_span theirs = input_part(call, rank, part);
         if (rank != call->rank)
-            memcpy(gc_host_tray(host, rank), call->send + theirs.offset, theirs.size);
+            memcpy(gc_host_pair_buffer(host, rank), call->send + theirs.offset, theirs.size);
     }
-    GC_TRY(gc_host_exchange(host, call));
+    GC_TRY(gc_host_swap(host, call));
     gc_span own = input_part(call, call->rank, part);
     if (own.size == 0)
         return GC_OK;
-    gc_host_take_trays(host, call, call->send + own.offset);
+    gc_host_set_pair_inputs(host, call, call->send + own.offset);
     return gc_host_fold(host, call, (gc_span){part.offset, own.size}, NULL);
 }
 
@@ -137,7 +138,7 @@ static gc_status reduce_scatter_in_slots(gc_host *host, const gc_call *call, gc_
         }
     }
     GC_TRY(fill_payload(host, blocks, size, size));
-    GC_TRY(gc_host_meet(host, call));
+    GC_TRY(gc_host_synchronise(host, call));
     gc_span own = input_part(call, call->rank, part);
     for (int rank = 0; rank < call->size; rank++)
         host->inputs[rank] = rank == call->rank
@@ -151,7 +152,7 @@ static gc_status allgather(gc_host *host, const gc_call *call, gc_span part)
 {
     gc_span own = input_part(call, 0, part);
     GC_TRY(fill_payload(host, call->send + own.offset, own.size, part.size));
-    GC_TRY(gc_host_meet(host, call));
+    GC_TRY(gc_host_synchronise(host, call));
     for (int rank = 0; rank < call->size; rank++) {
         gc_span out = gc_span_part(gc_call_block(call, &call->recv_blocks, rank), part);
         const char *source = rank == call->rank
@@ -195,7 +196,7 @@ static gc_status reduce_chunks(gc_host *host, const gc_call *call, step_fn *step
 gc_status gc_shared_barrier(gc_host *host, const gc_call *call)
 {
     GC_TRY(gc_host_acquire(host));
-    return gc_host_meet(host, call);
+    return gc_host_synchronise(host, call);
 }
 
 gc_status gc_shared_broadcast(gc_host *host, const gc_call *call)
@@ -210,15 +211,15 @@ gc_status gc_shared_reduce(gc_host *host, const gc_call *call)
 
 gc_status gc_shared_allreduce(gc_host *host, const gc_call *call)
 {
-    bool on_trays = call->size == 2 && gc_call_bytes(call) > FEW_LINES;
-    return reduce_chunks(host, call, on_trays ? allreduce_pair : reduce, GC_BUFFER_SIZE);
+    bool in_pair_buffers = call->size == 2 && gc_call_bytes(call) > FEW_LINES;
+    return reduce_chunks(host, call, in_pair_buffers ? allreduce_pair : reduce, GC_BUFFER_SIZE);
 }
 
 gc_status gc_shared_reduce_scatter(gc_host *host, const gc_call *call)
 {
-    bool on_trays = gc_call_bytes(call) * (call->size - 1) > FEW_LINES;
-    return reduce_chunks(host, call, on_trays ? reduce_scatter : reduce_scatter_in_slots,
-                         host->segment->tray_size);
+    bool in_pair_buffers = gc_call_bytes(call) * (call->size - 1) > FEW_LINES;
+    return reduce_chunks(host, call, in_pair_buffers ? reduce_scatter : reduce_scatter_in_slots,
+                         host->segment->pair_buffer_size);
 }
 
 gc_status gc_shared_allgather(gc_host *host, const gc_call *call)

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-/* Looks at the slot this often between looks at the clock. */
+/* Polls of the slot between readings of the clock. */
 enum {
     SPINS = 64
 };
@@ -47,7 +47,7 @@ gc_status gc_host_await_slowly(gc_host *host, int peer, uint64_t step, const uin
     const gc_slot *slot = gc_host_slot(host, peer, step);
     gc_wait_state wait = {0};
     gc_status status = GC_OK;
-    bool alarmed = false;
+    bool reported = false;
     while (status == GC_OK) {
         for (int spin = host->wait_policy->crowded ? 0 : SPINS; spin && !has_published(slot, step);
              spin--)
@@ -56,9 +56,9 @@ gc_status gc_host_await_slowly(gc_host *host, int peer, uint64_t step, const uin
             if (!digest || atomic_load_explicit(&slot->digest, memory_order_relaxed) == *digest)
                 break;
             /* The driver has both ranks' signatures compared, and revokes with the difference. */
-            if (!alarmed)
+            if (!reported)
                 host->wait_policy->report(host->wait_policy, peer, false);
-            alarmed = true;
+            reported = true;
         }
         gc_time sleep;
         status = gc_wait_pause(&wait, host->wait_policy, peer, &sleep);
@@ -81,7 +81,7 @@ gc_status gc_host_await_room(gc_host *host)
     return GC_OK;
 }
 
-gc_status gc_host_meet(gc_host *host, const gc_call *call)
+gc_status gc_host_synchronise(gc_host *host, const gc_call *call)
 {
     gc_host_publish(host, call);
     for (int peer = 0; peer < call->size; peer++)
@@ -91,24 +91,24 @@ gc_status gc_host_meet(gc_host *host, const gc_call *call)
     return GC_OK;
 }
 
-gc_status gc_host_exchange(gc_host *host, const gc_call *call)
+gc_status gc_host_swap(gc_host *host, const gc_call *call)
 {
     GC_TRY(gc_host_acquire(host));
-    GC_TRY(gc_host_meet(host, call));
+    GC_TRY(gc_host_synchronise(host, call));
     host->swapped = !host->swapped;
     return GC_OK;
 }
 
-void gc_host_take_trays(gc_host *host, const gc_call *call, const void *own)
+void gc_host_set_pair_inputs(gc_host *host, const gc_call *call, const void *own)
 {
     for (int rank = 0; rank < call->size; rank++)
-        host->inputs[rank] = rank == call->rank ? own : gc_host_tray(host, rank);
+        host->inputs[rank] = rank == call->rank ? own : gc_host_pair_buffer(host, rank);
 }
 
-/* The result passes through the copy, or else through a tray, which stays in the cache. */
+/* The result is formed in `copy` or a pair buffer, which stays in the cache, and then streamed. */
 gc_status gc_host_fold_streaming(gc_host *host, const gc_call *call, gc_span out, void *copy)
 {
-    void *result = copy ? copy : gc_host_tray(host, !call->rank);
+    void *result = copy ? copy : gc_host_pair_buffer(host, !call->rank);
     GC_TRY(gc_reducer_fold(&call->reducer, host->inputs, call->size, result, NULL,
                            gc_host_count(call, out.size), host->scratch));
     gc_copy_streaming(call->recv + out.offset, result, out.size);

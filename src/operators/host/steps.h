@@ -4,9 +4,9 @@
  * payload goes in a buffer. Slots and buffers rotate, and publishing one step says that the rank
  * has read all it needs of earlier ones, so no step needs a closing barrier.
  *
- * What is meant for one rank alone goes on a tray instead. A pair has two, and swaps them at every
- * exchange, so that a rank writes where it last read. Those lines are in its cache already, which
- * halves the traffic between cores.
+ * Data for a single reader goes in a pair buffer instead. Each pair of ranks has two and swaps them
+ * after each use, so that a rank writes where it last read. Those lines are in its cache already,
+ * which halves the traffic between cores.
  */
 #ifndef GC_OPERATORS_HOST_STEPS_H
 #define GC_OPERATORS_HOST_STEPS_H
@@ -32,11 +32,11 @@ typedef struct gc_host {
     gc_wait_policy *wait_policy;
     uint64_t step;       /* The last that this rank has published. */
     uint64_t reached;    /* Every rank is known to have published this one. */
-    bool swapped;        /* Each rank holds the trays that began as its peers'. */
+    bool swapped;        /* Each rank holds the pair buffers that began as its peers'. */
     const void **inputs; /* Room for a pointer to each rank's. */
     void *scratch;
     size_t scratch_size;
-    gc_gauge gauge;
+    gc_latency_estimate latency;
     size_t cache_share;
 } gc_host;
 
@@ -49,8 +49,8 @@ gc_status gc_host_prepare_fold(gc_host *host, const gc_reducer *reducer);
 gc_status gc_host_await_slowly(gc_host *host, int peer, uint64_t step, const uint64_t *digest);
 gc_status gc_host_await_room(gc_host *host);
 
-/* Takes a line back from its last readers early, so that the store to it will not have to. */
-static inline void gc_claim_line(const void *line)
+/* Gets ownership of a cache line early, so that a later store to it does not stall. */
+static inline void gc_prefetch_for_write(const void *line)
 {
 #if defined(__x86_64__)
     __asm__("prefetchw %0" : : "m"(*(const char *)line)); /* Compilers need a flag to emit it. */
@@ -65,9 +65,9 @@ static inline gc_slot *gc_host_slot(const gc_host *host, int rank, uint64_t step
                        step % GC_SLOT_COUNT * GC_SLOT_SIZE);
 }
 
-static inline gc_beacon *gc_host_beacon(const gc_host *host, int rank)
+static inline gc_latency_target *gc_host_latency_target(const gc_host *host, int rank)
 {
-    return (gc_beacon *)(gc_segment_region(host->segment, rank) + GC_BEACON_OFFSET);
+    return (gc_latency_target *)(gc_segment_region(host->segment, rank) + GC_LATENCY_TARGET_OFFSET);
 }
 
 /* Where `rank` puts its payload of `step`, in which no rank's exceeds `size`. */
@@ -79,13 +79,13 @@ static inline char *gc_host_payload(const gc_host *host, int rank, uint64_t step
            step % GC_SLOT_COUNT * GC_BUFFER_SIZE;
 }
 
-/* The tray that this rank holds for `peer`: to fill before an exchange, and to read after it. */
-static inline char *gc_host_tray(const gc_host *host, int peer)
+/* The one that this rank holds for `peer`: to fill before gc_host_swap(), and to read after it. */
+static inline char *gc_host_pair_buffer(const gc_host *host, int peer)
 {
     const gc_segment *segment = host->segment;
     size_t row = host->swapped ? peer : segment->index,
            column = host->swapped ? segment->index : peer;
-    return segment->trays + (row * segment->count + column) * segment->tray_size;
+    return segment->pair_buffers + (row * segment->count + column) * segment->pair_buffer_size;
 }
 
 /* Waits until the next step's slot and buffer are free. */
@@ -105,7 +105,7 @@ static inline void gc_host_publish(gc_host *host, const gc_call *call)
     atomic_store_explicit(&slot->digest, call->digest, memory_order_relaxed);
     atomic_store_explicit(&slot->step, host->step, memory_order_release);
     gc_segment_announce(host->segment);
-    gc_claim_line(gc_host_slot(host, call->rank, host->step + 2));
+    gc_prefetch_for_write(gc_host_slot(host, call->rank, host->step + 2));
 }
 
 /* Waits until `peer` has published the current step of this same call. */
@@ -119,17 +119,17 @@ static inline gc_status gc_host_await(gc_host *host, const gc_call *call, int pe
 }
 
 /* Publishes, then waits for every rank to. */
-gc_status gc_host_meet(gc_host *host, const gc_call *call);
+gc_status gc_host_synchronise(gc_host *host, const gc_call *call);
 
-/* A meeting after which each pair's trays have changed hands. It acquires its own step. */
-gc_status gc_host_exchange(gc_host *host, const gc_call *call);
+/* Acquires a step, synchronises, and swaps every pair's buffers. */
+gc_status gc_host_swap(gc_host *host, const gc_call *call);
 
-/* Makes `inputs` what is on the trays, and this rank's `own` elements. */
-void gc_host_take_trays(gc_host *host, const gc_call *call, const void *own);
+/* Points `inputs` at the pair buffers, and at this rank's `own` elements. */
+void gc_host_set_pair_inputs(gc_host *host, const gc_call *call, const void *own);
 
 /*
  * Whether the result is too large to be in a cache afterwards, and so is written past them. One
- * that replaces its own input has its lines at hand already.
+ * that replaces its own input is in the cache already.
  */
 static inline bool gc_host_streams(const gc_host *host, const gc_call *call)
 {
@@ -161,7 +161,7 @@ gc_status gc_host_fold_streaming(gc_host *host, const gc_call *call, gc_span out
 /* Folds `inputs` into a part of the call's result and, unless it is NULL, into `copy`. */
 static inline gc_status gc_host_fold(gc_host *host, const gc_call *call, gc_span out, void *copy)
 {
-    if (gc_host_streams(host, call) && out.size <= host->segment->tray_size)
+    if (gc_host_streams(host, call) && out.size <= host->segment->pair_buffer_size)
         return gc_host_fold_streaming(host, call, out, copy);
     return gc_reducer_fold(&call->reducer, host->inputs, call->size, call->recv + out.offset, copy,
                            gc_host_count(call, out.size), host->scratch);

@@ -14,7 +14,11 @@
 
 #include <semaphore.h>
 
-/* They count cyclically. A call takes a number for each staged round, and one for its end. */
+/*
+ * Two counters, which wrap around. A call takes a value for each staged round and one for its end.
+ * In round r the stream copies the inputs to the host and sets `reached` to r. The host runs the
+ * round and sets `released` to r, and the stream then copies the results to the device.
+ */
 typedef struct gc_marks {
     _Alignas(64) _Atomic uint32_t reached;  /* By the stream. */
     _Alignas(64) _Atomic uint32_t released; /* By the host, for the stream to go on. */
@@ -30,21 +34,24 @@ typedef struct gc_gpu {
     /* These change only while no collective is outstanding. */
     char *slots; /* Pinned: what is sent and what is received, for two rounds. */
     size_t slot_size;
-    bool has_met;
-    uint64_t epoch; /* The last in which the ranks met. */
+    bool has_epoch;
+    uint64_t epoch; /* The last that gc_gpu_open_epoch() ran in. */
     bool has_nccl;
 
-    _Atomic uint32_t submitted; /* The end of the last call that gc_start() is done with. */
-    atomic_bool unmarked;       /* The stream will not report such an end. */
+    _Atomic uint32_t submitted; /* The end mark of the last call that is wholly enqueued. */
+    atomic_bool mark_failed;    /* Enqueuing an end mark failed, so the stream will never set it. */
 
-    /* The epoch's first failure outside the thread that runs collectives, which raises it. */
-    atomic_bool claimed, troubled;
-    gc_failure trouble;
+    /*
+     * The epoch's first failure outside the thread that runs collectives, which raises it.
+     * Whoever sets `failure_claimed` writes `failure`, and then sets `failed`.
+     */
+    atomic_bool failure_claimed, failed;
+    gc_failure failure;
 
-    /* It asks CUDA and NCCL for failures whenever a wait grows long. */
+    /* Asks CUDA and NCCL for failures whenever a long wait posts `wakeup`. */
     gc_thread watchdog;
-    gc_group *connected; /* The group, while the watchdog has its communicator to look after. */
-    sem_t alarm;
+    gc_group *connected; /* The group while it has a communicator, and otherwise NULL. */
+    sem_t wakeup;
     atomic_bool stopping;
 } gc_gpu;
 
@@ -64,29 +71,30 @@ gc_status gc_gpu_locate(gc_group *group, void *stream, const gc_gpu_table **tabl
 gc_status gc_gpu_check_same(const gc_group *group, const gc_gpu *gpu, int device);
 gc_status gc_gpu_create(const gc_gpu_table *table, int device, gc_gpu **out);
 /* Inside the epoch's first call on device memory: picks NCCL or staging, and connects. */
-gc_status gc_gpu_meet(gc_group *group);
+gc_status gc_gpu_open_epoch(gc_group *group);
 /* Starts the watchdog, which gc_gpu_halt() ends. */
-gc_status gc_gpu_watch(gc_gpu *gpu);
+gc_status gc_gpu_start_watchdog(gc_gpu *gpu);
 /* Keeps gc_last_error() for the thread that runs collectives. */
-void gc_gpu_report(gc_gpu *gpu, gc_status status);
-/* Sleeps a little in a wait that has lasted since `since`, and never for long beside that. */
-void gc_gpu_nap(gc_time since);
-/* Also rouses the watchdog, if it is long since `checked`. */
-void gc_gpu_nap_watched(gc_gpu *gpu, gc_time since, gc_time *checked);
+void gc_gpu_set_failure(gc_gpu *gpu, gc_status status);
+/* Pauses a polling loop that began at `since`, for a small fraction of the time waited so far. */
+void gc_gpu_back_off(gc_time since);
+/* Also wakes the watchdog, if `checked` was long ago. */
+void gc_gpu_back_off_and_check(gc_gpu *gpu, gc_time since, gc_time *checked);
 
-/* device/messages.c */
+/* messages.c */
 bool gc_staged_messages_runs_here(const struct gc_staged_messages *staging);
 
-/* gpu_progress.c: the host's share. */
+/* progress.c: the host's share. */
 gc_status gc_gpu_await(gc_group *group, const _Atomic uint32_t *word, uint32_t value);
 /* Runs a collective on host memory as a part of the current call. */
-gc_status gc_gpu_converse(gc_group *group, const gc_collective *collective);
+gc_status gc_gpu_run_on_host(gc_group *group, const gc_collective *collective);
 
-/* gpu_nccl.c. Every rank that made the same call gets the same answer. */
+/* nccl.c. Every rank that made the same call gets the same answer. */
 bool gc_nccl_can_run(const gc_plan *plan);
 gc_status gc_nccl_enqueue(gc_gpu *gpu, const gc_plan *plan);
 
-/* gpu_staging.c. The first finds the plan's rounds, and slots for them. */
+/* staging.c */
+/* Counts the plan's rounds, and makes the pinned slots large enough. */
 gc_status gc_staging_prepare(gc_group *group, gc_plan *plan);
 gc_status gc_staging_enqueue(gc_gpu *gpu, const gc_plan *plan);
 gc_status gc_staging_run(gc_group *group, const gc_plan *plan);

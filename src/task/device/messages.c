@@ -6,11 +6,11 @@
 
 enum {
     SMALLEST_BLOCK = 4096,
-    MARK_COPIED_DOWN = 1,
-    MARK_COPIED_UP = 2
+    MARK_ON_HOST = 1,
+    MARK_ON_DEVICE = 2
 };
 
-/* Freeing one would wait for the whole GPU, so they are reused until the group ends. */
+/* Pinned memory. Freeing it would wait for the whole GPU, so it is reused until the group ends. */
 typedef struct block {
     gc_marks marks;
     SLIST_ENTRY(block) link;
@@ -19,10 +19,10 @@ typedef struct block {
 } block;
 
 typedef enum stage {
-    AWAITS_STREAM,
-    DUE,
-    POSTED,
-    RETURNING
+    AWAITS_STREAM, /* The stream has not filled the block yet. */
+    READY,
+    POSTED,   /* As a message on host memory. */
+    FINISHING /* That has ended; a receive waits for its copy to the device. */
 } stage;
 
 typedef struct staged_message {
@@ -39,7 +39,8 @@ typedef struct gc_staged_messages {
     gc_gpu *gpu;
     gc_thread thread; /* Like the thread that runs collectives, it never calls CUDA. */
     pthread_mutex_t enqueuing;
-    SLIST_HEAD(, block) spoilt; /* By a start that broke off; under `enqueuing`. */
+    /* Under `enqueuing`. The stream may still write to these after a failed start. */
+    SLIST_HEAD(, block) abandoned;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -48,45 +49,46 @@ typedef struct gc_staged_messages {
     bool closed, stopping;
 } gc_staged_messages;
 
-static void come_back(gc_status status, void *self)
+static void on_host_done(gc_status status, void *self)
 {
     staged_message *own = self;
     gc_staged_messages *staging = own->staging;
     if (status != GC_OK)
         gc_failure_set(&own->request.outcome, status, gc_last_error());
     pthread_mutex_lock(&staging->lock);
-    own->block->marks.released = MARK_COPIED_DOWN;
-    own->stage = RETURNING;
+    own->block->marks.released = MARK_ON_HOST;
+    own->stage = FINISHING;
     pthread_cond_broadcast(&staging->changed);
     pthread_mutex_unlock(&staging->lock);
 }
 
-/* This and the next are called with the lock held, and give it up meanwhile. */
+/* Called with the lock held, which it releases for a while. */
 static void post(gc_staged_messages *staging, staged_message *own)
 {
-    bool is_late = staging->closed && own->on_host.kind == GC_RECEIVE;
+    bool cancelled = staging->closed && own->on_host.kind == GC_RECEIVE;
     pthread_mutex_unlock(&staging->lock);
-    gc_status status = staging->gpu->troubled ? gc_failure_raise(&staging->gpu->trouble)
-                       : is_late              ? gc_fail(GC_ERR_ABORTED, "the group was freed")
-                                 : gc_messenger_start(staging->group, &own->on_host, NULL);
+    gc_status status = staging->gpu->failed ? gc_failure_raise(&staging->gpu->failure)
+                       : cancelled          ? gc_fail(GC_ERR_ABORTED, "the group was freed")
+                                   : gc_messenger_start(staging->group, &own->on_host, NULL);
     if (status != GC_OK)
-        come_back(status, own);
+        on_host_done(status, own);
     pthread_mutex_lock(&staging->lock);
-    if (own->stage == DUE)
+    if (own->stage == READY)
         own->stage = POSTED;
     pthread_cond_broadcast(&staging->changed);
 }
 
-static bool has_returned(const staged_message *own)
+static bool is_complete(const staged_message *own)
 {
     return own->on_host.kind == GC_SEND ||
-           gc_mark_is_at(&own->block->marks.reached, MARK_COPIED_UP);
+           gc_mark_is_at(&own->block->marks.reached, MARK_ON_DEVICE);
 }
 
+/* Called with the lock held, which it releases for a while. */
 static void end(gc_staged_messages *staging, staged_message *own)
 {
-    if (!has_returned(own))
-        own->request.outcome = staging->gpu->trouble;
+    if (!is_complete(own))
+        own->request.outcome = staging->gpu->failure;
     TAILQ_REMOVE(&staging->messages, own, link);
     SLIST_INSERT_HEAD(&staging->spare, own->block, link);
     pthread_mutex_unlock(&staging->lock);
@@ -95,22 +97,22 @@ static void end(gc_staged_messages *staging, staged_message *own)
 }
 
 /* Returns whether anything moved. `polling` says whether any message waits for its stream. */
-static bool take_turn(gc_staged_messages *staging, bool *polling)
+static bool progress(gc_staged_messages *staging, bool *polling)
 {
-    bool failed = staging->gpu->troubled, moved = false;
+    bool failed = staging->gpu->failed, moved = false;
     staged_message *own, *next;
-    /* Backwards, so that no message is found due without those before it on its stream. */
+    /* Newest first, so that no message is found ready before an earlier one on its stream. */
     for (own = TAILQ_LAST(&staging->messages, messages); own; own = TAILQ_PREV(own, messages, link))
         if (own->stage == AWAITS_STREAM &&
-            (failed || gc_mark_is_at(&own->block->marks.reached, MARK_COPIED_DOWN)))
-            own->stage = DUE;
+            (failed || gc_mark_is_at(&own->block->marks.reached, MARK_ON_HOST)))
+            own->stage = READY;
     *polling = false;
     for (own = TAILQ_FIRST(&staging->messages); own; own = next) {
         next = TAILQ_NEXT(own, link);
-        if (own->stage == DUE) {
+        if (own->stage == READY) {
             post(staging, own);
             moved = true;
-        } else if (own->stage == RETURNING && (failed || has_returned(own))) {
+        } else if (own->stage == FINISHING && (failed || is_complete(own))) {
             end(staging, own);
             moved = true;
         } else if (own->stage != POSTED) {
@@ -120,14 +122,14 @@ static bool take_turn(gc_staged_messages *staging, bool *polling)
     return moved;
 }
 
-static void *ply(void *self)
+static void *run_thread(void *self)
 {
     gc_staged_messages *staging = self;
     gc_time since = 0, checked = 0;
     pthread_mutex_lock(&staging->lock);
     while (!staging->stopping || !TAILQ_EMPTY(&staging->messages)) {
         bool polling;
-        if (take_turn(staging, &polling)) {
+        if (progress(staging, &polling)) {
             since = 0;
         } else if (!polling) {
             pthread_cond_wait(&staging->changed, &staging->lock);
@@ -136,7 +138,7 @@ static void *ply(void *self)
             pthread_mutex_unlock(&staging->lock);
             if (!since)
                 since = gc_now();
-            gc_gpu_nap_watched(staging->gpu, since, &checked);
+            gc_gpu_back_off_and_check(staging->gpu, since, &checked);
             pthread_mutex_lock(&staging->lock);
         }
     }
@@ -152,8 +154,8 @@ void gc_staged_messages_close(gc_staged_messages *staging)
     staging->closed = true;
     for (const staged_message *own = TAILQ_FIRST(&staging->messages); own;) {
         /* Such a receive will never be posted, and its stream may wait for one that has been. */
-        bool is_late = own->stage == AWAITS_STREAM && own->on_host.kind == GC_RECEIVE;
-        if (own->stage >= POSTED || is_late) {
+        bool cancelled = own->stage == AWAITS_STREAM && own->on_host.kind == GC_RECEIVE;
+        if (own->stage >= POSTED || cancelled) {
             own = TAILQ_NEXT(own, link);
             continue;
         }
@@ -181,7 +183,7 @@ void gc_staged_messages_free(gc_staged_messages *staging)
     pthread_mutex_unlock(&staging->lock);
     gc_thread_join(&staging->thread);
     free_blocks(staging->gpu, SLIST_FIRST(&staging->spare));
-    free_blocks(staging->gpu, SLIST_FIRST(&staging->spoilt));
+    free_blocks(staging->gpu, SLIST_FIRST(&staging->abandoned));
     gc_gpu_free(staging->gpu);
     free(staging);
 }
@@ -198,9 +200,9 @@ static gc_status create(gc_group *group, const gc_gpu_table *table, int device)
     TAILQ_INIT(&staging->messages);
     gc_status status = gc_gpu_create(table, device, &staging->gpu);
     if (status == GC_OK)
-        status = gc_gpu_watch(staging->gpu);
+        status = gc_gpu_start_watchdog(staging->gpu);
     if (status == GC_OK)
-        status = gc_thread_start(&staging->thread, "gc-staging", ply, staging);
+        status = gc_thread_start(&staging->thread, "gc-staging", run_thread, staging);
     /* Another thread may have been faster. */
     if (status != GC_OK || !atomic_compare_exchange_strong(&group->staged_messages,
                                                            &(gc_staged_messages *){NULL}, staging))
@@ -221,7 +223,7 @@ static gc_status find_staging(gc_group *group, const gc_collective *given, size_
         GC_TRY(create(group, table, device));
     const gc_gpu *gpu = group->staged_messages->gpu;
     GC_TRY(gc_gpu_check_same(group, gpu, device));
-    return gpu->troubled ? gc_failure_raise(&gpu->trouble) : GC_OK;
+    return gpu->failed ? gc_failure_raise(&gpu->failure) : GC_OK;
 }
 
 static gc_status take_block(gc_staged_messages *staging, size_t bytes, block **out)
@@ -246,26 +248,27 @@ static gc_status take_block(gc_staged_messages *staging, size_t bytes, block **o
     return GC_OK;
 }
 
-/* A receive copies down too, so that what the message does not fill comes back as it was. */
-static gc_status enqueue_down(const gc_gpu *gpu, const gc_collective *given, block *own,
-                              size_t bytes)
+/* A receive copies its buffer too, so that the bytes beyond a short message stay unchanged. */
+static gc_status enqueue_to_host(const gc_gpu *gpu, const gc_collective *given, block *own,
+                                 size_t bytes)
 {
     const gc_gpu_table *table = gpu->table;
     bool sending = given->kind == GC_SEND;
     GC_TRY(table->begin(gpu->port, given->stream, false));
     GC_TRY(table->copy(gpu->port, own->bytes, sending ? given->send : given->recv, bytes));
-    return table->mark(gpu->port, &own->marks.reached, MARK_COPIED_DOWN);
+    return table->mark(gpu->port, &own->marks.reached, MARK_ON_HOST);
 }
 
-static gc_status enqueue_up(const gc_gpu *gpu, const gc_collective *given, block *own, size_t bytes)
+static gc_status enqueue_to_device(const gc_gpu *gpu, const gc_collective *given, block *own,
+                                   size_t bytes)
 {
     const gc_gpu_table *table = gpu->table;
-    GC_TRY(table->await_mark(gpu->port, &own->marks.released, MARK_COPIED_DOWN));
+    GC_TRY(table->await_mark(gpu->port, &own->marks.released, MARK_ON_HOST));
     GC_TRY(table->copy(gpu->port, given->recv, own->bytes, bytes));
-    return table->mark(gpu->port, &own->marks.reached, MARK_COPIED_UP);
+    return table->mark(gpu->port, &own->marks.reached, MARK_ON_DEVICE);
 }
 
-static gc_status embark(staged_message *own, const gc_collective *given, size_t bytes)
+static gc_status enqueue_message(staged_message *own, const gc_collective *given, size_t bytes)
 {
     gc_staged_messages *staging = own->staging;
     gc_gpu *gpu = staging->gpu;
@@ -275,22 +278,23 @@ static gc_status embark(staged_message *own, const gc_collective *given, size_t 
     own->on_host = *given;
     own->on_host.memory = GC_MEMORY_HOST;
     own->on_host.send = own->on_host.recv = own->block->bytes;
-    own->on_host.on_done = come_back;
+    own->on_host.on_done = on_host_done;
     own->on_host.context = own;
 
     pthread_mutex_lock(&staging->enqueuing);
-    gc_status status = enqueue_down(gpu, given, taken, bytes);
+    gc_status status = enqueue_to_host(gpu, given, taken, bytes);
     if (status == GC_OK) {
-        /* Before the stream waits for it: from then on, this thread may be kept out of CUDA. */
+        /* Queued before the stream waits for it, since from then on a CUDA call may block. */
         pthread_mutex_lock(&staging->lock);
         TAILQ_INSERT_TAIL(&staging->messages, own, link);
         pthread_cond_broadcast(&staging->changed);
         pthread_mutex_unlock(&staging->lock);
-        gc_status rest = given->kind == GC_SEND ? GC_OK : enqueue_up(gpu, given, taken, bytes);
+        gc_status rest =
+            given->kind == GC_SEND ? GC_OK : enqueue_to_device(gpu, given, taken, bytes);
         if (rest != GC_OK)
-            gc_gpu_report(gpu, rest);
+            gc_gpu_set_failure(gpu, rest);
     } else {
-        SLIST_INSERT_HEAD(&staging->spoilt, taken, link);
+        SLIST_INSERT_HEAD(&staging->abandoned, taken, link);
     }
     /* It fails only in ordering later work on other streams, which messages do not ask for. */
     (void)gpu->table->end(gpu->port);
@@ -316,7 +320,7 @@ gc_status gc_staged_messages_start(gc_group *group, const gc_collective *given,
         return gc_fail_memory();
     own->staging = group->staged_messages;
     gc_request_init(&own->request, given, !request);
-    gc_status status = embark(own, given, bytes);
+    gc_status status = enqueue_message(own, given, bytes);
     if (status != GC_OK)
         free(own);
     else if (request)

@@ -12,7 +12,7 @@ enum {
     LEAST_CACHE_SHARE = 4 << 20,
     BURST = 16,
     USES_PER_SAMPLE = 19,
-    SAMPLES_PER_VERDICT = 6
+    SAMPLES_PER_DECISION = 6
 };
 
 static size_t cache_size;
@@ -68,33 +68,33 @@ static gc_time time_load(const _Atomic uint64_t *word, uint64_t *value)
     return gc_monotonic() - start;
 }
 
-static void sample(gc_gauge *gauge, const gc_beacon *beacon)
+static void sample(gc_latency_estimate *estimate, const gc_latency_target *target)
 {
-    uint64_t pulse;
-    _mm_clflush((const void *)&beacon->spare);
+    uint64_t counter;
+    _mm_clflush((const void *)&target->uncached);
     _mm_mfence();
-    gc_time from_memory = time_load(&beacon->spare, &pulse);
-    gc_time from_reader = time_load(&beacon->pulse, &pulse);
-    if (pulse == gauge->last_pulse)
-        return; /* It came from this core's own cache. */
-    gauge->last_pulse = pulse;
-    if (gauge->samples == 0 || from_memory < gauge->from_memory)
-        gauge->from_memory = from_memory;
-    if (gauge->samples == 0 || from_reader < gauge->from_reader)
-        gauge->from_reader = from_reader;
-    gauge->samples = (gauge->samples + 1) % SAMPLES_PER_VERDICT;
-    if (gauge->samples == 0)
-        gauge->far = 10 * gauge->from_reader > 9 * gauge->from_memory;
+    gc_time from_memory = time_load(&target->uncached, &counter);
+    gc_time from_reader = time_load(&target->counter, &counter);
+    if (counter == estimate->last_counter)
+        return; /* Unchanged, so it came from this core's own cache. */
+    estimate->last_counter = counter;
+    if (estimate->samples == 0 || from_memory < estimate->from_memory)
+        estimate->from_memory = from_memory;
+    if (estimate->samples == 0 || from_reader < estimate->from_reader)
+        estimate->from_reader = from_reader;
+    estimate->samples = (estimate->samples + 1) % SAMPLES_PER_DECISION;
+    if (estimate->samples == 0)
+        estimate->far = 10 * estimate->from_reader > 9 * estimate->from_memory;
 }
 
-bool gc_gauge_finds_far(gc_gauge *gauge, const gc_beacon *beacon)
+bool gc_reader_is_far(gc_latency_estimate *estimate, const gc_latency_target *target)
 {
-    if (++gauge->uses % USES_PER_SAMPLE == 0)
-        sample(gauge, beacon);
-    return gauge->far;
+    if (++estimate->uses % USES_PER_SAMPLE == 0)
+        sample(estimate, target);
+    return estimate->far;
 }
 #else
-/* With no streaming stores, a result's way through a tray would only cost a copy. */
+/* With no streaming stores, forming a result in a pair buffer would only add a copy. */
 size_t gc_cache_share(int ranks)
 {
     (void)ranks;
@@ -106,9 +106,9 @@ void gc_copy_streaming(void *to, const void *from, size_t size)
     memcpy(to, from, size);
 }
 
-bool gc_gauge_finds_far(gc_gauge *gauge, const gc_beacon *beacon)
+bool gc_reader_is_far(gc_latency_estimate *estimate, const gc_latency_target *target)
 {
-    (void)gauge, (void)beacon;
+    (void)estimate, (void)target;
     return false;
 }
 #endif

@@ -1,4 +1,4 @@
-/* Copying past the caches, and finding out when that is faster. */
+/* Copying with non-temporal stores, and measuring when that is faster. */
 #ifndef GC_TRANSPORT_SHM_COPY_H
 #define GC_TRANSPORT_SHM_COPY_H
 
@@ -10,29 +10,29 @@
 /* As memcpy(), but it neither reads `to` nor leaves it in a cache. */
 void gc_copy_streaming(void *to, const void *from, size_t size);
 
-/* From what size a result leaves the cache anyway, if each of `ranks` writes one. */
+/* The size from which a result no longer fits the last cache level, if `ranks` each write one. */
 size_t gc_cache_share(int ranks);
 
-/* A rank's, in shared memory. */
-typedef struct gc_beacon {
-    _Alignas(GC_CACHE_LINE) _Atomic uint64_t pulse; /* Changes while the rank is reading. */
-    char gap[8 * GC_CACHE_LINE];                    /* Beyond the prefetchers' reach. */
-    _Atomic uint64_t spare; /* On the same page, and so as far away in memory. */
-} gc_beacon;
+/* Two cache lines in a rank's shared memory, whose loads a writer times. */
+typedef struct gc_latency_target {
+    _Alignas(GC_CACHE_LINE) _Atomic uint64_t counter; /* Changes while the rank is reading. */
+    char gap[8 * GC_CACHE_LINE];                      /* Beyond the prefetchers' reach. */
+    _Atomic uint64_t uncached; /* Read from memory. On the same page, for a fair comparison. */
+} gc_latency_target;
 
 /*
  * Between cores that share no cache, a line moves more slowly than it comes from memory, so their
  * data is better streamed there. A virtual machine hides where its cores are, and moves them, so a
- * writer keeps timing both. A zeroed gauge is ready.
+ * writer keeps timing both. A zeroed one is ready.
  */
-typedef struct gc_gauge {
+typedef struct gc_latency_estimate {
     bool far;
     unsigned uses, samples;
     gc_time from_memory, from_reader; /* The least of the samples so far: traffic slows both. */
-    uint64_t last_pulse;
-} gc_gauge;
+    uint64_t last_counter;
+} gc_latency_estimate;
 
-/* Whether to stream the next chunk for the beacon's owner. */
-bool gc_gauge_finds_far(gc_gauge *gauge, const gc_beacon *beacon);
+/* Whether to stream the next chunk for the rank that owns `target`. */
+bool gc_reader_is_far(gc_latency_estimate *estimate, const gc_latency_target *target);
 
 #endif

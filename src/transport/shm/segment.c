@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    TRAY_BUDGET = 1 << 20,
+    PAIR_BUFFER_BUDGET = 1 << 20,
     RING_BUDGET = 2 << 20,
     LARGEST_RING = 256 << 10,
     SMALLEST_RING = 4 << 10
@@ -20,10 +20,10 @@ static size_t whole_pages(size_t size)
     return (size + page - 1) / page * page;
 }
 
-size_t gc_segment_tray_size(int count)
+size_t gc_segment_pair_buffer_size(int count)
 {
     size_t size = GC_BUFFER_SIZE;
-    while (size > GC_CACHE_LINE && size * count > TRAY_BUDGET)
+    while (size > GC_CACHE_LINE && size * count > PAIR_BUFFER_BUDGET)
         size /= 2;
     return size;
 }
@@ -35,13 +35,14 @@ static size_t belfry_size(int count)
 
 static gc_segment measure(int count)
 {
-    gc_segment segment = {
-        .count = count, .tray_size = gc_segment_tray_size(count), .ring_size = LARGEST_RING};
+    gc_segment segment = {.count = count,
+                          .pair_buffer_size = gc_segment_pair_buffer_size(count),
+                          .ring_size = LARGEST_RING};
     while (segment.ring_size > SMALLEST_RING && segment.ring_size * count > RING_BUDGET)
         segment.ring_size /= 2;
     segment.region_size =
         whole_pages(GC_RINGS_OFFSET + count * (2 * GC_CACHE_LINE + segment.ring_size));
-    segment.size = belfry_size(count) + whole_pages(segment.tray_size * count * count) +
+    segment.size = belfry_size(count) + whole_pages(segment.pair_buffer_size * count * count) +
                    count * segment.region_size;
     return segment;
 }
@@ -58,7 +59,7 @@ gc_status gc_segment_map(gc_segment *out, int fd, int count, int index)
     GC_TRY(gc_shared_map(fd, segment.size, PROT_READ, &base));
     segment.index = index;
     segment.belfry = (gc_belfry *)base;
-    segment.trays = base + belfry_size(count);
+    segment.pair_buffers = base + belfry_size(count);
     segment.regions = base + segment.size - count * segment.region_size;
     if (mprotect(base, segment.regions - base, PROT_READ | PROT_WRITE) ||
         mprotect(gc_segment_region(&segment, index), segment.region_size, PROT_READ | PROT_WRITE)) {

@@ -1,6 +1,6 @@
 /*
- * The memory that one epoch's ranks on one host share: bells and trays, which all may write, then
- * a region for each rank, which only it can. Here ranks go by their index on the host.
+ * The memory that one epoch's ranks on one host share: bells and pair buffers, which all may write,
+ * then a region for each rank, which only it can. Here ranks go by their index on the host.
  */
 #ifndef GC_TRANSPORT_SHM_SEGMENT_H
 #define GC_TRANSPORT_SHM_SEGMENT_H
@@ -10,14 +10,13 @@
 
 #include <stdatomic.h>
 
-/* A region holds slots, a beacon and buffers for whole-host algorithms, then a ring to each peer.
- */
+/* A region holds whole-host slots, a latency target and buffers, then a ring to each peer. */
 enum {
     GC_SLOT_COUNT = 16,
     GC_SLOT_SIZE = 2048 + 2 * GC_CACHE_LINE,
     GC_BUFFER_SIZE = 64 << 10, /* Each slot has one. */
-    GC_BEACON_OFFSET = GC_SLOT_COUNT * GC_SLOT_SIZE,
-    GC_BUFFERS_OFFSET = GC_BEACON_OFFSET + sizeof(gc_beacon),
+    GC_LATENCY_TARGET_OFFSET = GC_SLOT_COUNT * GC_SLOT_SIZE,
+    GC_BUFFERS_OFFSET = GC_LATENCY_TARGET_OFFSET + sizeof(gc_latency_target),
     GC_RINGS_OFFSET = GC_BUFFERS_OFFSET + GC_SLOT_COUNT * GC_BUFFER_SIZE,
     GC_ANY_PEER = -2
 };
@@ -33,15 +32,15 @@ typedef struct gc_belfry {
 } gc_belfry;
 
 typedef struct gc_segment {
-    gc_belfry *belfry; /* The start of the mapping; NULL if there is none. */
-    char *trays;       /* One for each ordered pair of ranks. */
+    gc_belfry *belfry;  /* The start of the mapping; NULL if there is none. */
+    char *pair_buffers; /* One for each ordered pair of ranks. */
     char *regions;
-    size_t size, tray_size, region_size, ring_size;
+    size_t size, pair_buffer_size, region_size, ring_size;
     int count, index;
     bool drowsy; /* This rank is counted among the sleepers. */
 } gc_segment;
 
-size_t gc_segment_tray_size(int count);
+size_t gc_segment_pair_buffer_size(int count);
 size_t gc_segment_size(int count);
 gc_status gc_segment_map(gc_segment *out, int fd, int count, int index);
 void gc_segment_unmap(gc_segment *segment);

@@ -8,19 +8,19 @@ gc_status gc_gpu_await(gc_group *group, const _Atomic uint32_t *word, uint32_t v
     gc_gpu *gpu = group->gpu;
     gc_wait_state wait = {0};
     for (gc_time sleep, checked = 0;;) {
-        /* In this order, since a call that broke off still marks its end. */
+        /* The mark is read first, because a failed call still marks its end. */
         bool arrived = gc_mark_is_at(word, value);
-        if (gpu->troubled)
-            return gc_failure_raise(&gpu->trouble);
+        if (gpu->failed)
+            return gc_failure_raise(&gpu->failure);
         if (arrived)
             return GC_OK;
         GC_TRY(gc_wait_pause(&wait, &group->wait_policy, GC_AWAITED_GPU, &sleep));
         if (sleep)
-            gc_gpu_nap_watched(gpu, wait.since, &checked);
+            gc_gpu_back_off_and_check(gpu, wait.since, &checked);
     }
 }
 
-gc_status gc_gpu_converse(gc_group *group, const gc_collective *collective)
+gc_status gc_gpu_run_on_host(gc_group *group, const gc_collective *collective)
 {
     gc_plan plan;
     GC_TRY(gc_plan_make(group, collective, &plan));
@@ -35,30 +35,30 @@ static uint64_t count_of(const gc_call *call, const gc_blocks *blocks, int rank)
     return gc_call_block(call, blocks, rank).size / call->element_size;
 }
 
-/* No signature covers these counts, and NCCL would hang on them. They travel as the blocks do. */
+/* No signature covers these counts, and NCCL would hang if they differed. */
 static gc_status compare_counts(gc_group *group, const gc_call *call)
 {
     uint64_t *own = calloc(2 * (size_t)call->size, sizeof *own);
     if (!own)
         return gc_fail_memory();
-    uint64_t *told = own + call->size;
+    uint64_t *received = own + call->size;
     for (int rank = 0; rank < gc_call_send_block_count(call); rank++)
         own[rank] = count_of(call, &call->send_blocks, rank);
-    gc_collective tell = {.kind = call->kind,
-                          .root = call->root,
-                          .send = own,
-                          .recv = told,
-                          .count = 1,
-                          .type = GC_UINT64};
-    gc_status status = gc_gpu_converse(group, &tell);
+    gc_collective exchange = {.kind = call->kind,
+                              .root = call->root,
+                              .send = own,
+                              .recv = received,
+                              .count = 1,
+                              .type = GC_UINT64};
+    gc_status status = gc_gpu_run_on_host(group, &exchange);
     for (int rank = 0; rank < gc_call_recv_block_count(call) && status == GC_OK; rank++) {
         uint64_t expected = count_of(call, &call->recv_blocks, rank);
-        if (told[rank] != expected)
+        if (received[rank] != expected)
             status = gc_fail(
                 GC_ERR_MISMATCH,
                 "ranks disagree in %s: rank %d sends count %zu, but rank %d expects count %zu",
                 gc_kind_name(call->kind), gc_kind_receives_per_rank(call->kind) ? rank : call->root,
-                (size_t)told[rank], call->rank, (size_t)expected);
+                (size_t)received[rank], call->rank, (size_t)expected);
     }
     free(own);
     return status;
@@ -76,35 +76,36 @@ static gc_status run(gc_group *group, const gc_plan *plan)
     GC_TRY(gc_gpu_await(group, &gpu->submitted, end));
     gpu->marks->released = end;
     /* NCCL checks no signature, and a kernel that a peer aborted feeds the others garbage. Once all
-     * ranks have met here, the result is sound, and any of them may end the communicator. */
+     * ranks have passed this barrier, the result is sound, and any of them may end the
+     * communicator. */
     return plan->gpu.route == GC_ROUTE_NCCL
-               ? gc_gpu_converse(group, &(gc_collective){.kind = GC_BARRIER})
+               ? gc_gpu_run_on_host(group, &(gc_collective){.kind = GC_BARRIER})
                : GC_OK;
 }
 
 /* Enqueued work cannot be taken back, so the buffers are in use until the stream is past it. */
-static void run_out(gc_gpu *gpu, uint32_t end)
+static void abort_and_wait(gc_gpu *gpu, uint32_t end)
 {
     gc_gpu_halt(gpu);
     gc_time since = gc_now();
     while (!gc_mark_is_at(&gpu->submitted, end))
-        gc_gpu_nap(since);
-    while (!gc_mark_is_at(&gpu->marks->reached, end) && !gpu->unmarked &&
+        gc_gpu_back_off(since);
+    while (!gc_mark_is_at(&gpu->marks->reached, end) && !gpu->mark_failed &&
            gpu->table->check_health(gpu->port) == GC_OK)
-        gc_gpu_nap(since);
+        gc_gpu_back_off(since);
 }
 
 gc_status gc_gpu_perform(gc_group *group, gc_plan *plan)
 {
     gc_status status =
         plan->gpu.begun ? GC_OK : gc_sequence_begin(group, &plan->signature, plan->timeout);
-    bool mutual = plan->gpu.route == GC_ROUTE_NCCL || gc_kind_synchronises(plan->call.kind);
+    bool synchronises = plan->gpu.route == GC_ROUTE_NCCL || gc_kind_synchronises(plan->call.kind);
     if (status == GC_OK)
-        status = gc_sequence_end(group, run(group, plan), mutual);
+        status = gc_sequence_end(group, run(group, plan), synchronises);
     if (status == GC_OK)
         return GC_OK;
     gc_failure cause;
     gc_failure_set(&cause, status, gc_last_error());
-    run_out(group->gpu, gc_gpu_end_mark(plan));
+    abort_and_wait(group->gpu, gc_gpu_end_mark(plan));
     return gc_failure_raise(&cause);
 }

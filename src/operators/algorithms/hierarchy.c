@@ -1,54 +1,56 @@
-#include "operators/algorithms/team.h"
+#include "operators/algorithms/hierarchy.h"
 
-gc_team gc_team_of_host(const gc_call *call)
+gc_level gc_level_of_host(const gc_call *call)
 {
     const gc_layout *layout = call->layout;
     if (gc_layout_is_flat(layout))
-        return (gc_team){.call = call, .size = 1, .ranks = &call->rank};
+        return (gc_level){.call = call, .size = 1, .ranks = &call->rank};
     int host = layout->host_of[call->rank];
-    return (gc_team){.call = call,
-                     .size = gc_layout_host_size(layout, host),
-                     .index = layout->index_of[call->rank],
-                     .root = layout->host_of[call->root] == host ? layout->index_of[call->root] : 0,
-                     .ranks = gc_layout_host_ranks(layout, host)};
+    return (gc_level){.call = call,
+                      .size = gc_layout_host_size(layout, host),
+                      .index = layout->index_of[call->rank],
+                      .root =
+                          layout->host_of[call->root] == host ? layout->index_of[call->root] : 0,
+                      .ranks = gc_layout_host_ranks(layout, host)};
 }
 
-gc_team gc_team_of_leaders(const gc_call *call)
+gc_level gc_level_of_leaders(const gc_call *call)
 {
     const gc_layout *layout = call->layout;
     if (gc_layout_is_flat(layout))
-        return (gc_team){.call = call, .size = call->size, .index = call->rank, .root = call->root};
-    return (gc_team){.call = call,
-                     .size = layout->host_count,
-                     .index = layout->host_of[call->rank],
-                     .root = layout->host_of[call->root]};
+        return (gc_level){
+            .call = call, .size = call->size, .index = call->rank, .root = call->root};
+    return (gc_level){.call = call,
+                      .size = layout->host_count,
+                      .index = layout->host_of[call->rank],
+                      .root = layout->host_of[call->root]};
 }
 
-int gc_team_first_led(const gc_team *leaders, int index)
+int gc_level_host_start(const gc_level *leaders, int index)
 {
     const gc_layout *layout = leaders->call->layout;
     return gc_layout_is_flat(layout) ? index : layout->first[index];
 }
 
-int gc_team_rank(const gc_team *team, int index)
+int gc_level_rank(const gc_level *level, int index)
 {
-    if (team->ranks)
-        return team->ranks[index];
-    return index == team->root ? team->call->root
-                               : team->call->layout->ranks[gc_team_first_led(team, index)];
+    if (level->ranks)
+        return level->ranks[index];
+    return index == level->root ? level->call->root
+                                : level->call->layout->ranks[gc_level_host_start(level, index)];
 }
 
-gc_piece gc_piece_of(const gc_schedule *schedule)
+gc_part gc_part_of(const gc_schedule *schedule)
 {
     const gc_call *call = schedule->call;
     gc_span span = gc_span_part((gc_span){0, gc_call_bytes(call)}, schedule->part);
-    return (gc_piece){.send = call->send ? call->send + span.offset : NULL,
-                      .recv = call->recv ? call->recv + span.offset : NULL,
-                      .size = span.size,
-                      .count = span.size / call->element_size};
+    return (gc_part){.send = call->send ? call->send + span.offset : NULL,
+                     .recv = call->recv ? call->recv + span.offset : NULL,
+                     .size = span.size,
+                     .count = span.size / call->element_size};
 }
 
-const char *gc_steps_load(gc_schedule *schedule, const char *elements, size_t count)
+const char *gc_steps_widen(gc_schedule *schedule, const char *elements, size_t count)
 {
     const gc_reducer *reducer = &schedule->call->reducer;
     if (reducer->partial_size == reducer->element_size)
@@ -58,8 +60,8 @@ const char *gc_steps_load(gc_schedule *schedule, const char *elements, size_t co
     return partial;
 }
 
-const char *gc_steps_absorb(gc_schedule *schedule, int peer, uint64_t label, const char *own,
-                            bool own_is_left, size_t count)
+const char *gc_steps_recv_reduce(gc_schedule *schedule, int peer, uint64_t label, const char *own,
+                                 bool own_is_left, size_t count)
 {
     size_t size = count * schedule->call->reducer.partial_size;
     char *theirs = gc_schedule_scratch(schedule, size);
@@ -70,40 +72,39 @@ const char *gc_steps_absorb(gc_schedule *schedule, int peer, uint64_t label, con
     return theirs;
 }
 
-/* A block's partial result sits with the root if that is in it, so the root never changes the
- * order. */
-static int holder(const gc_team *team, int start, int width)
+/* Who holds a range's partial result: the root if it is in it. That leaves the order unchanged. */
+static int holder(const gc_level *level, int start, int width)
 {
-    return team->root >= start && team->root < start + width ? team->root : start;
+    return level->root >= start && level->root < start + width ? level->root : start;
 }
 
-bool gc_steps_reduce(gc_schedule *schedule, const gc_team *team, uint64_t label,
+bool gc_steps_reduce(gc_schedule *schedule, const gc_level *level, uint64_t label,
                      const char **partial, size_t count)
 {
-    for (int width = 1; width < team->size; width *= 2) {
-        int own = team->index & -width, other = own ^ width;
-        if (other >= team->size)
+    for (int width = 1; width < level->size; width *= 2) {
+        int own = level->index & -width, other = own ^ width;
+        if (other >= level->size)
             continue;
-        int next = holder(team, own & other, 2 * width);
-        if (next != team->index) {
-            gc_schedule_send(schedule, gc_team_rank(team, next), label, *partial,
+        int next = holder(level, own & other, 2 * width);
+        if (next != level->index) {
+            gc_schedule_send(schedule, gc_level_rank(level, next), label, *partial,
                              count * schedule->call->reducer.partial_size);
             return false;
         }
-        *partial = gc_steps_absorb(schedule, gc_team_rank(team, holder(team, other, width)), label,
-                                   *partial, own < other, count);
+        *partial = gc_steps_recv_reduce(schedule, gc_level_rank(level, holder(level, other, width)),
+                                        label, *partial, own < other, count);
     }
     return true;
 }
 
-void gc_steps_broadcast(gc_schedule *schedule, const gc_team *team, int fanout, uint64_t label,
+void gc_steps_broadcast(gc_schedule *schedule, const gc_level *level, int fanout, uint64_t label,
                         const char *source, char *bytes, size_t size)
 {
-    gc_tree tree = {team->size, fanout};
-    int position = (team->index - team->root + team->size) % team->size;
+    gc_tree tree = {level->size, fanout};
+    int position = (level->index - level->root + level->size) % level->size;
     if (position != 0) {
-        int parent = (gc_tree_parent(tree, position) + team->root) % team->size;
-        gc_schedule_recv(schedule, gc_team_rank(team, parent), label, bytes, size);
+        int parent = (gc_tree_parent(tree, position) + level->root) % level->size;
+        gc_schedule_recv(schedule, gc_level_rank(level, parent), label, bytes, size);
         source = bytes;
     }
     int children = 0;
@@ -111,20 +112,19 @@ void gc_steps_broadcast(gc_schedule *schedule, const gc_team *team, int fanout, 
         children++;
     /* A binomial tree's last child has the most below it. */
     while (children--) {
-        int child = (gc_tree_child(tree, position, children) + team->root) % team->size;
-        gc_schedule_send(schedule, gc_team_rank(team, child), label, source, size);
+        int child = (gc_tree_child(tree, position, children) + level->root) % level->size;
+        gc_schedule_send(schedule, gc_level_rank(level, child), label, source, size);
     }
 }
 
 void gc_steps_allreduce(gc_schedule *schedule, gc_between_hosts_fn *between)
 {
-    gc_team host = gc_team_of_host(schedule->call), leaders = gc_team_of_leaders(schedule->call);
-    gc_piece piece = gc_piece_of(schedule);
-    const char *partial = gc_steps_load(schedule, piece.send, piece.count);
-    if (gc_steps_reduce(schedule, &host, GC_PHASE_TO_LEADER, &partial, piece.count))
-        between(schedule, &leaders, partial, piece);
-    gc_steps_broadcast(schedule, &host, 0, GC_PHASE_FROM_LEADER, piece.recv, piece.recv,
-                       piece.size);
+    gc_level host = gc_level_of_host(schedule->call), leaders = gc_level_of_leaders(schedule->call);
+    gc_part part = gc_part_of(schedule);
+    const char *partial = gc_steps_widen(schedule, part.send, part.count);
+    if (gc_steps_reduce(schedule, &host, GC_PHASE_TO_LEADER, &partial, part.count))
+        between(schedule, &leaders, partial, part);
+    gc_steps_broadcast(schedule, &host, 0, GC_PHASE_FROM_LEADER, part.recv, part.recv, part.size);
 }
 
 static gc_span input_part(const gc_schedule *schedule, int rank)
@@ -160,8 +160,8 @@ static char *output_part(const gc_schedule *schedule, size_t *size)
     return call->recv + span.offset;
 }
 
-void gc_steps_deal_blocks(gc_schedule *schedule, const int *order, const size_t *starts, int first,
-                          int end, const char *partial)
+void gc_steps_scatter_blocks(gc_schedule *schedule, const int *order, const size_t *starts,
+                             int first, int end, const char *partial)
 {
     const gc_call *call = schedule->call;
     const char *finished = partial;
@@ -182,9 +182,9 @@ void gc_steps_deal_blocks(gc_schedule *schedule, const int *order, const size_t 
     }
 }
 
-void gc_steps_take_block(gc_schedule *schedule, int dealer)
+void gc_steps_recv_block(gc_schedule *schedule, int sender)
 {
     size_t size;
     char *out = output_part(schedule, &size);
-    gc_schedule_recv(schedule, dealer, GC_PHASE_FROM_LEADER, out, size);
+    gc_schedule_recv(schedule, sender, GC_PHASE_FROM_LEADER, out, size);
 }

@@ -1,7 +1,7 @@
 /*
  * A collective as rounds over the host path, each on a part of every block, through pinned slots.
- * While the host works on one round, the stream copies the last one's results up and the next
- * one's inputs down.
+ * While the host works on one round, the stream copies the last one's results to the device and
+ * the next one's inputs to the host.
  */
 #include "task/device/gpu.h"
 
@@ -54,7 +54,7 @@ gc_status gc_staging_prepare(gc_group *group, gc_plan *plan)
     return GC_OK;
 }
 
-static gc_status copy_down(gc_gpu *gpu, const gc_plan *plan, uint32_t round)
+static gc_status copy_to_host(gc_gpu *gpu, const gc_plan *plan, uint32_t round)
 {
     const gc_call *call = &plan->call;
     size_t used = 0;
@@ -69,11 +69,11 @@ static gc_status copy_down(gc_gpu *gpu, const gc_plan *plan, uint32_t round)
     return gpu->table->mark(gpu->port, &gpu->marks->reached, plan->gpu.first_mark + round);
 }
 
-static gc_status copy_up(gc_gpu *gpu, const gc_plan *plan, uint32_t round)
+static gc_status copy_to_device(gc_gpu *gpu, const gc_plan *plan, uint32_t round)
 {
     const gc_call *call = &plan->call;
     GC_TRY(gpu->table->await_mark(gpu->port, &gpu->marks->released, plan->gpu.first_mark + round));
-    /* Whatever lies at the front, up to this round's part, has been copied down already. */
+    /* Writing to the front is safe: the inputs there, up to this round's part, are on the host. */
     char *recv = plan->front ? plan->front : call->recv;
     const char *unchanged = gc_kind_reduces(call->kind) || !call->count
                                 ? NULL
@@ -93,11 +93,11 @@ static gc_status copy_up(gc_gpu *gpu, const gc_plan *plan, uint32_t round)
 
 gc_status gc_staging_enqueue(gc_gpu *gpu, const gc_plan *plan)
 {
-    GC_TRY(copy_down(gpu, plan, 0));
+    GC_TRY(copy_to_host(gpu, plan, 0));
     for (uint32_t round = 0; round < plan->gpu.rounds; round++) {
         if (round + 1 < plan->gpu.rounds)
-            GC_TRY(copy_down(gpu, plan, round + 1));
-        GC_TRY(copy_up(gpu, plan, round));
+            GC_TRY(copy_to_host(gpu, plan, round + 1));
+        GC_TRY(copy_to_device(gpu, plan, round));
     }
     return GC_OK;
 }
@@ -129,13 +129,13 @@ static gc_status run_round(gc_group *group, const gc_plan *plan, size_t round, s
         part.count = sent[0];
     else if (!gc_kind_receives_per_rank(call->kind))
         part.count = received[0];
-    return gc_gpu_converse(group, &part);
+    return gc_gpu_run_on_host(group, &part);
 }
 
 static gc_status run_rounds(gc_group *group, const gc_plan *plan, size_t *tables)
 {
     gc_marks *marks = group->gpu->marks;
-    /* Where only pairs know their counts, a rank that is done keeps the others company. */
+    /* With pairwise counts, ranks need different numbers of rounds; all must run the largest. */
     uint32_t rounds = plan->gpu.rounds;
     gc_collective most = {.kind = GC_ALLREDUCE,
                           .send = &rounds,
@@ -144,7 +144,7 @@ static gc_status run_rounds(gc_group *group, const gc_plan *plan, size_t *tables
                           .type = GC_UINT32,
                           .op = GC_MAX};
     if (gc_kind_has_pairwise_counts(plan->call.kind))
-        GC_TRY(gc_gpu_converse(group, &most));
+        GC_TRY(gc_gpu_run_on_host(group, &most));
     for (uint32_t round = 0; round < rounds; round++) {
         bool on_stream = round < plan->gpu.rounds;
         if (on_stream)

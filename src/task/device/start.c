@@ -28,16 +28,16 @@ static gc_status find_gpu(gc_group *group, const gc_call *call, void *stream)
     return gc_gpu_create(table, device, &group->gpu);
 }
 
-/* The ranks meet under the call's own signature, so that a mismatch shows here too. */
+/* The set-up runs under the call's own signature, so that it detects a mismatch too. */
 static gc_status enter_epoch(gc_group *group, gc_plan *plan)
 {
     const gc_gpu *gpu = group->gpu;
-    if (gpu->has_met && gpu->epoch == group->members.change.epoch)
+    if (gpu->has_epoch && gpu->epoch == group->members.change.epoch)
         return GC_OK;
     gc_queue_drain(&group->queue);
     GC_TRY(gc_sequence_begin(group, &plan->signature, plan->timeout));
     plan->gpu.begun = true;
-    gc_status status = gc_gpu_meet(group);
+    gc_status status = gc_gpu_open_epoch(group);
     return status == GC_OK ? GC_OK : gc_sequence_end(group, status, true);
 }
 
@@ -72,18 +72,18 @@ static gc_status enqueue_route(gc_gpu *gpu, const gc_plan *plan)
 static bool succeeds(gc_gpu *gpu, gc_status status)
 {
     if (status != GC_OK)
-        gc_gpu_report(gpu, status);
+        gc_gpu_set_failure(gpu, status);
     return status == GC_OK;
 }
 
-/* A failure here is the request's. The end is marked even so, for what is on the stream by then. */
+/* A failure here fails the request. The end is still marked, since some work may be enqueued. */
 static void enqueue(gc_gpu *gpu, const gc_plan *plan, void *stream)
 {
     uint32_t end = gc_gpu_end_mark(plan);
     if (succeeds(gpu, gpu->table->begin(gpu->port, stream, true)))
         succeeds(gpu, enqueue_route(gpu, plan));
     if (!succeeds(gpu, gpu->table->mark(gpu->port, &gpu->marks->reached, end)))
-        gpu->unmarked = true;
+        gpu->mark_failed = true;
     succeeds(gpu, gpu->table->end(gpu->port));
     gpu->submitted = end;
 }
@@ -102,8 +102,8 @@ gc_status gc_gpu_start(gc_group *group, gc_plan *plan, const gc_collective *coll
     plan->signature.flags |= GC_SIGNATURE_GPU;
     if (collective->flags & GC_CANONICAL && gc_kind_reduces(collective->kind))
         plan->signature.flags |= GC_SIGNATURE_CANONICAL;
-    /* Before any call of CUDA, which NCCL's abort may hold up. This begins nothing, but says why.
-     */
+    /* Checked before any CUDA call, which NCCL's abort could block. In these states
+     * gc_sequence_begin() only returns the error. */
     if (group->standing.revoked || group->updating) {
         free(plan->tables);
         return gc_sequence_begin(group, &plan->signature, plan->timeout);
@@ -120,7 +120,7 @@ gc_status gc_gpu_start(gc_group *group, gc_plan *plan, const gc_collective *coll
     if (status != GC_OK)
         return refuse(group, plan, status);
 
-    /* The host's share goes first: CUDA takes only so much work before some has to finish. The
+    /* The host's share goes first: enqueuing blocks once CUDA's queue is full. The
      * request cannot end, nor free the tables, until `submitted` says so. */
     GC_TRY(gc_queue_add(group, plan, collective, request));
     enqueue(group->gpu, plan, collective->stream);

@@ -25,14 +25,14 @@ static void add(launch *own, gc_kind kind, int peer, const char *send, char *rec
                            .op = call->reducer.op};
 }
 
-/* Until NCCL has put the steps on the stream. A revocation aborts it, which ends this wait too. */
+/* Waits until NCCL has put the steps on the stream, or a revocation has aborted it. */
 static gc_status submit(launch *own)
 {
     gc_gpu *gpu = own->gpu;
     if (own->count == 0)
         return GC_OK;
     GC_TRY(gpu->table->launch(gpu->port, own->steps, own->count));
-    for (gc_time since = gc_now();; gc_gpu_nap(since)) {
+    for (gc_time since = gc_now();; gc_gpu_back_off(since)) {
         bool busy;
         GC_TRY(gpu->table->poll(gpu->port, &busy));
         if (!busy)
@@ -45,7 +45,7 @@ static gc_status copy(const launch *own, char *to, const char *from, size_t byte
     return own->gpu->table->copy(own->gpu->port, to, from, bytes);
 }
 
-static gc_status borrow(launch *own, size_t bytes)
+static gc_status allocate_scratch(launch *own, size_t bytes)
 {
     return bytes ? own->gpu->table->borrow(own->gpu->port, bytes, (void **)&own->scratch) : GC_OK;
 }
@@ -65,7 +65,7 @@ static gc_status pack(launch *own)
     size_t total = 0;
     for (int rank = 0; rank < call->size; rank++)
         total += gc_call_block(call, &call->send_blocks, rank).size;
-    GC_TRY(borrow(own, total));
+    GC_TRY(allocate_scratch(own, total));
     char *next = own->scratch;
     for (int rank = 0; rank < call->size; rank++) {
         gc_span block = gc_call_block(call, &call->send_blocks, rank);
@@ -75,13 +75,13 @@ static gc_status pack(launch *own)
     return GC_OK;
 }
 
-/* Where a rank's blocks lie is its own affair, so equal counts alone must decide on NCCL's call. */
+/* Offsets may differ between ranks, so they must not affect which NCCL function is called. */
 static gc_status allgather_equal(launch *own)
 {
     const gc_call *call = own->call;
     size_t bytes = gc_call_bytes(call);
     if (!is_packed(call, &call->recv_blocks))
-        GC_TRY(borrow(own, bytes * call->size));
+        GC_TRY(allocate_scratch(own, bytes * call->size));
     add(own, GC_ALLGATHER, 0, call->send, own->scratch ? own->scratch : call->recv, bytes);
     GC_TRY(submit(own));
     for (int rank = 0; own->scratch && rank < call->size; rank++)
@@ -112,7 +112,7 @@ static gc_status reduce_scatter_unequal(launch *own)
     size_t bytes = gc_call_block_from(call, call->rank).size;
     /* The block's own place may overlap the front, and CUDA has no memmove(). */
     if (front && front != call->recv)
-        GC_TRY(borrow(own, bytes));
+        GC_TRY(allocate_scratch(own, bytes));
     char *result = own->scratch ? own->scratch : call->recv;
     for (int rank = 0; rank < call->size; rank++) {
         gc_span block = gc_call_block(call, &call->send_blocks, rank);
@@ -149,7 +149,7 @@ static gc_status exchange(launch *own)
     return submit(own);
 }
 
-static gc_status as_it_is(launch *own)
+static gc_status direct(launch *own)
 {
     const gc_call *call = own->call;
     add(own, call->kind, call->root, gc_call_sends(call, call->rank) ? call->send : call->recv,
@@ -167,7 +167,7 @@ static translate_fn *translation_of(const gc_plan *plan)
     case GC_BROADCAST:
     case GC_REDUCE:
     case GC_ALLREDUCE:
-        return as_it_is;
+        return direct;
     case GC_REDUCE_SCATTER:
         return equal ? reduce_scatter_equal : reduce_scatter_unequal;
     case GC_ALLGATHER:
