@@ -34,6 +34,12 @@ bool gc_explain_errno(const char *format, ...) __attribute__((format(printf, 1, 
             return gc_fail_invalid("%s: %s is NULL", __func__, #pointer);                          \
     } while (0)
 
+/* Whether a resource has run out. */
+static inline bool gc_is_shortage(gc_status status)
+{
+    return status == GC_ERR_NOMEM || status == GC_ERR_SYSTEM;
+}
+
 /* A failure kept for later, or for another thread. */
 typedef struct gc_failure {
     gc_status status;

@@ -1,114 +1,108 @@
-/* Entering, describing and leaving groups. */
+/* Entering, making and leaving groups. */
 #include "task/group.h"
 
-#include "base/fork.h"
 #include "driver/spec.h"
-#include "task/message/messenger.h"
-#include "transport/fabric/library.h"
 
-#include <string.h>
-
-gc_status gc_group_check(const gc_group *group)
+void gc_group_destroy(gc_group *group)
 {
-    if (group && group->generation == gc_fork_generation)
-        return GC_OK;
-    return group ? gc_check_generation(group->generation)
-                 : gc_fail(GC_ERR_INVALID, "the group is NULL");
+    gc_operators_free(group->operators);
+    if (group->sequence)
+        gc_sequence_end_epoch(group->sequence);
+    gc_device_group_free(group->device);
+    gc_queue_free(group->queue);
+    gc_sequence_free(group->sequence);
+    gc_membership_free(group->membership);
+    free(group);
 }
 
-static gc_group *find(const gc_task *task, const char *name)
+static gc_status create_parts(gc_task *task, gc_group *group)
 {
-    gc_group *group;
-    LIST_FOREACH (group, &task->groups, link)
-        if (strcmp(group->name, name) == 0)
-            return group;
-    return NULL;
+    GC_TRY(gc_membership_create(task->session, &group->membership));
+    group->members = gc_membership_members(group->membership);
+    GC_TRY(gc_sequence_create(group->membership, &group->sequence));
+    GC_TRY(gc_queue_create(group->sequence, &group->queue));
+    return gc_device_group_create(group->queue, task->messenger, &group->device);
 }
 
-gc_group *gc_group_new(gc_task *task, const gc_name name)
+/* The group has no epoch yet, and is not listed. */
+static gc_status create(gc_task *task, gc_group **out)
 {
-    gc_group *group = calloc(1, sizeof *group);
-    if (!group)
-        return NULL;
-    group->task = task;
-    group->generation = task->generation;
-    memcpy(group->name, name, sizeof group->name);
-    gc_queue_init(&group->queue);
-    LIST_INSERT_HEAD(&task->groups, group, link);
-    return group;
-}
-
-static gc_status ask_to_enter(gc_task *task, const gc_message *request, gc_group **out)
-{
-    gc_group *group = gc_group_new(task, request->body);
+    gc_group *group = malloc(sizeof *group);
     if (!group)
         return gc_fail_memory();
-    group->declared = !request->value;
+    *group = (gc_group){.generation = task->generation, .task = task};
+    gc_status status = create_parts(task, group);
+    if (status == GC_OK)
+        *out = group;
+    else
+        gc_group_destroy(group);
+    return status;
+}
 
-    gc_message message = *request;
-    message.call = group->entry_call = ++task->last_call;
-    gc_session_send(task, message);
+static void begin_first_epoch(gc_group *group)
+{
+    group->entered = true;
+    group->id = gc_membership_group_id(group->membership);
+    gc_sequence_begin_epoch(group->sequence);
+}
+
+/* With the task's lock held: finds the group, or else lists a new one and asks the driver for it.
+ */
+static gc_status begin_entry(gc_task *task, const gc_message *request, gc_group **out)
+{
+    const char *name = ((const gc_wire_group *)request->body)->name;
+    gc_group *group;
+    LIST_FOREACH (group, &task->groups, link)
+        if (strcmp(gc_membership_name(group->membership), name) == 0)
+            break;
+    if (group && request->value)
+        return gc_fail(GC_ERR_INVALID, "this task has a group \"%s\" already", name);
+    if (!group) {
+        GC_TRY(create(task, &group));
+        group->declared = !request->value;
+        gc_membership_enter(group->membership, *request);
+        LIST_INSERT_HEAD(&task->groups, group, link);
+    }
+    group->entering++;
     *out = group;
     return GC_OK;
 }
 
 /* After a timeout the group stays listed, since the driver may yet admit the task. */
-static gc_status await_entry(gc_group *group)
+static gc_status finish_entry(gc_task *task, gc_group *group)
 {
-    gc_task *task = group->task;
-    gc_time deadline = gc_now() + task->timeout;
-    while (!group->entered) {
-        if (group->news.body)
-            return gc_group_adopt_news(group);
-        GC_TRY(gc_failure_raise(&group->denial));
-        GC_TRY(gc_failure_raise(&task->failure));
-        if (!gc_cond_wait_until(&task->changed, &task->lock, deadline))
-            return gc_fail(GC_ERR_TIMEOUT,
-                           "task %d waited %g s for group \"%s\" to admit it in gc_group_update()",
-                           task->id, gc_seconds(task->timeout), group->name);
-    }
-    return GC_OK;
-}
-
-static gc_status enter_locked(gc_task *task, const gc_message *request, gc_group **out,
-                              bool *needs_fabric)
-{
-    gc_group *group = find(task, request->body);
-    if (group && request->value)
-        return gc_fail(GC_ERR_INVALID, "this task has a group \"%s\" already", group->name);
-    if (!group)
-        GC_TRY(ask_to_enter(task, request, &group));
-    bool is_new = !group->entered;
-    group->entrants++;
-    gc_status status = await_entry(group);
-    group->entrants--;
-    if (status == GC_OK) {
-        *out = group;
-        *needs_fabric = is_new && group->members.uses_fabric;
-    } else if (group->denial.status && group->entrants == 0) {
+    bool denied;
+    gc_status status = gc_membership_await_entry(group->membership, &denied);
+    pthread_mutex_lock(&task->lock);
+    bool is_unwanted = --group->entering == 0 && denied,
+         is_new = status == GC_OK && !group->entered;
+    if (is_new)
+        begin_first_epoch(group);
+    bool uses_fabric = is_new && group->members->uses_fabric;
+    if (is_unwanted)
         LIST_REMOVE(group, link);
-        free(group);
-    }
+    pthread_mutex_unlock(&task->lock);
+    if (uses_fabric)
+        gc_sequence_preload(group->sequence);
+    if (is_unwanted)
+        gc_group_destroy(group);
     return status;
 }
 
-static gc_status enter(gc_task *task, const gc_message *request, gc_group **group)
+static gc_status enter(gc_task *task, const gc_message *request, gc_group **out)
 {
     GC_TRY(gc_task_check(task));
-    if (!group)
+    if (!out)
         return gc_fail(GC_ERR_INVALID, "there is no place for the group");
-    bool needs_fabric = false;
+    gc_group *group = NULL;
     pthread_mutex_lock(&task->lock);
-    gc_status status = enter_locked(task, request, group, &needs_fabric);
+    gc_status status = begin_entry(task, request, &group);
     pthread_mutex_unlock(&task->lock);
-    if (needs_fabric) {
-        /* Loading is slow, and no part of a collective's wait. A failure recurs at the first one.
-         */
-        char host[GC_HOST_TEXT_SIZE];
-        gc_session_copy_host(task, host);
-        gc_fabric_find(host, &(struct fi_info *){NULL});
-    }
-    return gc_session_fail_if_short(task, status);
+    if (status == GC_OK)
+        status = finish_entry(task, group);
+    if (status == GC_OK)
+        *out = group;
+    return gc_session_fail_if_short(task->session, status);
 }
 
 gc_status gc_task_group(gc_task *task, const char *name, gc_group **group)
@@ -133,7 +127,7 @@ gc_status gc_task_create_group(gc_task *task, const gc_group_spec *spec, gc_grou
                           .body_size = (uint32_t)(sizeof wire + count * sizeof *members)};
     gc_wire_group *body = malloc(request.body_size);
     if (!body)
-        return gc_session_fail_if_short(task, gc_fail_memory());
+        return gc_session_fail_if_short(task->session, gc_fail_memory());
     *body = wire;
     memcpy(body + 1, members, count * sizeof *members);
     request.body = body;
@@ -142,57 +136,41 @@ gc_status gc_task_create_group(gc_task *task, const gc_group_spec *spec, gc_grou
     return status;
 }
 
-gc_status gc_group_fail_updating(const gc_group *group)
+gc_status gc_group_split(gc_group *group, int colour, gc_group **subgroup)
 {
-    return gc_fail(GC_ERR_MEMBERSHIP, "group \"%s\" has an update to finish", group->name);
-}
-
-void gc_group_announce_leave(gc_group *group)
-{
-    pthread_mutex_lock(&group->task->lock);
-    gc_message leave = gc_standing_stop(group, GC_MSG_LEAVE);
-    /* Shared memory outlives its writer, but a closed endpoint may take undelivered bytes along. */
-    if (group->channel.endpoint)
-        leave.value |= GC_STOP_AWAITS_DRAIN;
-    if (group->id)
-        gc_standing_send_history(group, leave, &group->farewell);
-    pthread_mutex_unlock(&group->task->lock);
-}
-
-gc_status gc_group_finish_leave(gc_group *group, gc_time patience)
-{
+    GC_TRY(gc_group_check(group));
+    if (!subgroup)
+        return gc_queue_reject(group->queue,
+                               gc_fail(GC_ERR_INVALID, "there is no place for the subgroup"));
+    gc_queue_drain(group->queue);
     gc_task *task = group->task;
-    if (!group->farewell.call)
-        return GC_OK;
-    pthread_mutex_lock(&task->lock);
-    gc_status status = gc_session_await_answer(task, &group->farewell, patience);
-    pthread_mutex_unlock(&task->lock);
-    /* Nothing is lost, and gc_task_leave() reports what the driver would have said, or its loss. */
-    if (!group->farewell.answered && !group->channel.endpoint)
-        return GC_OK;
-    if (status == GC_ERR_TIMEOUT)
-        return gc_fail(status, "members of group \"%s\" were still behind this task after %g s",
-                       group->name, gc_seconds(patience));
+    gc_group *made = NULL;
+    gc_status status = colour < 0 ? GC_OK : create(task, &made);
+    if (status != GC_OK)
+        return gc_sequence_reject(group->sequence, status);
+    status = gc_sequence_split(group->sequence, colour, made ? made->membership : NULL);
+    if (made && status != GC_OK) {
+        gc_group_destroy(made);
+    } else if (made) {
+        begin_first_epoch(made);
+        pthread_mutex_lock(&task->lock);
+        LIST_INSERT_HEAD(&task->groups, made, link);
+        pthread_mutex_unlock(&task->lock);
+    }
+    if (status == GC_OK)
+        *subgroup = made;
     return status;
 }
 
-void gc_group_destroy(gc_group *group)
+void gc_group_quiesce(gc_group *group)
 {
-    gc_task *task = group->task;
-    gc_queue_stop(&group->queue);
-    gc_channel_close(group);
-    gc_staged_messages_free(group->staged_messages);
-    gc_gpu_free(group->gpu);
-    pthread_mutex_lock(&task->lock);
-    LIST_REMOVE(group, link);
-    gc_session_take_delivery(task, group->id, UINT64_MAX);
-    pthread_mutex_unlock(&task->lock);
+    gc_queue_drain(group->queue);
+    gc_device_close_messages(group->device);
+}
 
-    gc_operators_free(group);
-    gc_standing_release(&group->standing);
-    gc_members_release(&group->members);
-    free((void *)group->news.body);
-    free(group);
+void gc_group_begin_leave(gc_group *group)
+{
+    gc_membership_begin_leave(group->membership, gc_sequence_needs_drain(group->sequence));
 }
 
 gc_status gc_group_free(gc_group *group)
@@ -200,71 +178,14 @@ gc_status gc_group_free(gc_group *group)
     if (!group)
         return GC_OK;
     GC_TRY(gc_group_check(group));
-    gc_queue_drain(&group->queue);
-    gc_staged_messages_close(group->staged_messages);
-    gc_messenger_forget(group->task->messenger, group->id, !group->declared);
-    gc_group_announce_leave(group);
-    gc_status status = gc_group_finish_leave(group, group->task->timeout);
+    gc_task *task = group->task;
+    gc_group_quiesce(group);
+    gc_messenger_forget(task->messenger, group->id, !group->declared);
+    gc_group_begin_leave(group);
+    gc_status status = gc_membership_end_leave(group->membership, task->config.timeout);
+    pthread_mutex_lock(&task->lock);
+    LIST_REMOVE(group, link);
+    pthread_mutex_unlock(&task->lock);
     gc_group_destroy(group);
     return status;
-}
-
-int gc_group_rank(const gc_group *group)
-{
-    return group ? group->members.rank : -1;
-}
-
-int gc_group_size(const gc_group *group)
-{
-    return group ? group->members.roster.size : -1;
-}
-
-int gc_group_local_rank(const gc_group *group)
-{
-    return group ? group->members.layout.index_of[group->members.rank] : -1;
-}
-
-int gc_group_local_size(const gc_group *group)
-{
-    if (!group)
-        return -1;
-    const gc_layout *layout = &group->members.layout;
-    return gc_layout_host_size(layout, layout->host_of[group->members.rank]);
-}
-
-gc_status gc_group_status(const gc_group *group)
-{
-    GC_TRY(gc_group_check(group));
-    if (!group->standing.revoked)
-        return GC_OK;
-    pthread_mutex_lock(&group->task->lock);
-    gc_status status = group->standing.revoked ? gc_failure_raise(&group->standing.cause) : GC_OK;
-    pthread_mutex_unlock(&group->task->lock);
-    return status;
-}
-
-static bool has_rank(const gc_group *group, int rank)
-{
-    return rank >= 0 && rank < gc_group_size(group);
-}
-
-gc_task_id gc_group_member(const gc_group *group, int rank)
-{
-    return has_rank(group, rank) ? group->members.roster.tasks[rank] : -1;
-}
-
-int gc_group_parent(const gc_group *group, int rank)
-{
-    return has_rank(group, rank) ? gc_tree_parent(group->members.tree, rank) : -1;
-}
-
-int gc_group_children(const gc_group *group, int rank, int *children, int capacity)
-{
-    int count = 0;
-    for (int child;
-         has_rank(group, rank) && (child = gc_tree_child(group->members.tree, rank, count)) >= 0;
-         count++)
-        if (children && count < capacity)
-            children[count] = child;
-    return count;
 }

@@ -36,11 +36,11 @@ gc_status gc_wait_pause(gc_wait_state *wait, gc_wait_policy *policy, int peer, g
         return GC_OK;
     }
     if (waited >= policy->timeout) {
-        policy->report(policy, peer, true);
+        policy->report(policy->context, peer, true);
         return atomic_load(policy->revoked);
     }
     if (now >= wait->next_report) {
-        policy->report(policy, peer, false);
+        policy->report(policy->context, peer, false);
         wait->next_report = now + wait->report_gap;
         wait->report_gap = 2 * wait->report_gap < policy->report_period ? 2 * wait->report_gap
                                                                         : policy->report_period;

@@ -16,7 +16,8 @@ typedef struct gc_wait_policy {
     gc_time yield_after;   /* Until then, another program is taking whatever is yielded. */
     gc_time *waits;        /* By rank, while the profiler records; otherwise NULL. */
     /* Reports a stall. If `timed_out`, it returns only with the group revoked. */
-    void (*report)(struct gc_wait_policy *policy, int peer, bool timed_out);
+    void (*report)(void *context, int peer, bool timed_out);
+    void *context;
 } gc_wait_policy;
 
 /* One wait. A zeroed one is ready to begin. */

@@ -203,14 +203,14 @@ static gc_status update(gc_group *group)
 /* Only this wait is short, so that a stall fails no other. A stalled driver can name nobody. */
 static void wait_in_vain(gc_task *task, gc_group *world, gc_status (*call)(gc_group *))
 {
-    gc_time usual = task->timeout;
-    task->timeout = 50 * GC_MILLISECOND;
+    gc_time usual = task->config.timeout;
+    task->config.timeout = 50 * GC_MILLISECOND;
     int silences = 0;
     do {
         check(call(world) == GC_ERR_TIMEOUT && silences++ < 10);
     } while (strstr(gc_last_error(), "the driver's answer did not arrive"));
     check(strstr(gc_last_error(), "waited 0.05 s: rank 1 (task 1) did not arrive"));
-    task->timeout = usual;
+    task->config.timeout = usual;
 }
 
 static void gather_too_late(gc_task *task, gc_group *world)

@@ -304,7 +304,7 @@ static void leave_many_groups(gc_task *task, gc_group *world)
 {
     for (int i = 0; i < 300; i++)
         check_ok(gc_group_split(world, 0, &(gc_group *){NULL}));
-    task->timeout = 300 * GC_MILLISECOND;
+    task->config.timeout = 300 * GC_MILLISECOND;
     cue_give(UNDER_WAY);
     cue_await(GO, 1);
     check_error(gc_task_leave(task), GC_ERR_TIMEOUT, "the driver did not answer");

@@ -1,7 +1,9 @@
 #include "operators/network.h"
 
+#include "base/array.h"
+#include "operators/executor.h"
 #include "support/check.h"
-#include "task/group.h"
+#include "task/collective/plan.h"
 
 /* Bytes on their way. */
 typedef struct message {
@@ -219,17 +221,18 @@ static int run_lockstep(network *net)
     return rounds;
 }
 
-static void begin(network *net, gc_group *group, const test_shape *shape, const test_trial *trial)
+static void begin(network *net, gc_members *members, gc_algorithm forced, const test_shape *shape,
+                  const test_trial *trial)
 {
     static const gc_link_ops ops = {.post = post};
     for (int rank = 0; rank < net->size; rank++) {
         node *self = &net->nodes[rank];
         self->link.ops = &ops;
         self->network = net;
-        self->rank = group->members.rank = rank;
-        self->routes = (gc_routes){.remote = &self->link, .host_of = group->members.layout.host_of};
+        self->rank = members->rank = rank;
+        self->routes = (gc_routes){.remote = &self->link, .host_of = members->layout.host_of};
         test_part_prepare(&self->part, trial, shape, rank);
-        check_ok(gc_plan_make(group, &self->part.collective, &self->plan));
+        check_ok(gc_plan_make(members, forced, &self->part.collective, &self->plan));
         self->plan.call.digest = trial->seed;
         check(self->plan.call.algorithm == net->nodes[0].plan.call.algorithm);
         gc_executor_begin(&self->executor, &self->plan.call, &self->routes);
@@ -261,20 +264,17 @@ test_cost test_network_run(const test_shape *shape, const test_trial *trial, tes
                            gc_algorithm forced, gc_algorithm *ran)
 {
     int size = shape->size;
-    gc_task task = {.forced_algorithm = forced};
-    gc_group group = {.task = &task,
-                      .members = {.roster.size = size,
-                                  .tree = {size, shape->fanout},
-                                  .own_tree = shape->fanout > 0}};
-    check_ok(gc_layout_init(&group.members.layout, shape->hosts, size, false));
-    check_ok(gc_layout_init(&group.members.adjacent_layout, shape->hosts, size, true));
+    gc_members members = {
+        .roster.size = size, .tree = {size, shape->fanout}, .own_tree = shape->fanout > 0};
+    check_ok(gc_layout_init(&members.layout, shape->hosts, size, false));
+    check_ok(gc_layout_init(&members.adjacent_layout, shape->hosts, size, true));
     network net = {.size = size,
                    .storm = weather == TEST_STORM,
                    .seed = trial->seed,
                    .nodes = calloc(size, sizeof(node)),
                    .wires = calloc((size_t)size * size, sizeof(wire))};
     check(net.nodes && net.wires);
-    begin(&net, &group, shape, trial);
+    begin(&net, &members, forced, shape, trial);
     *ran = net.nodes[0].plan.call.algorithm;
 
     test_cost cost = {0};
@@ -289,7 +289,7 @@ test_cost test_network_run(const test_shape *shape, const test_trial *trial, tes
         gc_executor_release(&self->executor);
         free(self->plan.tables);
     }
-    gc_members_release(&group.members);
+    gc_members_release(&members);
     free(net.events.items);
     free(net.wires);
     free(net.nodes);

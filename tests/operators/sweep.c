@@ -71,7 +71,7 @@ void test_circle_close(test_circle *circle)
 
 void test_circle_force(const test_circle *circle, gc_algorithm algorithm)
 {
-    circle->task->forced_algorithm = algorithm;
+    circle->task->config.forced_algorithm = algorithm;
 }
 
 void test_circle_sweep(const test_circle *circle, uint64_t seed, int rarity)

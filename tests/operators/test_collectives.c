@@ -2,6 +2,7 @@
 #include "operators/sweep.h"
 
 #include "operators/select.h"
+#include "task/collective/private.h"
 #include "task/group.h"
 
 #include <limits.h>
@@ -103,13 +104,13 @@ static void stream_everything(gc_task *task, gc_group *world, void *job)
     test_circle circle;
     check(test_circle_open(&circle, task, job, gc_group_size(world), 0));
     check_ok(gc_barrier(circle.group));
-    circle.group->wait_policy.crowded = false;
-    circle.group->channel.host.cache_share = 1;
+    circle.group->sequence->wait_policy.crowded = false;
+    circle.group->sequence->channel.host.cache_share = 1;
     for (int turn = 0; turn < 8 * TEST_WAYS; turn++) {
         test_way way = test_ways[turn % TEST_WAYS];
         uint64_t seed = test_draw(3, circle.shape.size, turn);
         test_trial trial = test_trial_draw(way.kind, circle.shape.size, seed % 200000, seed);
-        circle.group->channel.host.latency.far = true;
+        circle.group->sequence->channel.host.latency.far = true;
         test_circle_force(&circle, way.algorithm);
         if (test_way_is_whole_host(&way))
             test_trial_run(circle.group, &circle.shape, &trial);

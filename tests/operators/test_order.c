@@ -129,12 +129,12 @@ static void the_inputs_tell_orders_apart(void **state)
 static void see_each_way_chosen(gc_task *task, gc_group *world, void *context)
 {
     (void)context;
-    check(task->forced_algorithm == GC_ALGORITHM_BRUCK);
+    check(task->config.forced_algorithm == GC_ALGORITHM_BRUCK);
     for (int i = 0; i < TEST_WAYS; i++) {
         gc_collective collective = {.kind = test_ways[i].kind, .type = GC_FLOAT32, .op = GC_SUM};
         gc_plan plan;
-        task->forced_algorithm = test_ways[i].algorithm;
-        check_ok(gc_plan_make(world, &collective, &plan));
+        task->config.forced_algorithm = test_ways[i].algorithm;
+        check_ok(gc_sequence_plan(world->sequence, &collective, &plan));
         check(plan.call.algorithm == test_ways[i].algorithm);
     }
 }

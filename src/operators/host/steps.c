@@ -57,7 +57,7 @@ gc_status gc_host_await_slowly(gc_host *host, int peer, uint64_t step, const uin
                 break;
             /* The driver has both ranks' signatures compared, and revokes with the difference. */
             if (!reported)
-                host->wait_policy->report(host->wait_policy, peer, false);
+                host->wait_policy->report(host->wait_policy->context, peer, false);
             reported = true;
         }
         gc_time sleep;

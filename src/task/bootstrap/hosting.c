@@ -1,7 +1,7 @@
-/* Where a task's driver comes from, if no other program runs it. */
-#include "task/task.h"
+#include "task/bootstrap/hosting.h"
 
 #include "base/fork.h"
+#include "control/socket.h"
 #include "driver/embedded.h"
 #include "task/bootstrap/pmix_client.h"
 
@@ -11,18 +11,18 @@
 
 /* What task 0 shares is "ADDRESS TOKEN", or this and then why it has no driver. */
 #define FAILURE_MARK '!'
-/* How long a task 0 that has failed stays, to tell the tasks that have not called yet. */
-#define LATECOMER_PATIENCE (10 * GC_SECOND)
+/* How long a task 0 that has failed stays, to tell the tasks that have not connected yet. */
+#define LATECOMER_TIMEOUT (10 * GC_SECOND)
 
-static gc_status start_driver(gc_task *task, int size, const char *address, const char *token)
+static gc_status start_driver(gc_driver **driver, int size, const char *address, const char *token)
 {
     gc_driver_options options = {
         .struct_size = sizeof options, .size = size, .listen = address, .token = token};
-    GC_TRY(gc_driver_create(&options, &task->hosted_driver));
-    return gc_driver_start(task->hosted_driver);
+    GC_TRY(gc_driver_create(&options, driver));
+    return gc_driver_start(*driver);
 }
 
-static gc_status share_contact(gc_task *task, gc_launch *launch, const gc_pmix_place *place)
+static gc_status share_contact(gc_driver **driver, gc_launch *launch, const gc_pmix_place *place)
 {
     if (place->rank != launch->id || (launch->size && place->size != launch->size))
         return gc_fail(GC_ERR_INVALID,
@@ -32,13 +32,13 @@ static gc_status share_contact(gc_task *task, gc_launch *launch, const gc_pmix_p
 
     char *contact = launch->contact;
     if (place->rank == 0) {
-        if (start_driver(task, place->size, place->spans_hosts ? "0.0.0.0" : NULL, NULL) == GC_OK)
-            snprintf(contact, sizeof launch->contact, "%s %s",
-                     gc_driver_address(task->hosted_driver), gc_driver_token(task->hosted_driver));
+        if (start_driver(driver, place->size, place->spans_hosts ? "0.0.0.0" : NULL, NULL) == GC_OK)
+            snprintf(contact, sizeof launch->contact, "%s %s", gc_driver_address(*driver),
+                     gc_driver_token(*driver));
         else
             snprintf(contact, sizeof launch->contact, "%c%s", FAILURE_MARK, gc_last_error());
     }
-    GC_TRY(gc_pmix_share(contact, sizeof launch->contact, task->timeout));
+    GC_TRY(gc_pmix_share(contact, sizeof launch->contact, gc_duration(launch->timeout)));
 
     char *space = strchr(contact, ' ');
     if (contact[0] == FAILURE_MARK || !space)
@@ -49,7 +49,7 @@ static gc_status share_contact(gc_task *task, gc_launch *launch, const gc_pmix_p
     return GC_OK;
 }
 
-static gc_status meet_through_pmix(gc_task *task, gc_launch *launch)
+static gc_status meet_through_pmix(gc_driver **driver, gc_launch *launch)
 {
     gc_pmix_place place;
     gc_status status = gc_pmix_open(&place);
@@ -58,55 +58,52 @@ static gc_status meet_through_pmix(gc_task *task, gc_launch *launch)
                        "this process has a PMIx launcher, but %s; set GC_DRIVER to a free "
                        "host:port of task 0, and GC_TOKEN to a secret",
                        gc_last_error());
-    status = share_contact(task, launch, &place);
+    status = share_contact(driver, launch, &place);
     gc_pmix_close();
     return status;
 }
 
-bool gc_hosting_falls_to(const gc_task *task, const gc_launch *launch)
+bool gc_hosting_is_expected(const gc_launch *launch, const gc_driver *driver)
 {
-    return launch->driver && (task->hosted_driver || (launch->host_driver && launch->id == 0));
+    return launch->driver && (driver || (launch->host_driver && launch->id == 0));
 }
 
 /* This needs only two descriptors, and no thread. */
-static void turn_callers_away(const char *address, int count, gc_time patience, const char *text)
+static void reject_clients(const char *address, int count, gc_time timeout, const char *text)
 {
     char bound[GC_ADDRESS_TEXT_SIZE];
     int listener = -1;
     if (count <= 0 || gc_socket_listen(address, &listener, bound) != GC_OK)
         return;
-    gc_time deadline = gc_now() + patience;
+    gc_time deadline = gc_now() + timeout;
     for (int fd; count-- && gc_socket_await(listener, POLLIN, deadline) &&
                  (fd = gc_socket_accept(listener)) >= 0;)
         gc_driver_reject(fd, text);
     gc_fd_close(&listener);
 }
 
-void gc_hosting_abandon(gc_task *task, const gc_launch *launch, const char *why)
+void gc_hosting_abandon(const gc_launch *launch, gc_driver *driver, bool connected, const char *why)
 {
     char text[GC_ERROR_TEXT_SIZE] = "task 0, which runs the driver, failed: ";
     gc_text_append(text, sizeof text, "%s", why);
-    gc_session_stop(task);
-    /* This task is a caller too, which the driver must have seen in order to count it. */
-    if (task->connection.fd >= 0)
-        gc_driver_catch_up(task->hosted_driver);
-    int callers = launch->size - (task->connection.fd < 0);
-    callers -= gc_driver_abandon(task->hosted_driver, text);
-    task->hosted_driver = NULL;
-    turn_callers_away(launch->driver, callers,
-                      task->timeout < LATECOMER_PATIENCE ? task->timeout : LATECOMER_PATIENCE,
-                      text);
+    /* This task is a client too, which the driver must have seen in order to count it. */
+    if (connected)
+        gc_driver_catch_up(driver);
+    int remaining = launch->size - !connected - gc_driver_abandon(driver, text);
+    gc_time timeout = gc_duration(launch->timeout);
+    reject_clients(launch->driver, remaining,
+                   timeout < LATECOMER_TIMEOUT ? timeout : LATECOMER_TIMEOUT, text);
 }
 
-gc_status gc_hosting_arrange(gc_task *task, gc_launch *launch)
+gc_status gc_hosting_arrange(gc_launch *launch, gc_driver **driver, int *fd)
 {
     if (launch->through_pmix)
-        return meet_through_pmix(task, launch);
+        return meet_through_pmix(driver, launch);
     if (!launch->driver) {
-        GC_TRY(gc_driver_create_private(&task->hosted_driver, &task->connection.fd));
-        launch->token = gc_driver_token(task->hosted_driver);
-    } else if (gc_hosting_falls_to(task, launch)) {
-        gc_status status = start_driver(task, launch->size, launch->driver, launch->token);
+        GC_TRY(gc_driver_create_private(driver, fd));
+        launch->token = gc_driver_token(*driver);
+    } else if (gc_hosting_is_expected(launch, NULL)) {
+        gc_status status = start_driver(driver, launch->size, launch->driver, launch->token);
         if (status != GC_OK)
             return gc_fail(status,
                            "task 0 cannot run the driver: %s (if another program runs it, set "

@@ -1,9 +1,9 @@
-/* What a task learns from its options, its environment and its machine. */
-#include "task/task.h"
+#include "task/bootstrap/launch.h"
 
 #include "base/hash.h"
 #include "base/settings.h"
 #include "base/sized.h"
+#include "control/socket.h"
 #include "operators/select.h"
 #include "task/bootstrap/launcher.h"
 
@@ -89,7 +89,8 @@ static uint64_t hash_file(const char *path)
     return gc_hash(text, size > 0 ? size : 0, 0);
 }
 
-/* Tasks share a host if they can meet at a door: one kernel, network namespace and user. */
+/* Tasks share a host if they can pass memory over a Unix socket: one kernel, network namespace and
+ * user. */
 void gc_launch_place(const gc_launch *launch, gc_placement *placement)
 {
     *placement = (gc_placement){.machine = hash_file("/proc/sys/kernel/random/boot_id"),

@@ -2,7 +2,7 @@
 #ifndef GC_TASK_LAUNCHER_H
 #define GC_TASK_LAUNCHER_H
 
-#include "task/task.h"
+#include "task/bootstrap/launch.h"
 
 /* Fills in what the launcher of this process knows, if it has one; fails if that is too little. */
 gc_status gc_launcher_apply(gc_launch *launch);

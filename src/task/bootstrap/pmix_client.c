@@ -145,11 +145,11 @@ static void end_fence(pmix_status_t result, void *unused)
 }
 
 /* Launchers may ignore PMIX_TIMEOUT, so the wait is timed here. */
-static gc_status await_ranks(gc_time patience)
+static gc_status await_ranks(gc_time timeout)
 {
     static const pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
                                         .value = {.type = PMIX_BOOL, .data.flag = true}};
-    gc_time deadline = gc_now() + patience;
+    gc_time deadline = gc_now() + timeout;
     pthread_mutex_lock(&fence.lock);
     bool abandoned = fence.pending;
     fence.pending = true;
@@ -170,11 +170,11 @@ static gc_status await_ranks(gc_time patience)
         return gc_fail(GC_ERR_TIMEOUT,
                        "task %u waited %g s for the job to start: not every process of the "
                        "launcher called gc_task_join",
-                       self.rank, gc_seconds(patience));
+                       self.rank, gc_seconds(timeout));
     return check(result, "gather the job's tasks");
 }
 
-gc_status gc_pmix_share(char *text, size_t size, gc_time patience)
+gc_status gc_pmix_share(char *text, size_t size, gc_time timeout)
 {
     /* A key for each join, since PMIx caches what it has read. */
     pmix_key_t key = "";
@@ -183,7 +183,7 @@ gc_status gc_pmix_share(char *text, size_t size, gc_time patience)
     if (self.rank == 0)
         GC_TRY(check(calls.put(PMIX_GLOBAL, key, &value), "take the driver's address"));
     GC_TRY(check(calls.commit(), "pass on the driver's address"));
-    GC_TRY(await_ranks(patience));
+    GC_TRY(await_ranks(timeout));
     if (self.rank == 0)
         return GC_OK;
     GC_TRY(get(0, key, PMIX_STRING, &value));
@@ -204,9 +204,9 @@ void gc_pmix_close(void)
 {
 }
 
-gc_status gc_pmix_share(char *text, size_t size, gc_time patience)
+gc_status gc_pmix_share(char *text, size_t size, gc_time timeout)
 {
-    (void)text, (void)size, (void)patience;
+    (void)text, (void)size, (void)timeout;
     return gc_pmix_open(NULL);
 }
 

@@ -19,6 +19,6 @@ gc_status gc_pmix_open(gc_pmix_place *place);
 void gc_pmix_close(void);
 
 /* Every rank calls it, and gets rank 0's `text`. */
-gc_status gc_pmix_share(char *text, size_t size, gc_time patience);
+gc_status gc_pmix_share(char *text, size_t size, gc_time timeout);
 
 #endif

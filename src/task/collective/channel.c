@@ -1,128 +1,128 @@
-/* An epoch's transports: opening them, and running a call on them to its end. */
-#include "task/group.h"
+#include "task/collective/channel_private.h"
 
 #include "base/fork.h"
+#include "control/door.h"
 #include "operators/select.h"
+#include "transport/fabric/library.h"
 #include "transport/fabric/link.h"
 #include "transport/shm/link.h"
 
 #include <poll.h>
 #include <string.h>
 
-static bool take_delivery(gc_group *group, void *memory)
+void gc_channel_preload(const gc_membership *membership)
 {
-    *(int *)memory = gc_session_take_delivery(group->task, group->id, group->standing.epoch);
-    return *(int *)memory >= 0;
+    char host[GC_HOST_TEXT_SIZE];
+    gc_session_copy_host(gc_membership_session(membership), host);
+    /* A failure recurs at the first collective. */
+    gc_fabric_find(host, &(struct fi_info *){NULL});
 }
 
-static gc_status deliver(gc_group *group, int rank, int memory)
+static gc_status receive_segment(gc_channel *channel, int rank, int *memory)
 {
-    gc_parcel parcel = {group->members.change.epoch, group->id, group->task->id};
+    gc_wait_state wait = {0};
+    for (gc_time sleep = 0; (*memory = gc_membership_take_segment(channel->membership, sleep)) < 0;)
+        GC_TRY(gc_wait_pause(&wait, channel->wait_policy, rank, &sleep));
+    gc_wait_end(&wait, channel->wait_policy, rank);
+    return GC_OK;
+}
+
+static gc_status send_segment(gc_channel *channel, int rank, int memory)
+{
+    const gc_task_config *config = gc_membership_config(channel->membership);
+    gc_parcel parcel = {channel->members->change.epoch, gc_membership_group_id(channel->membership),
+                        config->id};
     gc_wait_state wait = {0};
     for (;;) {
-        gc_status status = gc_door_deliver(&group->task->job_key, group->members.roster.tasks[rank],
+        gc_status status = gc_door_deliver(&config->job_key, channel->members->roster.tasks[rank],
                                            &parcel, memory, NULL);
         /* A rank with no door has ended, which the driver will report. */
         if (status != GC_ERR_TIMEOUT)
             return status == GC_ERR_TRANSPORT ? GC_OK : status;
         gc_time sleep;
-        GC_TRY(gc_wait_pause(&wait, &group->wait_policy, rank, &sleep));
+        GC_TRY(gc_wait_pause(&wait, channel->wait_policy, rank, &sleep));
         poll(NULL, 0, gc_milliseconds(sleep));
     }
 }
 
-/* The host's lowest rank makes the segment, and brings it to the others. */
-static gc_status open_segment(gc_group *group)
+/* The host's lowest rank makes the segment, and passes it to the others. */
+static gc_status open_segment(gc_channel *channel)
 {
-    const gc_layout *layout = &group->members.layout;
-    int host = layout->host_of[group->members.rank], index = layout->index_of[group->members.rank];
+    const gc_layout *layout = &channel->members->layout;
+    int host = layout->host_of[channel->members->rank],
+        index = layout->index_of[channel->members->rank];
     int count = gc_layout_host_size(layout, host), memory = -1;
     const int *ranks = gc_layout_host_ranks(layout, host);
     GC_TRY(index == 0 ? gc_shared_create(gc_segment_size(count), &memory)
-                      : gc_sequence_await(group, ranks[0], take_delivery, &memory));
+                      : receive_segment(channel, ranks[0], &memory));
     gc_status status = GC_OK;
     for (int other = 1; index == 0 && other < count && status == GC_OK; other++)
-        status = deliver(group, ranks[other], memory);
+        status = send_segment(channel, ranks[other], memory);
     gc_segment segment;
     if (status == GC_OK)
         status = gc_segment_map(&segment, memory, count, index);
     gc_fd_close(&memory);
     GC_TRY(status);
 
-    gc_channel *channel = &group->channel;
-    pthread_mutex_lock(&group->task->lock);
     channel->segment = segment;
-    pthread_mutex_unlock(&group->task->lock);
-    GC_TRY(gc_host_init(&channel->host, &channel->segment, &group->wait_policy));
+    GC_TRY(gc_host_init(&channel->host, &channel->segment, channel->wait_policy));
     return gc_shm_link_open(&channel->segment, layout->index_of, &channel->routes.local);
 }
 
-static const void *resolve(void *context, int rank, bool first)
+static const void *resolve(void *membership, int rank, bool first)
 {
-    gc_group *group = context;
-    const gc_standing *standing = &group->standing;
-    pthread_mutex_lock(&group->task->lock);
-    if (first)
-        gc_session_send(group->task, gc_standing_address(group, (gc_message){.type = GC_MSG_RESOLVE,
-                                                                             .value = rank}));
-    const void *address = rank < standing->addresses.count ? standing->addresses.items[rank] : NULL;
-    pthread_mutex_unlock(&group->task->lock);
-    return address;
+    return gc_membership_resolve(membership, rank, first);
 }
 
-static gc_status open_fabric(gc_group *group)
+static gc_status open_fabric(gc_channel *channel)
 {
     char host[GC_HOST_TEXT_SIZE];
     gc_endpoint *endpoint;
-    gc_session_copy_host(group->task, host);
+    gc_session_copy_host(gc_membership_session(channel->membership), host);
     GC_TRY(gc_endpoint_open(host, &endpoint));
     size_t size;
-    gc_message publish = {.type = GC_MSG_PUBLISH, .body = gc_endpoint_address(endpoint, &size)};
-    publish.body_size = (uint32_t)size;
-
-    pthread_mutex_lock(&group->task->lock);
-    group->channel.endpoint = endpoint;
-    gc_session_send(group->task, gc_standing_address(group, publish));
-    pthread_mutex_unlock(&group->task->lock);
-    return gc_fabric_link_open(endpoint, group->members.rank, group->members.roster.size, resolve,
-                               group, &group->channel.routes.remote);
+    const void *address = gc_endpoint_address(endpoint, &size);
+    gc_membership_publish(channel->membership, address, size);
+    channel->endpoint = endpoint;
+    return gc_fabric_link_open(endpoint, channel->members->rank, channel->members->roster.size,
+                               resolve, channel->membership, &channel->routes.remote);
 }
 
-gc_status gc_channel_open(gc_group *group)
+static void interrupt(void *self)
 {
-    group->channel.routes.host_of = group->members.layout.host_of;
-    if (group->members.uses_fabric)
-        GC_TRY(open_fabric(group));
-    if (group->members.uses_segment)
-        GC_TRY(open_segment(group));
-    group->channel.open = true;
-    return GC_OK;
-}
-
-void gc_channel_close(gc_group *group)
-{
-    gc_channel *channel = &group->channel;
-    if (group->gpu)
-        gc_gpu_halt(group->gpu);
-    pthread_mutex_lock(&group->task->lock);
-    gc_channel closing = *channel;
-    *channel = (gc_channel){0};
-    pthread_mutex_unlock(&group->task->lock);
-
-    gc_endpoint_close(closing.endpoint);
-    gc_segment_unmap(&closing.segment);
-    free(closing.routes.local);
-    free(closing.routes.remote);
-    gc_host_release(&closing.host);
-    gc_executor_release(&closing.executor);
-}
-
-void gc_channel_interrupt(gc_channel *channel)
-{
+    gc_channel *channel = self;
     if (channel->segment.belfry)
         gc_segment_interrupt(&channel->segment);
     if (channel->endpoint)
         gc_endpoint_interrupt(channel->endpoint);
+}
+
+gc_status gc_channel_open(gc_channel *channel, gc_membership *membership, gc_wait_policy *policy)
+{
+    channel->membership = membership;
+    channel->members = gc_membership_members(membership);
+    channel->wait_policy = policy;
+    channel->routes.host_of = channel->members->layout.host_of;
+    if (channel->members->uses_fabric)
+        GC_TRY(open_fabric(channel));
+    if (channel->members->uses_segment)
+        GC_TRY(open_segment(channel));
+    gc_membership_on_interrupt(membership, interrupt, channel);
+    channel->open = true;
+    return GC_OK;
+}
+
+void gc_channel_close(gc_channel *channel)
+{
+    if (channel->open)
+        gc_membership_on_interrupt(channel->membership, NULL, NULL);
+    gc_endpoint_close(channel->endpoint);
+    gc_segment_unmap(&channel->segment);
+    free(channel->routes.local);
+    free(channel->routes.remote);
+    gc_host_release(&channel->host);
+    gc_executor_release(&channel->executor);
+    *channel = (gc_channel){0};
 }
 
 /* Polls the links that have work, and sleeps on the one that holds up the call. */
@@ -136,9 +136,8 @@ static gc_status poll_links(gc_channel *channel, gc_time sleep, bool *moved)
     return awaited->ops->poll(awaited, *moved ? 0 : sleep, moved);
 }
 
-static gc_status drive(gc_group *group)
+static gc_status drive(gc_channel *channel)
 {
-    gc_channel *channel = &group->channel;
     gc_executor *executor = &channel->executor;
     gc_wait_state wait = {0};
     gc_time sleep = 0;
@@ -149,10 +148,10 @@ static gc_status drive(gc_group *group)
             status = poll_links(channel, sleep, &moved);
         sleep = 0;
         if (status == GC_OK && moved) {
-            gc_wait_end(&wait, &group->wait_policy, executor->awaited->peer);
+            gc_wait_end(&wait, channel->wait_policy, executor->awaited->peer);
             status = gc_executor_advance(executor);
         } else if (status == GC_OK) {
-            status = gc_wait_pause(&wait, &group->wait_policy, executor->awaited->peer, &sleep);
+            status = gc_wait_pause(&wait, channel->wait_policy, executor->awaited->peer, &sleep);
         }
     }
     gc_segment_rise(&channel->segment);
@@ -168,10 +167,8 @@ static void run_alone(const gc_call *call)
     memmove(call->recv + to.offset, call->send + from.offset, from.size);
 }
 
-gc_status gc_channel_run(gc_group *group, gc_call *call)
+gc_status gc_channel_run(gc_channel *channel, gc_call *call)
 {
-    gc_channel *channel = &group->channel;
-    call->digest = group->digest;
     gc_host_fn *on_host = gc_implementation_of(call->kind, call->algorithm)->on_host;
     if (on_host)
         return on_host(&channel->host, call);
@@ -180,12 +177,11 @@ gc_status gc_channel_run(gc_group *group, gc_call *call)
         return GC_OK;
     }
     gc_executor_begin(&channel->executor, call, &channel->routes);
-    return drive(group);
+    return drive(channel);
 }
 
-gc_status gc_channel_run_custom(gc_group *group, gc_call *call, gc_build_fn *build)
+gc_status gc_channel_run_schedule(gc_channel *channel, gc_call *call, gc_build_fn *build)
 {
-    call->digest = group->digest;
-    gc_executor_begin_custom(&group->channel.executor, call, &group->channel.routes, build);
-    return drive(group);
+    gc_executor_begin_custom(&channel->executor, call, &channel->routes, build);
+    return drive(channel);
 }

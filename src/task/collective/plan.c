@@ -1,9 +1,10 @@
 #include "task/collective/plan.h"
 
+#include "base/error.h"
 #include "base/hash.h"
 #include "operators/select.h"
-#include "task/group.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Stands in for the NULL buffer of an empty call, so that no algorithm has to mind one. */
@@ -98,8 +99,7 @@ static bool spans_meet(gc_span a, gc_span b)
     return a.offset < b.offset + b.size && b.offset < a.offset + a.size;
 }
 
-/* With offsets, blocks may lie anywhere: those written must meet neither each other nor those read.
- */
+/* With offsets, blocks may lie anywhere. One that is written must overlap no other. */
 static gc_status check_scattered(const gc_call *call, const side *send, const side *recv,
                                  bool in_place)
 {
@@ -255,7 +255,7 @@ static void sign_counts(const gc_call *call, gc_signature *signature)
     }
 }
 
-static gc_status read_data(gc_group *group, const gc_collective *given, gc_plan *plan)
+static gc_status read_data(const gc_members *members, const gc_collective *given, gc_plan *plan)
 {
     gc_call *call = &plan->call;
     if ((unsigned)given->memory > GC_MEMORY_CUDA)
@@ -271,7 +271,7 @@ static gc_status read_data(gc_group *group, const gc_collective *given, gc_plan 
         gc_signature_set_op(&plan->signature, call->reducer.name, call->reducer.name_hash);
         call->element_size = call->reducer.element_size;
         if (!call->reducer.commutative) {
-            call->layout = &group->members.adjacent_layout;
+            call->layout = &members->adjacent_layout;
             plan->signature.flags |= GC_SIGNATURE_NONCOMMUTATIVE;
         }
     } else if ((call->element_size = gc_type_size(given->type)) == 0) {
@@ -286,11 +286,12 @@ static gc_status read_data(gc_group *group, const gc_collective *given, gc_plan 
     return GC_OK;
 }
 
-gc_status gc_plan_make(gc_group *group, const gc_collective *given, gc_plan *plan)
+gc_status gc_plan_make(const gc_members *members, gc_algorithm forced, const gc_collective *given,
+                       gc_plan *plan)
 {
     if (!gc_kind_is_collective(given->kind))
         return gc_fail(GC_ERR_INVALID, "%d is no kind of collective", given->kind);
-    gc_members_blank_call(&group->members, given->kind, &plan->call);
+    gc_members_blank_call(members, given->kind, &plan->call);
     plan->signature = (gc_signature){.kind = given->kind};
     plan->timeout = given->timeout;
     plan->tables = NULL;
@@ -299,13 +300,12 @@ gc_status gc_plan_make(gc_group *group, const gc_collective *given, gc_plan *pla
     if (!(given->timeout >= 0))
         status = gc_fail(GC_ERR_INVALID, "the timeout is not a number of seconds");
     else if (gc_kind_has_data(given->kind))
-        status = read_data(group, given, plan);
+        status = read_data(members, given, plan);
     if (status != GC_OK) {
         free(plan->tables);
         return gc_fail(status, "%s: %s", gc_kind_name(given->kind), gc_last_error());
     }
-    plan->call.algorithm =
-        gc_algorithm_select(&plan->call, group->members.all_share, group->task->forced_algorithm);
+    plan->call.algorithm = gc_algorithm_select(&plan->call, members->all_share, forced);
     plan->signature.algorithm = plan->call.algorithm;
     return GC_OK;
 }

@@ -2,8 +2,8 @@
 #ifndef GC_TASK_PLAN_H
 #define GC_TASK_PLAN_H
 
-#include "control/protocol.h"
 #include "operators/kind.h"
+#include "task/membership/members.h"
 
 typedef enum gc_route {
     GC_ROUTE_NCCL,
@@ -28,7 +28,8 @@ typedef struct gc_plan {
 } gc_plan;
 
 /* On success, free() the plan's tables when the call has ended. */
-gc_status gc_plan_make(gc_group *group, const gc_collective *given, gc_plan *plan);
+gc_status gc_plan_make(const gc_members *members, gc_algorithm forced, const gc_collective *given,
+                       gc_plan *plan);
 
 void gc_signature_set_op(gc_signature *signature, const gc_name name, uint64_t name_hash);
 

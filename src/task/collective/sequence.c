@@ -1,14 +1,11 @@
-/* A group's calls as a sequence: their signatures, and what a failure of one does to the rest. */
-#include "task/group.h"
+#include "task/collective/private.h"
 
 #include "base/hash.h"
 #include "base/trace.h"
 #include "operators/select.h"
 
-#include <string.h>
-
 /* How long the driver may take to say what is really wrong. */
-#define VERDICT_PATIENCE (2 * GC_SECOND)
+#define DIAGNOSIS_TIMEOUT (2 * GC_SECOND)
 
 /* After this many calls that only send or receive, all ranks meet. That bounds how far one runs
  * ahead, and so the messages that others must hold and the history that a diagnosis needs. */
@@ -16,201 +13,204 @@ enum {
     MOST_ONE_WAY_CALLS = GC_HISTORY / 2
 };
 
-static void await_revocation(gc_group *group)
-{
-    gc_time deadline = gc_now() + VERDICT_PATIENCE;
-    while (!group->standing.revoked &&
-           gc_cond_wait_until(&group->task->changed, &group->task->lock, deadline))
-        continue;
-}
+typedef gc_status perform_fn(gc_sequence *sequence, gc_plan *plan, void *context);
 
-static void report_stall(gc_wait_policy *policy, int peer, bool timed_out)
+gc_status gc_sequence_create(gc_membership *membership, gc_sequence **out)
 {
-    gc_group *group = (gc_group *)((char *)policy - offsetof(gc_group, wait_policy));
-    pthread_mutex_lock(&group->task->lock);
-    gc_standing_report(group, 0);
-    gc_message stall = {.type = GC_MSG_STALLED,
-                        .sequence = group->standing.completed,
-                        .task = peer,
-                        .step = timed_out ? policy->timeout : 0};
-    gc_session_send(group->task, gc_standing_address(group, stall));
-    if (timed_out) {
-        await_revocation(group);
-        gc_set_error(GC_ERR_TIMEOUT,
-                     "rank %d of group \"%s\" waited %g s for rank %d, and the driver is silent",
-                     group->members.rank, group->name, gc_seconds(policy->timeout), peer);
-        gc_standing_break(group, GC_MSG_FAULT, GC_ERR_TIMEOUT, gc_last_error());
-    }
-    pthread_mutex_unlock(&group->task->lock);
-}
-
-void gc_sequence_init(gc_group *group)
-{
-    uint64_t identity[] = {group->id, group->standing.epoch};
-    group->digest = gc_hash(identity, sizeof identity, group->task->tag_seed);
-    group->one_way_calls = 0;
-    memset(group->plan_cache, 0, sizeof group->plan_cache);
-    group->wait_policy = (gc_wait_policy){.revoked = &group->standing.revoked,
-                                          .report_period = 700 * GC_MILLISECOND *
-                                                           (1 + group->members.roster.size / 256),
-                                          .crowded = group->members.crowded,
-                                          .report = report_stall};
-}
-
-gc_status gc_sequence_await(gc_group *group, int peer, bool (*ready)(gc_group *, void *),
-                            void *context)
-{
-    gc_task *task = group->task;
-    gc_wait_state wait = {0};
-    for (gc_time sleep = 0;;) {
-        pthread_mutex_lock(&task->lock);
-        bool is_ready = ready(group, context);
-        if (!is_ready && !group->standing.revoked)
-            gc_cond_wait_until(&task->changed, &task->lock, gc_now() + sleep + GC_MILLISECOND);
-        pthread_mutex_unlock(&task->lock);
-        if (is_ready) {
-            gc_wait_end(&wait, &group->wait_policy, peer);
-            return GC_OK;
-        }
-        GC_TRY(gc_wait_pause(&wait, &group->wait_policy, peer, &sleep));
-    }
-}
-
-static bool never(gc_group *group, void *context)
-{
-    (void)group, (void)context;
-    return false;
-}
-
-static gc_status raise_cause(gc_group *group)
-{
-    pthread_mutex_lock(&group->task->lock);
-    gc_status status = group->standing.revoked ? gc_failure_raise(&group->standing.cause)
-                                               : gc_group_fail_updating(group);
-    group->standing.saw_mismatch |= status == GC_ERR_MISMATCH;
-    pthread_mutex_unlock(&group->task->lock);
-    return status;
-}
-
-static bool is_usable(const gc_group *group)
-{
-    return !atomic_load_explicit(&group->standing.revoked, memory_order_relaxed) &&
-           !group->updating;
-}
-
-/* Each digest covers all earlier ones, so a rank that only sent learns of a mismatch next time. */
-static uint64_t record(gc_group *group, gc_signature *signature)
-{
-    gc_standing *standing = &group->standing;
-    uint64_t place = atomic_load_explicit(&standing->started, memory_order_relaxed);
-    signature->sequence = place;
-    group->digest = gc_hash(signature, GC_SIGNATURE_COMPARED, group->digest);
-    for (int word = 0; word < GC_SIGNATURE_WORDS; word++) {
-        uint64_t value;
-        memcpy(&value, (const char *)signature + word * sizeof value, sizeof value);
-        atomic_store_explicit(&standing->history[place % GC_HISTORY][word], value,
-                              memory_order_release);
-    }
-    atomic_store_explicit(&standing->started, place + 1, memory_order_release);
-    return place;
-}
-
-static void complete(gc_standing *standing)
-{
-    atomic_store_explicit(&standing->completed,
-                          atomic_load_explicit(&standing->started, memory_order_relaxed),
-                          memory_order_release);
-}
-
-void gc_sequence_mark(gc_group *group, int kind)
-{
-    if (!is_usable(group))
-        return;
-    record(group, &(gc_signature){.kind = kind});
-    complete(&group->standing);
-}
-
-static gc_status break_off(gc_group *group, gc_status status)
-{
-    pthread_mutex_lock(&group->task->lock);
-    /* Only the driver can tell a broken connection from a death. */
-    if (status == GC_ERR_TRANSPORT && group->channel.open && !group->standing.revoked) {
-        gc_message broken = {.type = GC_MSG_BROKEN, .sequence = group->standing.completed};
-        gc_session_send(group->task,
-                        gc_standing_address(group, gc_message_with_text(broken, gc_last_error())));
-        await_revocation(group);
-    }
-    gc_standing_break(group, GC_MSG_FAULT, status, gc_last_error());
-    pthread_mutex_unlock(&group->task->lock);
-    gc_channel_close(group);
-    return raise_cause(group);
-}
-
-gc_status gc_sequence_begin(gc_group *group, gc_signature *signature, double timeout)
-{
-    if (!is_usable(group))
-        return raise_cause(group);
-    group->wait_policy.timeout = timeout > 0 ? gc_duration(timeout) : group->task->timeout;
-    gc_status status = GC_OK;
-    /* Past the limit, the revocation comes as soon as the slowest member has reached it. */
-    if (record(group, signature) >=
-        atomic_load_explicit(&group->standing.limit, memory_order_relaxed))
-        status = gc_sequence_await(group, -1, never, NULL);
-    else if (!group->channel.open)
-        status = gc_channel_open(group);
-    return status == GC_OK ? GC_OK : break_off(group, status);
-}
-
-static gc_status meet(gc_group *group)
-{
-    gc_call barrier;
-    gc_members_blank_call(&group->members, GC_BARRIER, &barrier);
-    barrier.algorithm = gc_algorithm_select(&barrier, group->members.all_share, GC_ALGORITHM_AUTO);
-    group->digest = gc_hash("meet", 4, group->digest);
-    return gc_channel_run(group, &barrier);
-}
-
-gc_status gc_sequence_end(gc_group *group, gc_status status, bool mutual)
-{
-    group->one_way_calls = mutual ? 0 : group->one_way_calls + 1;
-    if (status == GC_OK && group->one_way_calls == MOST_ONE_WAY_CALLS) {
-        group->one_way_calls = 0;
-        status = meet(group);
-    }
-    if (status != GC_OK)
-        return break_off(group, status);
-    complete(&group->standing);
+    gc_sequence *sequence = calloc(1, sizeof *sequence);
+    if (!sequence)
+        return gc_fail_memory();
+    sequence->membership = membership;
+    sequence->config = gc_membership_config(membership);
+    sequence->members = gc_membership_members(membership);
+    sequence->epoch = gc_membership_epoch_state(membership);
+    *out = sequence;
     return GC_OK;
 }
 
-static gc_status run_plan(gc_group *group, gc_plan *plan)
+void gc_sequence_free(gc_sequence *sequence)
 {
-    if (plan->signature.flags & GC_SIGNATURE_GPU)
-        return gc_gpu_perform(group, plan);
-    gc_call *call = &plan->call;
-    GC_TRY(gc_sequence_begin(group, &plan->signature, plan->timeout));
-    gc_status status = gc_channel_run(group, call);
-    if (status == GC_OK && plan->front)
-        memmove(plan->front, call->recv, call->recv_blocks.count * call->element_size);
-    return gc_sequence_end(group, status, gc_kind_synchronises(call->kind));
+    free(sequence);
 }
 
-__attribute__((cold)) static gc_status perform_traced(gc_group *group, gc_plan *plan,
-                                                      gc_status (*perform)(gc_group *, gc_plan *))
+gc_membership *gc_sequence_membership(const gc_sequence *sequence)
 {
-    const gc_roster *roster = &group->members.roster;
+    return sequence->membership;
+}
+
+gc_wait_policy *gc_sequence_wait_policy(gc_sequence *sequence)
+{
+    return &sequence->wait_policy;
+}
+
+void gc_sequence_attach_device(gc_sequence *sequence, const gc_device_ops *ops, void *device)
+{
+    sequence->device_ops = ops;
+    sequence->device = device;
+}
+
+static void report_stall(void *self, int peer, bool timed_out)
+{
+    const gc_sequence *sequence = self;
+    gc_membership *membership = sequence->membership;
+    gc_time timeout = sequence->wait_policy.timeout;
+    gc_membership_report_stall(membership, peer, timed_out ? timeout : 0);
+    if (!timed_out)
+        return;
+    gc_membership_await_revocation(membership, DIAGNOSIS_TIMEOUT);
+    gc_set_error(
+        GC_ERR_TIMEOUT, "rank %d of group \"%s\" waited %g s for rank %d, and the driver is silent",
+        sequence->members->rank, gc_membership_name(membership), gc_seconds(timeout), peer);
+    gc_membership_fault(membership, GC_ERR_TIMEOUT);
+}
+
+void gc_sequence_begin_epoch(gc_sequence *sequence)
+{
+    const gc_members *members = sequence->members;
+    uint64_t identity[] = {gc_membership_group_id(sequence->membership), members->change.epoch};
+    sequence->digest = gc_hash(identity, sizeof identity, sequence->config->tag_seed);
+    sequence->one_way_calls = 0;
+    memset(sequence->plan_cache, 0, sizeof sequence->plan_cache);
+    sequence->wait_policy =
+        (gc_wait_policy){.revoked = &sequence->epoch->revoked,
+                         .report_period = 700 * GC_MILLISECOND * (1 + members->roster.size / 256),
+                         .crowded = members->crowded,
+                         .report = report_stall,
+                         .context = sequence};
+}
+
+void gc_sequence_end_epoch(gc_sequence *sequence)
+{
+    if (sequence->device_ops)
+        sequence->device_ops->end_epoch(sequence->device);
+    gc_channel_close(&sequence->channel);
+}
+
+void gc_sequence_preload(const gc_sequence *sequence)
+{
+    gc_channel_preload(sequence->membership);
+}
+
+bool gc_sequence_needs_drain(const gc_sequence *sequence)
+{
+    return gc_channel_needs_drain(&sequence->channel);
+}
+
+gc_status gc_sequence_plan(const gc_sequence *sequence, const gc_collective *given, gc_plan *plan)
+{
+    return gc_plan_make(sequence->members, sequence->config->forced_algorithm, given, plan);
+}
+
+/* Each digest covers all earlier ones, so a rank that only sent learns of a mismatch next time. */
+static bool start_call(gc_sequence *sequence, gc_signature *signature)
+{
+    sequence->digest = gc_hash(signature, GC_SIGNATURE_COMPARED, sequence->digest);
+    return gc_epoch_start_call(sequence->epoch, signature);
+}
+
+static gc_status break_off(gc_sequence *sequence, gc_status status)
+{
+    /* Only the driver can tell a broken connection from a death. */
+    if (status == GC_ERR_TRANSPORT && sequence->channel.open) {
+        gc_membership_report_broken(sequence->membership);
+        gc_membership_await_revocation(sequence->membership, DIAGNOSIS_TIMEOUT);
+    }
+    gc_membership_fault(sequence->membership, status);
+    gc_sequence_end_epoch(sequence);
+    return gc_membership_raise(sequence->membership);
+}
+
+/* Past the limit, the revocation comes as soon as the slowest member has reached it. */
+static gc_status await_revocation(gc_sequence *sequence)
+{
+    gc_wait_state wait = {0};
+    for (gc_time sleep = 0;;) {
+        gc_membership_await_revocation(sequence->membership, sleep + GC_MILLISECOND);
+        GC_TRY(gc_wait_pause(&wait, &sequence->wait_policy, -1, &sleep));
+    }
+}
+
+gc_status gc_sequence_begin(gc_sequence *sequence, gc_signature *signature, double timeout)
+{
+    if (!gc_epoch_is_usable(sequence->epoch))
+        return gc_membership_raise(sequence->membership);
+    sequence->wait_policy.timeout = timeout > 0 ? gc_duration(timeout) : sequence->config->timeout;
+    gc_status status = GC_OK;
+    if (!start_call(sequence, signature))
+        status = await_revocation(sequence);
+    else if (!sequence->channel.open)
+        status = gc_channel_open(&sequence->channel, sequence->membership, &sequence->wait_policy);
+    return status == GC_OK ? GC_OK : break_off(sequence, status);
+}
+
+/* It has no signature, but a digest of its own keeps its data apart from the rest of the call's. */
+static gc_status run_nested(gc_sequence *sequence, gc_call *call)
+{
+    call->digest = sequence->digest = gc_hash("", 0, sequence->digest);
+    return gc_channel_run(&sequence->channel, call);
+}
+
+gc_status gc_sequence_run_nested(gc_sequence *sequence, const gc_collective *collective)
+{
+    gc_plan plan;
+    GC_TRY(gc_sequence_plan(sequence, collective, &plan));
+    gc_status status = run_nested(sequence, &plan.call);
+    free(plan.tables);
+    return status;
+}
+
+gc_status gc_sequence_run_schedule(gc_sequence *sequence, gc_call *call, gc_build_fn *build)
+{
+    call->digest = sequence->digest;
+    return gc_channel_run_schedule(&sequence->channel, call, build);
+}
+
+static gc_status meet(gc_sequence *sequence)
+{
+    gc_call barrier;
+    gc_members_blank_call(sequence->members, GC_BARRIER, &barrier);
+    barrier.algorithm =
+        gc_algorithm_select(&barrier, sequence->members->all_share, GC_ALGORITHM_AUTO);
+    return run_nested(sequence, &barrier);
+}
+
+gc_status gc_sequence_end(gc_sequence *sequence, gc_status status, bool mutual)
+{
+    sequence->one_way_calls = mutual ? 0 : sequence->one_way_calls + 1;
+    if (status == GC_OK && sequence->one_way_calls == MOST_ONE_WAY_CALLS) {
+        sequence->one_way_calls = 0;
+        status = meet(sequence);
+    }
+    if (status != GC_OK)
+        return break_off(sequence, status);
+    gc_epoch_complete_call(sequence->epoch);
+    return GC_OK;
+}
+
+gc_status gc_sequence_reject(gc_sequence *sequence, gc_status status)
+{
+    /* A group of one has nobody to fall out of step with. */
+    if (sequence->members->roster.size > 1 && !sequence->epoch->updating)
+        gc_membership_reject(sequence->membership, status);
+    return status;
+}
+
+__attribute__((cold)) static gc_status perform_traced(gc_sequence *sequence, gc_plan *plan,
+                                                      perform_fn *perform, void *context)
+{
+    const gc_roster *roster = &sequence->members->roster;
     gc_trace_event event = {.category = "collective",
                             .name = gc_kind_name(plan->signature.kind),
-                            .group = group->name,
+                            .group = gc_membership_name(sequence->membership),
                             .algorithm = gc_algorithm_names[plan->call.algorithm],
                             .bytes = gc_call_bytes(&plan->call),
-                            .task = group->task->id};
+                            .task = sequence->config->id};
     if (plan->signature.flags & GC_SIGNATURE_GPU)
         event.algorithm = plan->gpu.route == GC_ROUTE_NCCL ? "nccl" : "staged";
-    gc_time *waits = group->wait_policy.waits = calloc(roster->size, sizeof *waits);
+    gc_time *waits = sequence->wait_policy.waits = calloc(roster->size, sizeof *waits);
     event.start = gc_monotonic();
-    event.status = perform(group, plan);
-    group->wait_policy.waits = NULL;
+    event.status = perform(sequence, plan, context);
+    sequence->wait_policy.waits = NULL;
     for (int rank = 0; waits && rank < roster->size; rank++) {
         if (waits[rank])
             gc_trace_add_wait(roster->tasks[rank], waits[rank]);
@@ -224,26 +224,64 @@ __attribute__((cold)) static gc_status perform_traced(gc_group *group, gc_plan *
     return event.status;
 }
 
-gc_status gc_sequence_perform_with(gc_group *group, gc_plan *plan,
-                                   gc_status (*perform)(gc_group *, gc_plan *))
+static gc_status perform_with(gc_sequence *sequence, gc_plan *plan, perform_fn *perform,
+                              void *context)
 {
     return atomic_load_explicit(&gc_trace_recording, memory_order_relaxed)
-               ? perform_traced(group, plan, perform)
-               : perform(group, plan);
+               ? perform_traced(sequence, plan, perform, context)
+               : perform(sequence, plan, context);
 }
 
-gc_status gc_sequence_perform(gc_group *group, gc_plan *plan)
+static gc_status perform_plan(gc_sequence *sequence, gc_plan *plan, void *context)
 {
-    return gc_sequence_perform_with(group, plan, run_plan);
+    (void)context;
+    if (plan->signature.flags & GC_SIGNATURE_GPU)
+        return sequence->device_ops->perform(sequence->device, plan);
+    gc_call *call = &plan->call;
+    GC_TRY(gc_sequence_begin(sequence, &plan->signature, plan->timeout));
+    call->digest = sequence->digest;
+    gc_status status = gc_channel_run(&sequence->channel, call);
+    if (status == GC_OK && plan->front)
+        memmove(plan->front, call->recv, call->recv_blocks.count * call->element_size);
+    return gc_sequence_end(sequence, status, gc_kind_synchronises(call->kind));
 }
 
-gc_status gc_sequence_refuse(gc_group *group, gc_status status)
+gc_status gc_sequence_perform(gc_sequence *sequence, gc_plan *plan)
 {
-    /* A group of one has nobody to fall out of step with. */
-    if (group->members.roster.size == 1 || group->updating)
-        return status;
-    pthread_mutex_lock(&group->task->lock);
-    gc_standing_break(group, GC_MSG_REJECTED, status, gc_last_error());
-    pthread_mutex_unlock(&group->task->lock);
-    return status;
+    return perform_with(sequence, plan, perform_plan, NULL);
+}
+
+typedef struct split {
+    int colour;
+    gc_membership *subgroup;
+} split;
+
+/* The driver decides the outcome, so that every survivor has the same one. */
+static gc_status perform_split(gc_sequence *sequence, gc_plan *plan, void *context)
+{
+    const split *self = context;
+    gc_membership *membership = sequence->membership;
+    GC_TRY(gc_sequence_begin(sequence, &plan->signature, 0));
+    gc_membership_begin_split(membership, self->colour, self->subgroup);
+    gc_wait_state wait = {0};
+    for (gc_time sleep = 0; !gc_membership_poll_split(membership, sleep);)
+        if (gc_wait_pause(&wait, &sequence->wait_policy, -1, &sleep) != GC_OK)
+            break;
+    return gc_sequence_end(sequence, gc_membership_end_split(membership, self->subgroup), true);
+}
+
+gc_status gc_sequence_split(gc_sequence *sequence, int colour, gc_membership *subgroup)
+{
+    gc_plan plan = {.signature.kind = GC_KIND_SPLIT};
+    gc_members_blank_call(sequence->members, GC_BARRIER, &plan.call);
+    return perform_with(sequence, &plan, perform_split, &(split){colour, subgroup});
+}
+
+gc_status gc_sequence_agree(gc_sequence *sequence, bool vote, bool *verdict)
+{
+    if (gc_epoch_is_usable(sequence->epoch) && !gc_membership_is_voting(sequence->membership)) {
+        start_call(sequence, &(gc_signature){.kind = GC_KIND_AGREE});
+        gc_epoch_complete_call(sequence->epoch);
+    }
+    return gc_membership_agree(sequence->membership, vote, verdict);
 }

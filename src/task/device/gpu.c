@@ -1,5 +1,5 @@
 /* A group's state on its GPU: the communicator of each epoch, and the watchdog. */
-#include "task/device/gpu.h"
+#include "task/device/private.h"
 
 #include "base/log.h"
 #include "base/settings.h"
@@ -21,20 +21,21 @@ typedef struct rank_info {
     int choice;
 } rank_info;
 
-gc_status gc_gpu_locate(gc_group *group, void *stream, const gc_gpu_table **table, int *device)
+gc_status gc_gpu_locate(gc_device_group *group, void *stream, const gc_gpu_table **table,
+                        int *device)
 {
-    if (gc_queue_runs_here(&group->queue) || gc_staged_messages_runs_here(group->staged_messages))
+    if (gc_queue_runs_here(group->queue) || gc_staged_messages_runs_here(group->staged_messages))
         return gc_fail(GC_ERR_INVALID, "a callback cannot start work on device memory");
     GC_TRY(gc_gpu_table_load(table));
     return (*table)->locate(stream, device);
 }
 
-gc_status gc_gpu_check_same(const gc_group *group, const gc_gpu *gpu, int device)
+gc_status gc_gpu_check_same(const gc_device_group *group, const gc_gpu *gpu, int device)
 {
     if (device == gpu->device)
         return GC_OK;
     return gc_fail(GC_ERR_INVALID, "the stream is on GPU %d, but group \"%s\" uses GPU %d", device,
-                   group->name, gpu->device);
+                   gc_membership_name(group->membership), gpu->device);
 }
 
 gc_status gc_gpu_create(const gc_gpu_table *table, int device, gc_gpu **out)
@@ -99,12 +100,9 @@ void gc_gpu_back_off_and_check(gc_gpu *gpu, gc_time since, gc_time *checked)
     gc_gpu_back_off(since);
 }
 
-static bool is_revoked_and_idle(gc_group *group)
+static bool is_revoked_and_idle(gc_device_group *group)
 {
-    pthread_mutex_lock(&group->task->lock);
-    bool ended = group->standing.revoked || group->task->stopping;
-    pthread_mutex_unlock(&group->task->lock);
-    return ended && !group->queue.outstanding;
+    return gc_membership_epoch_state(group->membership)->revoked && gc_queue_is_empty(group->queue);
 }
 
 /*
@@ -161,17 +159,17 @@ void gc_gpu_halt(gc_gpu *gpu)
     gc_thread_join(&gpu->watchdog);
 }
 
-static bool share_gpu(const gc_group *group, const rank_info *infos, int one, int other)
+static bool share_gpu(const gc_device_group *group, const rank_info *infos, int one, int other)
 {
     const gc_gpu_identity *a = &infos[one].gpu, *b = &infos[other].gpu;
-    const int *hosts = group->members.roster.hosts;
+    const int *hosts = group->members->roster.hosts;
     return memcmp(a->uuid, b->uuid, sizeof a->uuid) == 0 ||
            (hosts[one] == hosts[other] && memcmp(a->pci, b->pci, sizeof a->pci) == 0);
 }
 
-static gc_status decide(const gc_group *group, const rank_info *infos, bool *has_nccl)
+static gc_status decide(const gc_device_group *group, const rank_info *infos, bool *has_nccl)
 {
-    int size = group->members.roster.size;
+    int size = group->members->roster.size;
     for (int rank = 1; rank < size; rank++)
         if (infos[rank].choice != infos[0].choice)
             return gc_fail(GC_ERR_MISMATCH, "%s is \"%s\" on rank 0, but \"%s\" on rank %d",
@@ -184,31 +182,31 @@ static gc_status decide(const gc_group *group, const rank_info *infos, bool *has
     return GC_OK;
 }
 
-static gc_status agree_on_transport(gc_group *group)
+static gc_status agree_on_transport(gc_device_group *group)
 {
     rank_info own = {.gpu = group->gpu->identity};
     GC_TRY(gc_setting_choice(GC_SETTING_GPU_TRANSPORT, choice_names, &own.choice));
-    rank_info *infos = calloc(group->members.roster.size, sizeof *infos);
+    rank_info *infos = calloc(group->members->roster.size, sizeof *infos);
     if (!infos)
         return gc_fail_memory();
     gc_collective exchange = {
         .kind = GC_ALLGATHER, .send = &own, .recv = infos, .count = sizeof own, .type = GC_UINT8};
-    gc_status status = gc_gpu_run_on_host(group, &exchange);
+    gc_status status = gc_sequence_run_nested(group->sequence, &exchange);
     if (status == GC_OK)
         status = decide(group, infos, &group->gpu->has_nccl);
     free(infos);
     return status;
 }
 
-static gc_status connect_nccl(gc_group *group)
+static gc_status connect_nccl(gc_device_group *group)
 {
     gc_gpu *gpu = group->gpu;
     gc_nccl_id id = {0};
-    if (group->members.rank == 0)
+    if (group->members->rank == 0)
         GC_TRY(gpu->table->make_id(&id));
     gc_collective share = {.kind = GC_BROADCAST, .recv = &id, .count = sizeof id, .type = GC_UINT8};
-    GC_TRY(gc_gpu_run_on_host(group, &share));
-    GC_TRY(gpu->table->connect(gpu->port, &id, group->members.rank, group->members.roster.size));
+    GC_TRY(gc_sequence_run_nested(group->sequence, &share));
+    GC_TRY(gpu->table->connect(gpu->port, &id, group->members->rank, group->members->roster.size));
 
     gc_wait_state wait = {0};
     for (;;) {
@@ -217,24 +215,25 @@ static gc_status connect_nccl(gc_group *group)
         GC_TRY(gpu->table->poll(gpu->port, &busy));
         if (!busy)
             return GC_OK;
-        GC_TRY(gc_wait_pause(&wait, &group->wait_policy, GC_AWAITED_GPU, &sleep));
+        GC_TRY(
+            gc_wait_pause(&wait, gc_sequence_wait_policy(group->sequence), GC_AWAITED_GPU, &sleep));
         if (sleep)
             gc_gpu_back_off(wait.since);
     }
 }
 
-gc_status gc_gpu_open_epoch(gc_group *group)
+gc_status gc_gpu_open_epoch(gc_device_group *group)
 {
     gc_gpu *gpu = group->gpu;
     gpu->has_epoch = true;
-    gpu->epoch = group->members.change.epoch;
+    gpu->epoch = group->members->change.epoch;
     gpu->marks->reached = gpu->marks->released = gpu->submitted;
     gpu->mark_failed = gpu->failure_claimed = gpu->failed = gpu->stopping = false;
     GC_TRY(agree_on_transport(group));
     if (gpu->has_nccl)
         GC_TRY(connect_nccl(group));
-    gc_log(GC_LOG_INFO, "rank %d of group \"%s\" uses GPU %d, %s NCCL", group->members.rank,
-           group->name, gpu->device, gpu->has_nccl ? "with" : "without");
+    gc_log(GC_LOG_INFO, "rank %d of group \"%s\" uses GPU %d, %s NCCL", group->members->rank,
+           gc_membership_name(group->membership), gpu->device, gpu->has_nccl ? "with" : "without");
     gpu->connected = gpu->has_nccl ? group : NULL;
     return gc_gpu_start_watchdog(gpu);
 }

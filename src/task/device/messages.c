@@ -1,8 +1,9 @@
 /* Messages on device memory. Each passes through a pinned block, once its stream has reached it. */
-#include "task/device/gpu.h"
+#include "task/device/private.h"
 
-#include "task/message/messenger.h"
 #include "task/request/request.h"
+
+#include <sys/queue.h>
 
 enum {
     SMALLEST_BLOCK = 4096,
@@ -35,7 +36,7 @@ typedef struct staged_message {
 } staged_message;
 
 typedef struct gc_staged_messages {
-    gc_group *group;
+    gc_device_group *group;
     gc_gpu *gpu;
     gc_thread thread; /* Like the thread that runs collectives, it never calls CUDA. */
     pthread_mutex_t enqueuing;
@@ -65,11 +66,14 @@ static void on_host_done(gc_status status, void *self)
 /* Called with the lock held, which it releases for a while. */
 static void post(gc_staged_messages *staging, staged_message *own)
 {
+    const gc_device_group *group = staging->group;
     bool cancelled = staging->closed && own->on_host.kind == GC_RECEIVE;
     pthread_mutex_unlock(&staging->lock);
     gc_status status = staging->gpu->failed ? gc_failure_raise(&staging->gpu->failure)
                        : cancelled          ? gc_fail(GC_ERR_ABORTED, "the group was freed")
-                                   : gc_messenger_start(staging->group, &own->on_host, NULL);
+                                            : gc_messenger_start(group->messenger,
+                                                                 gc_membership_group_id(group->membership),
+                                                                 &own->on_host, NULL);
     if (status != GC_OK)
         on_host_done(status, own);
     pthread_mutex_lock(&staging->lock);
@@ -146,8 +150,9 @@ static void *run_thread(void *self)
     return NULL;
 }
 
-void gc_staged_messages_close(gc_staged_messages *staging)
+void gc_device_close_messages(gc_device_group *group)
 {
+    gc_staged_messages *staging = group->staged_messages;
     if (!staging)
         return;
     pthread_mutex_lock(&staging->lock);
@@ -188,7 +193,7 @@ void gc_staged_messages_free(gc_staged_messages *staging)
     free(staging);
 }
 
-static gc_status create(gc_group *group, const gc_gpu_table *table, int device)
+static gc_status create(gc_device_group *group, const gc_gpu_table *table, int device)
 {
     gc_staged_messages *staging = malloc(sizeof *staging);
     if (!staging)
@@ -210,7 +215,7 @@ static gc_status create(gc_group *group, const gc_gpu_table *table, int device)
     return status;
 }
 
-static gc_status find_staging(gc_group *group, const gc_collective *given, size_t bytes)
+static gc_status find_staging(gc_device_group *group, const gc_collective *given, size_t bytes)
 {
     bool sending = given->kind == GC_SEND;
     const gc_gpu_table *table;
@@ -307,8 +312,8 @@ bool gc_staged_messages_runs_here(const gc_staged_messages *staging)
     return staging && pthread_equal(staging->thread.id, pthread_self());
 }
 
-gc_status gc_staged_messages_start(gc_group *group, const gc_collective *given,
-                                   gc_request **request)
+gc_status gc_device_start_message(gc_device_group *group, const gc_collective *given,
+                                  gc_request **request)
 {
     size_t element_size = gc_type_size(given->type), bytes;
     if (element_size == 0 || __builtin_mul_overflow(given->count, element_size, &bytes) ||

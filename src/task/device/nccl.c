@@ -1,5 +1,5 @@
 /* A collective as NCCL calls, with device copies before and after where NCCL has no such form. */
-#include "task/device/gpu.h"
+#include "task/device/private.h"
 
 typedef struct launch {
     gc_gpu *gpu;

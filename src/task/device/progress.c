@@ -1,9 +1,7 @@
 /* The host's share of a collective on device memory, in the group's order. */
-#include "task/device/gpu.h"
+#include "task/device/private.h"
 
-#include "base/hash.h"
-
-gc_status gc_gpu_await(gc_group *group, const _Atomic uint32_t *word, uint32_t value)
+gc_status gc_gpu_await(gc_device_group *group, const _Atomic uint32_t *word, uint32_t value)
 {
     gc_gpu *gpu = group->gpu;
     gc_wait_state wait = {0};
@@ -14,20 +12,11 @@ gc_status gc_gpu_await(gc_group *group, const _Atomic uint32_t *word, uint32_t v
             return gc_failure_raise(&gpu->failure);
         if (arrived)
             return GC_OK;
-        GC_TRY(gc_wait_pause(&wait, &group->wait_policy, GC_AWAITED_GPU, &sleep));
+        GC_TRY(
+            gc_wait_pause(&wait, gc_sequence_wait_policy(group->sequence), GC_AWAITED_GPU, &sleep));
         if (sleep)
             gc_gpu_back_off_and_check(gpu, wait.since, &checked);
     }
-}
-
-gc_status gc_gpu_run_on_host(gc_group *group, const gc_collective *collective)
-{
-    gc_plan plan;
-    GC_TRY(gc_plan_make(group, collective, &plan));
-    group->digest = gc_hash("part", 4, group->digest);
-    gc_status status = gc_channel_run(group, &plan.call);
-    free(plan.tables);
-    return status;
 }
 
 static uint64_t count_of(const gc_call *call, const gc_blocks *blocks, int rank)
@@ -36,7 +25,7 @@ static uint64_t count_of(const gc_call *call, const gc_blocks *blocks, int rank)
 }
 
 /* No signature covers these counts, and NCCL would hang if they differed. */
-static gc_status compare_counts(gc_group *group, const gc_call *call)
+static gc_status compare_counts(gc_device_group *group, const gc_call *call)
 {
     uint64_t *own = calloc(2 * (size_t)call->size, sizeof *own);
     if (!own)
@@ -50,7 +39,7 @@ static gc_status compare_counts(gc_group *group, const gc_call *call)
                               .recv = received,
                               .count = 1,
                               .type = GC_UINT64};
-    gc_status status = gc_gpu_run_on_host(group, &exchange);
+    gc_status status = gc_sequence_run_nested(group->sequence, &exchange);
     for (int rank = 0; rank < gc_call_recv_block_count(call) && status == GC_OK; rank++) {
         uint64_t expected = count_of(call, &call->recv_blocks, rank);
         if (received[rank] != expected)
@@ -64,7 +53,7 @@ static gc_status compare_counts(gc_group *group, const gc_call *call)
     return status;
 }
 
-static gc_status run(gc_group *group, const gc_plan *plan)
+static gc_status run(gc_device_group *group, const gc_plan *plan)
 {
     gc_gpu *gpu = group->gpu;
     uint32_t end = gc_gpu_end_mark(plan);
@@ -79,7 +68,7 @@ static gc_status run(gc_group *group, const gc_plan *plan)
      * ranks have passed this barrier, the result is sound, and any of them may end the
      * communicator. */
     return plan->gpu.route == GC_ROUTE_NCCL
-               ? gc_gpu_run_on_host(group, &(gc_collective){.kind = GC_BARRIER})
+               ? gc_sequence_run_nested(group->sequence, &(gc_collective){.kind = GC_BARRIER})
                : GC_OK;
 }
 
@@ -95,13 +84,15 @@ static void abort_and_wait(gc_gpu *gpu, uint32_t end)
         gc_gpu_back_off(since);
 }
 
-gc_status gc_gpu_perform(gc_group *group, gc_plan *plan)
+static gc_status perform(void *self, gc_plan *plan)
 {
-    gc_status status =
-        plan->gpu.begun ? GC_OK : gc_sequence_begin(group, &plan->signature, plan->timeout);
+    gc_device_group *group = self;
+    gc_status status = plan->gpu.begun
+                           ? GC_OK
+                           : gc_sequence_begin(group->sequence, &plan->signature, plan->timeout);
     bool synchronises = plan->gpu.route == GC_ROUTE_NCCL || gc_kind_synchronises(plan->call.kind);
     if (status == GC_OK)
-        status = gc_sequence_end(group, run(group, plan), synchronises);
+        status = gc_sequence_end(group->sequence, run(group, plan), synchronises);
     if (status == GC_OK)
         return GC_OK;
     gc_failure cause;
@@ -109,3 +100,10 @@ gc_status gc_gpu_perform(gc_group *group, gc_plan *plan)
     abort_and_wait(group->gpu, gc_gpu_end_mark(plan));
     return gc_failure_raise(&cause);
 }
+
+static void end_epoch(void *self)
+{
+    gc_gpu_halt(((gc_device_group *)self)->gpu);
+}
+
+const gc_device_ops gc_gpu_device_ops = {.perform = perform, .end_epoch = end_epoch};

@@ -3,7 +3,7 @@
  * While the host works on one round, the stream copies the last one's results to the device and
  * the next one's inputs to the host.
  */
-#include "task/device/gpu.h"
+#include "task/device/private.h"
 
 enum {
     SLOT_SIZE = 4 << 20,
@@ -30,7 +30,7 @@ static char *slot_of(const gc_gpu *gpu, size_t round, bool sending)
     return gpu->slots ? gpu->slots + (round % 2 * 2 + sending) * gpu->slot_size : NULL;
 }
 
-gc_status gc_staging_prepare(gc_group *group, gc_plan *plan)
+gc_status gc_staging_prepare(gc_device_group *group, gc_plan *plan)
 {
     gc_gpu *gpu = group->gpu;
     const gc_call *call = &plan->call;
@@ -43,7 +43,7 @@ gc_status gc_staging_prepare(gc_group *group, gc_plan *plan)
 
     size_t size = part * gc_call_block_count(call);
     size = size < SLOT_SIZE ? SLOT_SIZE : (size + SLOT_ALIGNMENT - 1) & -(size_t)SLOT_ALIGNMENT;
-    gc_queue_drain(&group->queue);
+    gc_queue_drain(group->queue);
     gpu->table->unpin(gpu->port, gpu->slots);
     gpu->slots = NULL;
     gpu->slot_size = 0;
@@ -110,7 +110,8 @@ static void list_counts(const gc_call *call, const gc_blocks *blocks, int block_
                        unit_of(call);
 }
 
-static gc_status run_round(gc_group *group, const gc_plan *plan, size_t round, size_t *tables)
+static gc_status run_round(gc_device_group *group, const gc_plan *plan, size_t round,
+                           size_t *tables)
 {
     const gc_call *call = &plan->call;
     size_t *sent = tables, *received = tables + call->size;
@@ -129,10 +130,10 @@ static gc_status run_round(gc_group *group, const gc_plan *plan, size_t round, s
         part.count = sent[0];
     else if (!gc_kind_receives_per_rank(call->kind))
         part.count = received[0];
-    return gc_gpu_run_on_host(group, &part);
+    return gc_sequence_run_nested(group->sequence, &part);
 }
 
-static gc_status run_rounds(gc_group *group, const gc_plan *plan, size_t *tables)
+static gc_status run_rounds(gc_device_group *group, const gc_plan *plan, size_t *tables)
 {
     gc_marks *marks = group->gpu->marks;
     /* With pairwise counts, ranks need different numbers of rounds; all must run the largest. */
@@ -144,7 +145,7 @@ static gc_status run_rounds(gc_group *group, const gc_plan *plan, size_t *tables
                           .type = GC_UINT32,
                           .op = GC_MAX};
     if (gc_kind_has_pairwise_counts(plan->call.kind))
-        GC_TRY(gc_gpu_run_on_host(group, &most));
+        GC_TRY(gc_sequence_run_nested(group->sequence, &most));
     for (uint32_t round = 0; round < rounds; round++) {
         bool on_stream = round < plan->gpu.rounds;
         if (on_stream)
@@ -156,7 +157,7 @@ static gc_status run_rounds(gc_group *group, const gc_plan *plan, size_t *tables
     return GC_OK;
 }
 
-gc_status gc_staging_run(gc_group *group, const gc_plan *plan)
+gc_status gc_staging_run(gc_device_group *group, const gc_plan *plan)
 {
     size_t *tables = calloc(2 * (size_t)plan->call.size, sizeof *tables);
     gc_status status = tables ? run_rounds(group, plan, tables) : gc_fail_memory();

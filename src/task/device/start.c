@@ -1,5 +1,5 @@
 /* gc_start() on device memory: checks the call, queues the host's share, enqueues the GPU's. */
-#include "task/device/gpu.h"
+#include "task/device/private.h"
 
 static gc_status check_blocks(const gc_gpu_table *table, int device, const gc_call *call,
                               bool sending)
@@ -15,7 +15,7 @@ static gc_status check_blocks(const gc_gpu_table *table, int device, const gc_ca
     return GC_OK;
 }
 
-static gc_status find_gpu(gc_group *group, const gc_call *call, void *stream)
+static gc_status find_gpu(gc_device_group *group, const gc_call *call, void *stream)
 {
     const gc_gpu_table *table;
     int device;
@@ -24,24 +24,26 @@ static gc_status find_gpu(gc_group *group, const gc_call *call, void *stream)
     GC_TRY(check_blocks(table, device, call, false));
     if (group->gpu)
         return gc_gpu_check_same(group, group->gpu, device);
-    gc_queue_drain(&group->queue);
-    return gc_gpu_create(table, device, &group->gpu);
+    gc_queue_drain(group->queue);
+    GC_TRY(gc_gpu_create(table, device, &group->gpu));
+    gc_sequence_attach_device(group->sequence, &gc_gpu_device_ops, group);
+    return GC_OK;
 }
 
 /* The set-up runs under the call's own signature, so that it detects a mismatch too. */
-static gc_status enter_epoch(gc_group *group, gc_plan *plan)
+static gc_status enter_epoch(gc_device_group *group, gc_plan *plan)
 {
     const gc_gpu *gpu = group->gpu;
-    if (gpu->has_epoch && gpu->epoch == group->members.change.epoch)
+    if (gpu->has_epoch && gpu->epoch == group->members->change.epoch)
         return GC_OK;
-    gc_queue_drain(&group->queue);
-    GC_TRY(gc_sequence_begin(group, &plan->signature, plan->timeout));
+    gc_queue_drain(group->queue);
+    GC_TRY(gc_sequence_begin(group->sequence, &plan->signature, plan->timeout));
     plan->gpu.begun = true;
     gc_status status = gc_gpu_open_epoch(group);
-    return status == GC_OK ? GC_OK : gc_sequence_end(group, status, true);
+    return status == GC_OK ? GC_OK : gc_sequence_end(group->sequence, status, true);
 }
 
-static gc_status choose_route(gc_group *group, gc_plan *plan)
+static gc_status choose_route(gc_device_group *group, gc_plan *plan)
 {
     plan->gpu.first_mark = group->gpu->submitted + 1;
     if (group->gpu->has_nccl && gc_nccl_can_run(plan)) {
@@ -88,29 +90,28 @@ static void enqueue(gc_gpu *gpu, const gc_plan *plan, void *stream)
     gpu->submitted = end;
 }
 
-static gc_status refuse(gc_group *group, const gc_plan *plan, gc_status status)
+static gc_status reject(gc_device_group *group, const gc_plan *plan, gc_status status)
 {
     free(plan->tables);
-    return gc_queue_refuse(
-        group, gc_fail(status, "%s: %s", gc_kind_name(plan->call.kind), gc_last_error()));
+    return gc_queue_reject(
+        group->queue, gc_fail(status, "%s: %s", gc_kind_name(plan->call.kind), gc_last_error()));
 }
 
-gc_status gc_gpu_start(gc_group *group, gc_plan *plan, const gc_collective *collective,
-                       gc_request **request)
+gc_status gc_device_start_collective(gc_device_group *group, gc_plan *plan,
+                                     const gc_collective *collective, gc_request **request)
 {
     plan->gpu = (gc_gpu_plan){0};
     plan->signature.flags |= GC_SIGNATURE_GPU;
     if (collective->flags & GC_CANONICAL && gc_kind_reduces(collective->kind))
         plan->signature.flags |= GC_SIGNATURE_CANONICAL;
-    /* Checked before any CUDA call, which NCCL's abort could block. In these states
-     * gc_sequence_begin() only returns the error. */
-    if (group->standing.revoked || group->updating) {
+    /* Checked before any call of CUDA, which could block while NCCL aborts the old communicator. */
+    if (!gc_epoch_is_usable(gc_membership_epoch_state(group->membership))) {
         free(plan->tables);
-        return gc_sequence_begin(group, &plan->signature, plan->timeout);
+        return gc_membership_raise(group->membership);
     }
     gc_status status = find_gpu(group, &plan->call, collective->stream);
     if (status != GC_OK)
-        return refuse(group, plan, status);
+        return reject(group, plan, status);
     status = enter_epoch(group, plan);
     if (status != GC_OK) {
         free(plan->tables);
@@ -118,11 +119,11 @@ gc_status gc_gpu_start(gc_group *group, gc_plan *plan, const gc_collective *coll
     }
     status = choose_route(group, plan);
     if (status != GC_OK)
-        return refuse(group, plan, status);
+        return reject(group, plan, status);
 
     /* The host's share goes first: enqueuing blocks once CUDA's queue is full. The
      * request cannot end, nor free the tables, until `submitted` says so. */
-    GC_TRY(gc_queue_add(group, plan, collective, request));
+    GC_TRY(gc_queue_add(group->queue, plan, collective, request));
     enqueue(group->gpu, plan, collective->stream);
     return GC_OK;
 }

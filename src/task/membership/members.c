@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static gc_status build(const gc_members *members, const gc_message *news, gc_task_id self,
+static gc_status build(const gc_members *members, const gc_message *message, gc_task_id self,
                        gc_members *next)
 {
-    const gc_wire_epoch *epoch = news->body;
+    const gc_wire_epoch *epoch = message->body;
     const gc_roster_run *runs = (const gc_roster_run *)(epoch + 1);
-    size_t listed = news->body_size - sizeof *epoch;
+    size_t listed = message->body_size - sizeof *epoch;
     if (epoch->run_count < 0 || epoch->run_count * sizeof *runs > listed)
         return gc_fail(GC_ERR_DRIVER, "the driver sent a malformed epoch");
     size_t left_bytes = listed - epoch->run_count * sizeof *runs;
@@ -18,12 +18,12 @@ static gc_status build(const gc_members *members, const gc_message *news, gc_tas
     if (!left)
         return gc_fail_memory();
     memcpy(left, runs + epoch->run_count, left_bytes);
-    next->change = (gc_group_change){.epoch = news->epoch,
+    next->change = (gc_group_change){.epoch = message->epoch,
                                      .left = left,
                                      .left_count = (int)(left_bytes / sizeof *left),
                                      .joined_count = epoch->joined_count,
                                      .source = epoch->source,
-                                     .step = news->step};
+                                     .step = message->step};
 
     gc_roster *roster = &next->roster;
     GC_TRY(gc_roster_advance(&members->roster, left, next->change.left_count, runs,
@@ -46,11 +46,11 @@ static gc_status build(const gc_members *members, const gc_message *news, gc_tas
     return GC_OK;
 }
 
-gc_status gc_members_advance(const gc_members *members, const gc_message *news, gc_task_id self,
+gc_status gc_members_advance(const gc_members *members, const gc_message *message, gc_task_id self,
                              gc_members *next)
 {
     *next = (gc_members){0};
-    gc_status status = build(members, news, self, next);
+    gc_status status = build(members, message, self, next);
     if (status != GC_OK)
         gc_members_release(next);
     return status;

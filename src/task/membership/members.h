@@ -20,7 +20,7 @@ typedef struct gc_members {
 } gc_members;
 
 /* Makes `next` from `members`, which is zeroed for a newcomer, and a GC_MSG_EPOCH. */
-gc_status gc_members_advance(const gc_members *members, const gc_message *news, gc_task_id self,
+gc_status gc_members_advance(const gc_members *members, const gc_message *message, gc_task_id self,
                              gc_members *next);
 void gc_members_release(gc_members *members);
 

@@ -1,6 +1,7 @@
 #include "task/message/couriers.h"
 
 #include "base/fork.h"
+#include "control/door.h"
 #include "transport/shm/pipe.h"
 
 #include <poll.h>
@@ -21,7 +22,8 @@ gc_status gc_couriers_peer(gc_messenger *messenger, gc_task_id id, gc_peer **pee
     /* An id that was nobody's may have been given out since. */
     (*peer)->failure.status = GC_OK;
     (*peer)->route_asked = false;
-    gc_session_tell(messenger->task, (gc_message){.type = GC_MSG_WATCH, .task = id});
+    messenger->options.send(messenger->options.context,
+                            &(gc_message){.type = GC_MSG_WATCH, .task = id});
     return GC_OK;
 }
 
@@ -30,10 +32,11 @@ void gc_couriers_route(gc_messenger *messenger, gc_peer *peer)
     if (peer->route_asked)
         return;
     peer->route_asked = true;
-    if (peer->id == messenger->task->id)
+    if (peer->id == messenger->options.self)
         peer->route_is_local = true;
     else
-        gc_session_tell(messenger->task, (gc_message){.type = GC_MSG_RESOLVE, .task = peer->id});
+        messenger->options.send(messenger->options.context,
+                                &(gc_message){.type = GC_MSG_RESOLVE, .task = peer->id});
 }
 
 void gc_couriers_fail(gc_messenger *messenger, gc_status status, const char *text)
@@ -42,7 +45,7 @@ void gc_couriers_fail(gc_messenger *messenger, gc_status status, const char *tex
         gc_failure_set(&messenger->failure, status, text);
     /* Sends that have returned may never arrive now, and peers would wait for them in vain. */
     if (!messenger->stopping)
-        gc_session_fail(messenger->task, status, messenger->failure.text);
+        messenger->options.fail(messenger->options.context, status, messenger->failure.text);
     gc_mailbox_fail(&messenger->mailbox, &messenger->failure);
 }
 
@@ -64,12 +67,12 @@ void gc_couriers_unlock(gc_messenger *messenger)
     }
 }
 
-static gc_status connect_locally(gc_task *task, gc_peer *peer)
+static gc_status connect_locally(const gc_messenger_options *options, gc_peer *peer)
 {
     int memory, socket;
     GC_TRY(gc_shm_pipe_create_memory(&memory));
-    gc_parcel parcel = {.group = GC_NO_GROUP, .sender = task->id};
-    gc_status status = gc_door_deliver(&task->job_key, peer->id, &parcel, memory, &socket);
+    gc_parcel parcel = {.group = GC_NO_GROUP, .sender = options->self};
+    gc_status status = gc_door_deliver(&options->job_key, peer->id, &parcel, memory, &socket);
     if (status == GC_OK)
         return gc_shm_pipe_open(memory, socket, &peer->out);
     gc_fd_close(&memory);
@@ -84,7 +87,7 @@ static bool open_local_pipes(gc_messenger *messenger)
     TAILQ_FOREACH (peer, &messenger->mailbox.peers, link) {
         if (!peer->route_is_local || peer->out || peer->failure.status)
             continue;
-        gc_status status = connect_locally(messenger->task, peer);
+        gc_status status = connect_locally(&messenger->options, peer);
         /* A task with no door has ended, which the driver will report. */
         peer->route_is_local = status == GC_ERR_TIMEOUT;
         again |= peer->route_is_local;
@@ -191,15 +194,16 @@ static gc_status take_remote_turn(gc_messenger *messenger)
     return gc_hub_dispatch(messenger->hub);
 }
 
-static gc_status open_hub(gc_task *task, gc_hub **hub)
+static gc_status open_hub(const gc_messenger_options *options, gc_hub **hub)
 {
     char host[GC_HOST_TEXT_SIZE];
-    gc_session_copy_host(task, host);
-    GC_TRY(gc_hub_open(host, task->id, task->tag_seed, hub));
+    options->copy_host(options->context, host);
+    GC_TRY(gc_hub_open(host, options->self, options->tag_seed, hub));
     size_t size;
     const void *address = gc_endpoint_address(gc_hub_endpoint(*hub), &size);
-    gc_session_tell(
-        task, (gc_message){.type = GC_MSG_PUBLISH, .body = address, .body_size = (uint32_t)size});
+    options->send(
+        options->context,
+        &(gc_message){.type = GC_MSG_PUBLISH, .body = address, .body_size = (uint32_t)size});
     return GC_OK;
 }
 
@@ -207,7 +211,7 @@ static void *serve_remotely(void *self)
 {
     gc_messenger *messenger = self;
     gc_hub *hub = NULL;
-    gc_status status = open_hub(messenger->task, &hub);
+    gc_status status = open_hub(&messenger->options, &hub);
     pthread_mutex_lock(&messenger->lock);
     messenger->hub = hub;
     while (status == GC_OK && !messenger->stopping && !(status = take_remote_turn(messenger))) {

@@ -2,12 +2,13 @@
 #ifndef GC_TASK_COURIERS_H
 #define GC_TASK_COURIERS_H
 
+#include "base/thread.h"
 #include "task/message/mailbox.h"
 #include "task/message/messenger.h"
 #include "transport/fabric/hub.h"
 
 struct gc_messenger {
-    gc_task *task;
+    gc_messenger_options options;
     pthread_mutex_t lock; /* It comes before the task's. */
     pthread_cond_t pumped;
     gc_mailbox mailbox;

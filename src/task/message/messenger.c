@@ -3,17 +3,16 @@
 
 #include "base/fork.h"
 #include "base/sized.h"
-#include "task/group.h"
 #include "transport/shm/pipe.h"
 
 #include <string.h>
 
-gc_status gc_messenger_create(gc_task *task, gc_messenger **out)
+gc_status gc_messenger_create(const gc_messenger_options *options, gc_messenger **out)
 {
     gc_messenger *messenger = malloc(sizeof *messenger);
     if (!messenger)
         return gc_fail_memory();
-    *messenger = (gc_messenger){.task = task,
+    *messenger = (gc_messenger){.options = *options,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .pumped = PTHREAD_COND_INITIALIZER,
                                 .wake = -1};
@@ -33,8 +32,8 @@ void gc_messenger_free(gc_messenger *messenger)
     free(messenger);
 }
 
-static gc_status describe_errand(const gc_group *group, const gc_collective *given,
-                                 gc_errand *errand)
+static gc_status describe_errand(const gc_messenger *messenger, uint32_t group,
+                                 const gc_collective *given, gc_errand *errand)
 {
     bool sending = given->kind == GC_SEND;
     size_t element_size = gc_type_size(given->type), size;
@@ -53,15 +52,22 @@ static gc_status describe_errand(const gc_group *group, const gc_collective *giv
         return gc_fail(GC_ERR_INVALID, "the timeout is not a number of seconds");
     GC_TRY(gc_sized_check(envelope, "gc_envelope"));
     *errand = (gc_errand){.kind = sending ? GC_ERRAND_SEND : GC_ERRAND_RECEIVE,
-                          .group = group->id,
+                          .group = group,
                           .peer = given->peer,
                           .tag = given->tag,
                           .buffer = buffer,
                           .size = size,
                           .envelope = envelope,
                           .timeout = given->timeout > 0 ? gc_duration(given->timeout)
-                                                        : group->task->timeout};
+                                                        : messenger->options.timeout};
     return GC_OK;
+}
+
+static gc_status fail_if_short(const gc_messenger *messenger, gc_status status)
+{
+    if (gc_is_shortage(status))
+        messenger->options.fail(messenger->options.context, status, gc_last_error());
+    return status;
 }
 
 static gc_status post_locked(gc_messenger *messenger, gc_errand *errand)
@@ -89,7 +95,7 @@ static gc_status post_locked(gc_messenger *messenger, gc_errand *errand)
 static gc_status post(gc_messenger *messenger, gc_errand *errand)
 {
     pthread_mutex_lock(&messenger->lock);
-    gc_status status = gc_session_fail_if_short(messenger->task, post_locked(messenger, errand));
+    gc_status status = fail_if_short(messenger, post_locked(messenger, errand));
     /* A callback runs on a courier, never inside the call that starts a request. */
     gc_errand *ended;
     TAILQ_FOREACH (ended, &messenger->mailbox.ended, link) {
@@ -103,15 +109,16 @@ static gc_status post(gc_messenger *messenger, gc_errand *errand)
     return status;
 }
 
-gc_status gc_messenger_start(gc_group *group, const gc_collective *collective, gc_request **request)
+gc_status gc_messenger_start(gc_messenger *messenger, uint32_t group,
+                             const gc_collective *collective, gc_request **request)
 {
     gc_errand *errand = malloc(sizeof *errand);
     if (!errand)
-        return gc_session_fail_if_short(group->task, gc_fail_memory());
-    gc_status status = describe_errand(group, collective, errand);
+        return fail_if_short(messenger, gc_fail_memory());
+    gc_status status = describe_errand(messenger, group, collective, errand);
     if (status == GC_OK) {
         gc_request_init(&errand->request, collective, !request);
-        status = post(group->task->messenger, errand);
+        status = post(messenger, errand);
     }
     if (status != GC_OK)
         free(errand);
@@ -120,12 +127,11 @@ gc_status gc_messenger_start(gc_group *group, const gc_collective *collective, g
     return status;
 }
 
-/* With `found` it is a probe, which waits exactly as long as the collective's timeout. */
-static gc_status run_errand(gc_group *group, const gc_collective *collective, bool *found)
+gc_status gc_messenger_run(gc_messenger *messenger, uint32_t group, const gc_collective *collective,
+                           bool *found)
 {
     gc_errand errand;
-    GC_TRY(gc_group_check(group));
-    GC_TRY(describe_errand(group, collective, &errand));
+    GC_TRY(describe_errand(messenger, group, collective, &errand));
     if (found) {
         *found = false;
         errand.kind = GC_ERRAND_PROBE;
@@ -133,46 +139,8 @@ static gc_status run_errand(gc_group *group, const gc_collective *collective, bo
         errand.timeout = gc_duration(collective->timeout);
     }
     gc_request_init(&errand.request, collective, false);
-    GC_TRY(post(group->task->messenger, &errand));
+    GC_TRY(post(messenger, &errand));
     return gc_request_await(&errand.request);
-}
-
-gc_status gc_send(gc_group *group, gc_task_id peer, int64_t tag, const void *buffer, size_t bytes)
-{
-    gc_collective send = {.kind = GC_SEND,
-                          .send = buffer,
-                          .count = bytes,
-                          .type = GC_UINT8,
-                          .peer = peer,
-                          .tag = tag};
-    return run_errand(group, &send, NULL);
-}
-
-gc_status gc_receive(gc_group *group, gc_task_id peer, int64_t tag, void *buffer, size_t capacity,
-                     gc_envelope *envelope)
-{
-    gc_collective receive = {.kind = GC_RECEIVE,
-                             .recv = buffer,
-                             .count = capacity,
-                             .type = GC_UINT8,
-                             .peer = peer,
-                             .tag = tag,
-                             .envelope = envelope};
-    return run_errand(group, &receive, NULL);
-}
-
-gc_status gc_probe(gc_group *group, gc_task_id peer, int64_t tag, double wait, bool *found,
-                   gc_envelope *envelope)
-{
-    if (!found)
-        return gc_fail(GC_ERR_INVALID, "gc_probe needs a place for the answer");
-    gc_collective probe = {.kind = GC_RECEIVE,
-                           .type = GC_UINT8,
-                           .peer = peer,
-                           .tag = tag,
-                           .envelope = envelope,
-                           .timeout = wait};
-    return run_errand(group, &probe, found);
 }
 
 static const gc_peer *find_unflushed(const gc_messenger *messenger)
@@ -187,7 +155,7 @@ static const gc_peer *find_unflushed(const gc_messenger *messenger)
 gc_status gc_messenger_flush(gc_messenger *messenger)
 {
     gc_status status = GC_OK;
-    gc_time timeout = messenger->task->timeout, deadline = gc_now() + timeout;
+    gc_time timeout = messenger->options.timeout, deadline = gc_now() + timeout;
     pthread_mutex_lock(&messenger->lock);
     for (const gc_peer *peer; status == GC_OK && (peer = find_unflushed(messenger));) {
         gc_task_id id = peer->id;
@@ -212,7 +180,7 @@ void gc_messenger_forget(gc_messenger *messenger, uint32_t group, bool for_good)
     gc_couriers_unlock(messenger);
 }
 
-static void mark_gone(const gc_task *task, gc_peer *peer, gc_task_state state)
+static void mark_gone(const gc_messenger_options *options, gc_peer *peer, gc_task_state state)
 {
     static const char *const fates[] = {[GC_TASK_LEFT] = "has left",
                                         [GC_TASK_DEAD] = "died",
@@ -221,7 +189,7 @@ static void mark_gone(const gc_task *task, gc_peer *peer, gc_task_state state)
     gc_status status = gc_fail(ended ? GC_ERR_MEMBERSHIP : GC_ERR_NOT_FOUND, "task %d %s", peer->id,
                                ended ? fates[state] : "is not in the job");
     if (ended)
-        gc_session_explain(task, status, gc_last_error());
+        options->explain(options->context, status, gc_last_error());
     gc_failure_set(&peer->failure, status, gc_last_error());
     peer->ending = true;
 }
@@ -240,7 +208,7 @@ static gc_status receive_locked(gc_messenger *messenger, const gc_message *messa
     if (!peer || peer->failure.status)
         return GC_OK;
     if (message->type == GC_MSG_GONE) {
-        mark_gone(messenger->task, peer, message->value);
+        mark_gone(&messenger->options, peer, message->value);
         return gc_couriers_rouse_local(messenger);
     }
     if (message->body_size == 0) {

@@ -1,14 +1,15 @@
+/* The named operators that a task has fetched for one group: a list, which is NULL while empty. */
 #ifndef GC_TASK_NAMED_H
 #define GC_TASK_NAMED_H
 
-#include "task/group.h"
+#include "task/collective/queue.h"
+#include "task/named/registry.h"
 
-struct gc_operator {
-    LIST_ENTRY(gc_operator) link;
-    gc_group *group;
-    gc_wire_operator spec; /* Its root follows the epochs. */
-    int root_rank;
-    gc_registration function, codec;
-};
+/* Finds the operator in `list`, or else fetches it and adds it. It borrows `queue`. */
+gc_status gc_operators_get(gc_operator **list, gc_queue *queue, gc_registry *registry,
+                           const gc_name name, gc_role role, gc_operator **out);
+/* Replaces the roots that the epoch just adopted has lost. */
+void gc_operators_begin_epoch(gc_operator *list);
+void gc_operators_free(gc_operator *list);
 
 #endif

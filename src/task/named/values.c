@@ -2,7 +2,7 @@
  * Collectives on values of varying length. They take a place in the group's sequence and use its
  * transports, so epochs, signatures and revocation hold for them as for any other.
  */
-#include "task/named/named.h"
+#include "task/named/private.h"
 
 #include "base/hash.h"
 
@@ -24,22 +24,23 @@ static void build_transfer(gc_schedule *schedule)
 }
 
 /* One is pending at a time, and links keep a pair's order, so messages need no labels. */
-static gc_status transfer(gc_group *group, int peer, bool sending, void *bytes, size_t size)
+static gc_status transfer(const gc_operator *named, int peer, bool sending, void *bytes,
+                          size_t size)
 {
     gc_call call;
-    gc_members_blank_call(&group->members, GC_SEND, &call);
+    gc_members_blank_call(named->members, GC_SEND, &call);
     call.root = peer;
     call.send = sending ? bytes : NULL;
     call.recv = bytes;
     call.count = size;
-    return size ? gc_channel_run_custom(group, &call, build_transfer) : GC_OK;
+    return size ? gc_sequence_run_schedule(named->sequence, &call, build_transfer) : GC_OK;
 }
 
 /* A failure ends the call here, since the link may still hold the address of `size`. */
-static gc_status move_value(gc_group *group, int peer, bool sending, encoded *value)
+static gc_status move_value(const gc_operator *named, int peer, bool sending, encoded *value)
 {
     uint64_t size = value->size;
-    gc_status status = transfer(group, peer, sending, &size, sizeof size);
+    gc_status status = transfer(named, peer, sending, &size, sizeof size);
     if (status == GC_OK && !sending) {
         free(value->bytes);
         *value = (encoded){malloc(size ? size : 1), size};
@@ -47,8 +48,8 @@ static gc_status move_value(gc_group *group, int peer, bool sending, encoded *va
             status = gc_fail(GC_ERR_NOMEM, "out of memory for a value of %zu bytes", value->size);
     }
     if (status == GC_OK)
-        status = transfer(group, peer, sending, value->bytes, size);
-    return status == GC_OK ? GC_OK : gc_sequence_end(group, status, false);
+        status = transfer(named, peer, sending, value->bytes, size);
+    return status == GC_OK ? GC_OK : gc_sequence_end(named->sequence, status, false);
 }
 
 static gc_status encode(const gc_operator *named, const void *value, encoded *out)
@@ -79,10 +80,10 @@ static void destroy(const gc_operator *named, void *value)
     named->codec.codec.destroy(value, named->codec.codec.context);
 }
 
-static gc_status absorb(const gc_operator *named, void **total, int child, encoded *buffer)
+static gc_status merge_child(const gc_operator *named, void **total, int child, encoded *buffer)
 {
     void *theirs;
-    GC_TRY(move_value(named->group, child, false, buffer));
+    GC_TRY(move_value(named, child, false, buffer));
     GC_TRY(decode(named, buffer, &theirs));
     unsigned begun = gc_callback_begin();
     gc_status status = named->function.merge(total, theirs, named->function.merge_context);
@@ -94,7 +95,7 @@ static gc_status absorb(const gc_operator *named, void **total, int child, encod
 /* Leaves the result in rank 0's `value`. A binomial tree merges adjacent ranges, pairwise. */
 static gc_status reduce(const gc_operator *named, encoded *value)
 {
-    const gc_members *members = &named->group->members;
+    const gc_members *members = named->members;
     gc_tree tree = members->tree;
     if (named->function.merge_flags & GC_OP_NONCOMMUTATIVE)
         tree.fanout = 0;
@@ -103,7 +104,7 @@ static gc_status reduce(const gc_operator *named, encoded *value)
         GC_TRY(decode(named, value, &total));
         gc_status status = GC_OK;
         for (int i = 0, child; !status && (child = gc_tree_child(tree, members->rank, i)) >= 0; i++)
-            status = absorb(named, &total, child, value);
+            status = merge_child(named, &total, child, value);
         if (status == GC_OK)
             status = encode(named, total, value);
         destroy(named, total);
@@ -111,25 +112,25 @@ static gc_status reduce(const gc_operator *named, encoded *value)
     }
     if (members->rank == 0)
         return GC_OK;
-    return move_value(named->group, gc_tree_parent(tree, members->rank), true, value);
+    return move_value(named, gc_tree_parent(tree, members->rank), true, value);
 }
 
-static gc_status pass(gc_group *group, int from, int to, encoded *value)
+static gc_status pass(const gc_operator *named, int from, int to, encoded *value)
 {
-    int rank = group->members.rank;
+    int rank = named->members->rank;
     if (from == to || (rank != from && rank != to))
         return GC_OK;
-    return move_value(group, rank == from ? to : from, rank == from, value);
+    return move_value(named, rank == from ? to : from, rank == from, value);
 }
 
-static gc_status spread(gc_group *group, encoded *value)
+static gc_status broadcast(const gc_operator *named, encoded *value)
 {
-    gc_tree tree = group->members.tree;
-    int rank = group->members.rank;
+    gc_tree tree = named->members->tree;
+    int rank = named->members->rank;
     if (rank != 0)
-        GC_TRY(move_value(group, gc_tree_parent(tree, rank), false, value));
+        GC_TRY(move_value(named, gc_tree_parent(tree, rank), false, value));
     for (int i = 0, child; (child = gc_tree_child(tree, rank, i)) >= 0; i++)
-        GC_TRY(move_value(group, child, true, value));
+        GC_TRY(move_value(named, child, true, value));
     return GC_OK;
 }
 
@@ -137,15 +138,14 @@ static gc_status spread(gc_group *group, encoded *value)
 static gc_status exchange(const gc_operator *named, const void *value, encoded *buffer,
                           void **results, int *made)
 {
-    gc_group *group = named->group;
-    int rank = group->members.rank, root = named->root_rank, kind = named->spec.kind;
+    int rank = named->members->rank, root = named->root_rank, kind = named->spec.kind;
     if (kind != GC_BROADCAST || rank == root)
         GC_TRY(encode(named, value, buffer));
     if (kind == GC_GATHER && rank == root) {
-        for (; *made < group->members.roster.size; ++*made) {
+        for (; *made < named->members->roster.size; ++*made) {
             if (*made == rank && rank != 0)
                 GC_TRY(encode(named, value, buffer));
-            GC_TRY(pass(group, *made, root, buffer));
+            GC_TRY(pass(named, *made, root, buffer));
             GC_TRY(decode(named, buffer, &results[*made]));
         }
         return GC_OK;
@@ -153,10 +153,10 @@ static gc_status exchange(const gc_operator *named, const void *value, encoded *
     if (gc_kind_reduces(kind))
         GC_TRY(reduce(named, buffer));
     if (kind != GC_ALLREDUCE)
-        GC_TRY(kind == GC_BROADCAST ? pass(group, root, 0, buffer)
-                                    : pass(group, kind == GC_REDUCE ? 0 : rank, root, buffer));
+        GC_TRY(kind == GC_BROADCAST ? pass(named, root, 0, buffer)
+                                    : pass(named, kind == GC_REDUCE ? 0 : rank, root, buffer));
     if (kind == GC_BROADCAST || kind == GC_ALLREDUCE)
-        GC_TRY(spread(group, buffer));
+        GC_TRY(broadcast(named, buffer));
     else if (rank != root)
         return GC_OK;
     GC_TRY(decode(named, buffer, results));
@@ -168,7 +168,7 @@ static gc_status check_call(const gc_operator *named, void *const *results)
 {
     const gc_wire_operator *spec = &named->spec;
     bool receives = spec->kind == GC_BROADCAST || spec->kind == GC_ALLREDUCE ||
-                    named->group->members.rank == named->root_rank;
+                    named->members->rank == named->root_rank;
     if (!spec->codec[0])
         return gc_fail(GC_ERR_INVALID, "operator \"%s\" has no codec: use gc_operator_run()",
                        spec->name);
@@ -179,7 +179,6 @@ static gc_status check_call(const gc_operator *named, void *const *results)
 
 static gc_status run(const gc_operator *named, const void *value, void **staged, void **results)
 {
-    gc_group *group = named->group;
     const gc_wire_operator *spec = &named->spec;
     gc_signature signature = {.kind = spec->kind,
                               .flags = GC_SIGNATURE_CODEC,
@@ -187,12 +186,12 @@ static gc_status run(const gc_operator *named, const void *value, void **staged,
                               .root = named->root_rank};
     gc_signature_set_op(&signature, spec->reduce,
                         gc_hash(spec->reduce, sizeof spec->reduce, named->function.merge_flags));
-    GC_TRY(gc_sequence_begin(group, &signature, 0));
+    GC_TRY(gc_sequence_begin(named->sequence, &signature, 0));
 
     encoded buffer = {0};
     int made = 0;
     gc_status status = exchange(named, value, &buffer, staged, &made);
-    status = gc_sequence_end(group, status, gc_kind_synchronises(spec->kind));
+    status = gc_sequence_end(named->sequence, status, gc_kind_synchronises(spec->kind));
     free(buffer.bytes);
     for (int i = 0; i < made; i++) {
         if (status == GC_OK)
@@ -205,18 +204,15 @@ static gc_status run(const gc_operator *named, const void *value, void **staged,
 
 gc_status gc_operator_run_value(gc_operator *named, const void *value, void **results)
 {
-    if (!named)
-        return gc_fail(GC_ERR_INVALID, "the operator is NULL");
-    gc_group *group = named->group;
-    GC_TRY(gc_group_check(group));
-    gc_queue_drain(&group->queue);
+    GC_TRY(gc_operator_check(named));
+    gc_queue_drain(named->queue);
     gc_status status = check_call(named, results);
     if (status != GC_OK)
-        return gc_sequence_refuse(group, status);
+        return gc_sequence_reject(named->sequence, status);
     void **staged =
-        calloc(named->spec.kind == GC_GATHER ? group->members.roster.size : 1, sizeof *staged);
+        calloc(named->spec.kind == GC_GATHER ? named->members->roster.size : 1, sizeof *staged);
     if (!staged)
-        return gc_sequence_refuse(group, gc_fail_memory());
+        return gc_sequence_reject(named->sequence, gc_fail_memory());
     status = run(named, value, staged, results);
     free(staged);
     return status;

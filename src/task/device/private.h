@@ -6,10 +6,11 @@
  * calls CUDA while a stream may wait for it: the program may be inside a CUDA call that waits for
  * that stream, and keeps other threads out meanwhile.
  */
-#ifndef GC_TASK_GPU_H
-#define GC_TASK_GPU_H
+#ifndef GC_TASK_DEVICE_PRIVATE_H
+#define GC_TASK_DEVICE_PRIVATE_H
 
-#include "task/group.h"
+#include "base/thread.h"
+#include "task/device/device.h"
 #include "transport/gpu.h"
 
 #include <semaphore.h>
@@ -50,10 +51,21 @@ typedef struct gc_gpu {
 
     /* Asks CUDA and NCCL for failures whenever a long wait posts `wakeup`. */
     gc_thread watchdog;
-    gc_group *connected; /* The group while it has a communicator, and otherwise NULL. */
+    gc_device_group *connected; /* The group while it has a communicator, and otherwise NULL. */
     sem_t wakeup;
     atomic_bool stopping;
 } gc_gpu;
+
+struct gc_device_group {
+    gc_queue *queue;
+    gc_sequence *sequence;
+    gc_membership *membership;
+    const gc_members *members;
+    gc_messenger *messenger;
+    /* NULL until the first collective, and the first message. */
+    gc_gpu *gpu;
+    struct gc_staged_messages *_Atomic staged_messages;
+};
 
 static inline bool gc_mark_is_at(const _Atomic uint32_t *word, uint32_t value)
 {
@@ -67,11 +79,15 @@ static inline uint32_t gc_gpu_end_mark(const gc_plan *plan)
 
 /* gpu.c */
 /* Loads the module, and finds the GPU of `stream`. */
-gc_status gc_gpu_locate(gc_group *group, void *stream, const gc_gpu_table **table, int *device);
-gc_status gc_gpu_check_same(const gc_group *group, const gc_gpu *gpu, int device);
+gc_status gc_gpu_locate(gc_device_group *group, void *stream, const gc_gpu_table **table,
+                        int *device);
+gc_status gc_gpu_check_same(const gc_device_group *group, const gc_gpu *gpu, int device);
 gc_status gc_gpu_create(const gc_gpu_table *table, int device, gc_gpu **out);
+/* Ends the epoch: frees every stream that waits, and aborts the communicator. */
+void gc_gpu_halt(gc_gpu *gpu);
+void gc_gpu_free(gc_gpu *gpu);
 /* Inside the epoch's first call on device memory: picks NCCL or staging, and connects. */
-gc_status gc_gpu_open_epoch(gc_group *group);
+gc_status gc_gpu_open_epoch(gc_device_group *group);
 /* Starts the watchdog, which gc_gpu_halt() ends. */
 gc_status gc_gpu_start_watchdog(gc_gpu *gpu);
 /* Keeps gc_last_error() for the thread that runs collectives. */
@@ -81,13 +97,13 @@ void gc_gpu_back_off(gc_time since);
 /* Also wakes the watchdog, if `checked` was long ago. */
 void gc_gpu_back_off_and_check(gc_gpu *gpu, gc_time since, gc_time *checked);
 
-/* messages.c */
+/* messages.c. Both accept NULL. */
+void gc_staged_messages_free(struct gc_staged_messages *staging);
 bool gc_staged_messages_runs_here(const struct gc_staged_messages *staging);
 
 /* progress.c: the host's share. */
-gc_status gc_gpu_await(gc_group *group, const _Atomic uint32_t *word, uint32_t value);
-/* Runs a collective on host memory as a part of the current call. */
-gc_status gc_gpu_run_on_host(gc_group *group, const gc_collective *collective);
+gc_status gc_gpu_await(gc_device_group *group, const _Atomic uint32_t *word, uint32_t value);
+extern const gc_device_ops gc_gpu_device_ops;
 
 /* nccl.c. Every rank that made the same call gets the same answer. */
 bool gc_nccl_can_run(const gc_plan *plan);
@@ -95,8 +111,8 @@ gc_status gc_nccl_enqueue(gc_gpu *gpu, const gc_plan *plan);
 
 /* staging.c */
 /* Counts the plan's rounds, and makes the pinned slots large enough. */
-gc_status gc_staging_prepare(gc_group *group, gc_plan *plan);
+gc_status gc_staging_prepare(gc_device_group *group, gc_plan *plan);
 gc_status gc_staging_enqueue(gc_gpu *gpu, const gc_plan *plan);
-gc_status gc_staging_run(gc_group *group, const gc_plan *plan);
+gc_status gc_staging_run(gc_device_group *group, const gc_plan *plan);
 
 #endif

@@ -2,8 +2,6 @@
 #include "task/group.h"
 
 #include "base/sized.h"
-#include "reduce/op.h"
-#include "task/message/messenger.h"
 
 static bool is_message(const gc_collective *collective)
 {
@@ -16,7 +14,7 @@ static gc_status read_descriptor(gc_group *group, const gc_collective *given, gc
     gc_status status = gc_sized_read(own, sizeof *own, given, "gc_collective");
     if (status == GC_OK && own->flags & ~GC_CANONICAL)
         status = gc_fail(GC_ERR_INVALID, "gc_collective has unknown flags");
-    return status == GC_OK ? GC_OK : gc_queue_refuse(group, status);
+    return status == GC_OK ? GC_OK : gc_queue_reject(group->queue, status);
 }
 
 gc_status gc_start(gc_group *group, const gc_collective *collective, gc_request **request)
@@ -29,72 +27,37 @@ gc_status gc_start(gc_group *group, const gc_collective *collective, gc_request 
     bool on_gpu = own.memory == GC_MEMORY_CUDA;
     if (is_message(&own)) {
         GC_TRY(status);
-        return on_gpu ? gc_staged_messages_start(group, &own, request)
-                      : gc_messenger_start(group, &own, request);
+        return on_gpu ? gc_device_start_message(group->device, &own, request)
+                      : gc_messenger_start(group->task->messenger, group->id, &own, request);
     }
     gc_plan plan;
     if (status == GC_OK)
-        status = gc_plan_make(group, &own, &plan);
+        status = gc_sequence_plan(group->sequence, &own, &plan);
     if (status != GC_OK)
-        return gc_queue_refuse(group, status);
-    return on_gpu ? gc_gpu_start(group, &plan, &own, request)
-                  : gc_queue_add(group, &plan, &own, request);
-}
-
-gc_status gc_run_as(gc_group *group, const gc_collective *collective, int as)
-{
-    GC_TRY(gc_group_check(group));
-    gc_queue_drain(&group->queue);
-    gc_plan plan;
-    gc_status status = gc_plan_make(group, collective, &plan);
-    if (status != GC_OK)
-        return gc_sequence_refuse(group, status);
-    plan.signature.kind = as;
-    status = gc_sequence_perform(group, &plan);
-    free(plan.tables);
-    return status;
+        return gc_queue_reject(group->queue, status);
+    return on_gpu ? gc_device_start_collective(group->device, &plan, &own, request)
+                  : gc_queue_add(group->queue, &plan, &own, request);
 }
 
 gc_status gc_run(gc_group *group, const gc_collective *collective)
 {
     gc_collective own;
     GC_TRY(read_descriptor(group, collective, &own));
-    if (!is_message(&own) && !own.on_done && own.memory != GC_MEMORY_CUDA)
-        return gc_run_as(group, &own, own.kind);
+    if (!is_message(&own) && !own.on_done && own.memory != GC_MEMORY_CUDA) {
+        gc_queue_drain(group->queue);
+        return gc_sequence_run(group->sequence, &own, own.kind);
+    }
     gc_request *request = NULL;
     GC_TRY(gc_start(group, &own, &request));
     return gc_wait(request);
 }
 
-/* A user's operation may have been freed, and another made at the same address. */
-static bool fits(const gc_reducer *reducer, const gc_op *op)
-{
-    return reducer->name_hash == op->name_hash && reducer->commutative == op->commutative;
-}
-
-static gc_status run(gc_group *group, gc_kind kind, const void *send, void *recv, size_t count,
-                     gc_type type, const gc_op *op, int root)
+static inline gc_status run(gc_group *group, gc_kind kind, const void *send, void *recv,
+                            size_t count, gc_type type, const gc_op *op, int root)
 {
     GC_TRY(gc_group_check(group));
-    gc_queue_drain(&group->queue);
-    gc_cached_plan *cached = &group->plan_cache[kind];
-    gc_collective *last = &cached->collective;
-    if (!cached->valid || last->send != send || last->recv != recv || last->count != count ||
-        last->type != type || last->op != op || last->root != root ||
-        (gc_op_is_users(op) && !fits(&cached->plan.call.reducer, op))) {
-        last->kind = kind;
-        last->send = send;
-        last->recv = recv;
-        last->count = count;
-        last->type = type;
-        last->op = op;
-        last->root = root;
-        gc_status status = gc_plan_make(group, last, &cached->plan);
-        cached->valid = status == GC_OK;
-        if (status != GC_OK)
-            return gc_sequence_refuse(group, status);
-    }
-    return gc_sequence_perform(group, &cached->plan);
+    gc_queue_drain(group->queue);
+    return gc_sequence_run_cached(group->sequence, kind, send, recv, count, type, op, root);
 }
 
 gc_status gc_barrier(gc_group *group)
