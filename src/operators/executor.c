@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-void gc_executor_begin_custom(gc_executor *executor, const gc_call *call, const gc_routes *routes,
-                              gc_build_fn *build)
+void gc_executor_begin_custom(gc_executor *executor, const gc_call *call,
+                              gc_transport *const *routes, gc_build_fn *build)
 {
     executor->call = call;
     executor->routes = routes;
@@ -15,7 +15,7 @@ void gc_executor_begin_custom(gc_executor *executor, const gc_call *call, const 
     executor->parts_begun = executor->parts_ended = 0;
 }
 
-void gc_executor_begin(gc_executor *executor, const gc_call *call, const gc_routes *routes)
+void gc_executor_begin(gc_executor *executor, const gc_call *call, gc_transport *const *routes)
 {
     gc_executor_begin_custom(executor, call, routes,
                              gc_implementation_of(call->kind, call->algorithm)->build);
@@ -24,17 +24,10 @@ void gc_executor_begin(gc_executor *executor, const gc_call *call, const gc_rout
         executor->parts = (gc_call_bytes(call) - 1) / executor->part_size + 1;
 }
 
-gc_link *gc_executor_route(const gc_executor *executor, int peer)
-{
-    const gc_routes *routes = executor->routes;
-    bool local = routes->local && routes->host_of[peer] == routes->host_of[executor->call->rank];
-    return local ? routes->local : routes->remote;
-}
-
 static void post(const gc_executor *executor, gc_transfer *transfer)
 {
-    gc_link *link = gc_executor_route(executor, transfer->peer);
-    link->ops->post(link, transfer);
+    gc_transport *route = executor->routes[transfer->peer];
+    route->ops->post(route, transfer);
 }
 
 static gc_status begin_part(gc_executor *executor)
@@ -49,7 +42,7 @@ static gc_status begin_part(gc_executor *executor)
                        schedule->scratch_used);
     lane->next_step = lane->first_unsent = 0;
     lane->busy = true;
-    /* With all receives posted, no message of an open part can block a link for those behind it. */
+    /* With all receives posted, no message of an open part can block those behind it. */
     for (int i = 0; i < schedule->steps.count; i++) {
         gc_step *step = &schedule->steps.items[i];
         if (step->kind == GC_STEP_TRANSFER && !step->transfer.sending)

@@ -9,7 +9,7 @@
 
 #include "base/array.h"
 #include "operators/kind.h"
-#include "transport/link.h"
+#include "transport/transport.h"
 
 typedef enum gc_step_kind {
     GC_STEP_TRANSFER,

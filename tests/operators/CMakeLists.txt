@@ -1,5 +1,5 @@
 add_library(test-trials STATIC payload.c trial.c sweep.c network.c model.c)
-target_link_libraries(test-trials PUBLIC test-job groupcomm-internal)
+target_link_libraries(test-trials PUBLIC test-job test-simulated groupcomm-internal)
 target_include_directories(test-trials SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
 
 foreach(name collectives order simulated)

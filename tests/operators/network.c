@@ -3,220 +3,77 @@
 #include "base/array.h"
 #include "operators/executor.h"
 #include "support/check.h"
+#include "support/simulated.h"
 #include "task/collective/plan.h"
-
-/* Bytes on their way. */
-typedef struct message {
-    struct message *next;
-    uint64_t tag;
-    size_t size;
-    gc_transfer *unread; /* The send, unless it was buffered. */
-    char bytes[];
-} message;
-
-/* One direction between two ranks. */
-typedef struct wire {
-    message *first, *last;
-    gc_transfer_queue receives;
-    bool used, listed;
-} wire;
-
-typedef struct event {
-    enum {
-        ADVANCE,
-        DELIVER,
-        ACKNOWLEDGE
-    } kind;
-    int rank, peer;
-    gc_transfer *send;
-} event;
 
 typedef struct network network;
 
 typedef struct node {
-    gc_link link;
+    gc_transport *transport, **routes;
     network *network;
     int rank;
     test_part part;
     gc_plan plan;
-    gc_routes routes;
     gc_executor executor;
     bool listed, finished;
-    size_t sent, received;
 } node;
 
 struct network {
     int size;
-    bool storm;
-    uint64_t seed, draws;
+    uint64_t seed;
     node *nodes;
-    wire *wires;
-    GC_ARRAY(event) events;
-    size_t in_flight;
+    GC_ARRAY(int) ready; /* Ranks that may be able to advance. */
 };
 
-static uint64_t draw(network *net, uint64_t limit)
+static void list_ready(void *context, gc_transfer *transfer)
 {
-    return test_draw(net->seed, 1, net->draws++) % limit;
-}
-
-static wire *wire_between(const network *net, int from, int to)
-{
-    return &net->wires[(size_t)from * net->size + to];
-}
-
-static void list_once(network *net, bool *listed, event due)
-{
-    if (!*listed)
-        check(gc_array_push(&net->events, due));
-    *listed = true;
-}
-
-static void complete(network *net, int rank, gc_transfer *transfer)
-{
-    node *owner = &net->nodes[rank];
-    transfer->done = true;
-    owner->link.pending--;
-    list_once(net, &owner->listed, (event){.kind = ADVANCE, .rank = rank});
-}
-
-static void post_send(node *self, wire *path, gc_transfer *send)
-{
-    network *net = self->network;
-    bool buffered = !net->storm || draw(net, 2);
-    message *sent = malloc(sizeof *sent + (buffered ? send->size : 0));
-    check(sent);
-    *sent = (message){.tag = send->tag, .size = send->size, .unread = buffered ? NULL : send};
-    if (buffered && send->size)
-        memcpy(sent->bytes, send->buffer, send->size);
-    *(path->first ? &path->last->next : &path->first) = sent;
-    path->last = sent;
-    net->in_flight++;
-    self->sent += send->size;
-    send->done = buffered;
-    self->link.pending -= buffered;
-}
-
-static void post(gc_link *link, gc_transfer *transfer)
-{
-    node *self = (node *)link;
-    network *net = self->network;
-    check(transfer->peer >= 0 && transfer->peer < net->size && transfer->peer != self->rank);
-    int from = transfer->sending ? self->rank : transfer->peer;
-    int to = transfer->sending ? transfer->peer : self->rank;
-    wire *path = wire_between(net, from, to);
-    path->used = true;
-    link->pending++;
-    if (transfer->sending) {
-        post_send(self, path, transfer);
-    } else {
-        for (const gc_transfer *other = path->receives.first; other; other = other->next)
-            check(other->tag != transfer->tag);
-        gc_transfer_enqueue(&path->receives, transfer);
-    }
-    if (path->first)
-        list_once(net, &path->listed, (event){.kind = DELIVER, .rank = to, .peer = from});
-}
-
-/* Returns false if no receive is posted for it. */
-static bool hand_over(network *net, int from, int to, const message *arrived)
-{
-    wire *path = wire_between(net, from, to);
-    gc_transfer *receive = path->receives.first, *before = NULL;
-    for (; receive && receive->tag != arrived->tag; receive = receive->next)
-        before = receive;
-    if (!receive)
-        return false;
-    check(receive->size == arrived->size);
-    gc_transfer_dequeue(&path->receives, before, receive);
-    if (arrived->size)
-        memcpy(receive->buffer, arrived->unread ? arrived->unread->buffer : arrived->bytes,
-               arrived->size);
-    net->nodes[to].received += arrived->size;
-    complete(net, to, receive);
-    if (arrived->unread)
-        check(gc_array_push(&net->events, (event){ACKNOWLEDGE, from, to, arrived->unread}));
-    return true;
-}
-
-/* In a storm, one message at most. */
-static void deliver(network *net, int from, int to)
-{
-    wire *path = wire_between(net, from, to);
-    bool overtakes = net->storm && test_draw(net->seed, from + 2, to) % 3 == 0;
-    bool again = false;
-    path->listed = false;
-    for (message *each = path->first, *before = NULL, *next; each && !again; each = next) {
-        next = each->next;
-        if (overtakes && next && draw(net, 2)) {
-            list_once(net, &path->listed, (event){.kind = DELIVER, .rank = to, .peer = from});
-            before = each;
-        } else if (hand_over(net, from, to, each)) {
-            *(before ? &before->next : &path->first) = next;
-            if (!next)
-                path->last = before;
-            free(each);
-            net->in_flight--;
-            again = net->storm;
-        } else if (overtakes) {
-            before = each;
-        } else {
-            break;
-        }
-    }
-    if (again && path->first)
-        list_once(net, &path->listed, (event){.kind = DELIVER, .rank = to, .peer = from});
+    (void)transfer;
+    node *self = context;
+    if (!self->listed)
+        check(gc_array_push(&self->network->ready, self->rank));
+    self->listed = true;
 }
 
 /* A rank's buffers are checked and freed as soon as it is done, as a caller might. */
-static void advance(node *self)
+static void advance(network *net, int index)
 {
-    self->listed = false;
+    node *self = &net->nodes[net->ready.items[index]];
+    gc_array_drop(&net->ready, index);
     check(!self->finished);
     check_ok(gc_executor_advance(&self->executor));
+    self->listed = false;
     if (!gc_executor_is_done(&self->executor)) {
         check(!self->executor.awaited->done);
         return;
     }
     const gc_call *call = &self->plan.call;
-    check(self->link.pending == 0);
+    check(self->transport->pending == 0);
     if (self->plan.front)
         memmove(self->plan.front, call->recv, call->recv_blocks.count * call->element_size);
     test_part_verify(&self->part);
     self->finished = true;
 }
 
-static void happen(network *net, event due)
-{
-    if (due.kind == ADVANCE)
-        advance(&net->nodes[due.rank]);
-    else if (due.kind == DELIVER)
-        deliver(net, due.peer, due.rank);
-    else
-        complete(net, due.rank, due.send);
-}
-
 static void run_storm(network *net)
 {
-    while (net->events.count) {
-        int index = (int)draw(net, net->events.count);
-        event due = net->events.items[index];
-        bool sluggish = test_draw(net->seed, 0, due.rank * 3 + due.kind) % 5 == 0;
-        if (sluggish && draw(net, 16))
-            continue;
-        gc_array_drop(&net->events, index);
-        happen(net, due);
+    for (uint64_t draws = 0, choices; (choices = net->ready.count + test_simulated_steps());) {
+        int index = (int)(test_draw(net->seed, 1, draws++) % choices);
+        if (index >= net->ready.count)
+            test_simulated_step();
+        else if (test_draw(net->seed, 0, net->ready.items[index]) % 5 ||
+                 test_draw(net->seed, 1, draws++) % 16 == 0)
+            advance(net, index);
     }
 }
 
-/* Advancing lists only deliveries, and delivering only advances, so the two take turns. */
 static int run_lockstep(network *net)
 {
-    int rounds = 0;
-    for (int first = 0, end; (end = net->events.count) > first; first = end) {
-        rounds += net->events.items[first].kind == ADVANCE && first > 0;
-        for (int i = first; i < end; i++)
-            happen(net, net->events.items[i]);
+    int rounds = -1;
+    for (; net->ready.count; rounds++) {
+        while (net->ready.count)
+            advance(net, 0);
+        while (test_simulated_steps())
+            test_simulated_step();
     }
     return rounds;
 }
@@ -224,19 +81,23 @@ static int run_lockstep(network *net)
 static void begin(network *net, gc_members *members, gc_algorithm forced, const test_shape *shape,
                   const test_trial *trial)
 {
-    static const gc_link_ops ops = {.post = post};
     for (int rank = 0; rank < net->size; rank++) {
         node *self = &net->nodes[rank];
-        self->link.ops = &ops;
+        gc_transport_options options = {.self = rank,
+                                        .listener = {.context = self, .ended = list_ready}};
+        check_ok(test_simulated_transport.open(&options, &self->transport));
         self->network = net;
         self->rank = members->rank = rank;
-        self->routes = (gc_routes){.remote = &self->link, .host_of = members->layout.host_of};
+        self->routes = calloc(net->size, sizeof(gc_transport *));
+        check(self->routes);
+        for (int peer = 0; peer < net->size; peer++)
+            self->routes[peer] = self->transport;
         test_part_prepare(&self->part, trial, shape, rank);
         check_ok(gc_plan_make(members, forced, &self->part.collective, &self->plan));
         self->plan.call.digest = trial->seed;
         check(self->plan.call.algorithm == net->nodes[0].plan.call.algorithm);
-        gc_executor_begin(&self->executor, &self->plan.call, &self->routes);
-        list_once(net, &self->listed, (event){.kind = ADVANCE, .rank = rank});
+        gc_executor_begin(&self->executor, &self->plan.call, self->routes);
+        list_ready(self, NULL);
     }
 }
 
@@ -247,15 +108,19 @@ static size_t most(size_t a, size_t b)
 
 static void add_cost(const network *net, const int *hosts, const node *self, test_cost *cost)
 {
-    size_t peers = 0;
+    size_t peers = 0, sent = 0, received = 0;
     bool crosses = false;
     for (int peer = 0; peer < net->size; peer++) {
-        bool used =
-            wire_between(net, self->rank, peer)->used || wire_between(net, peer, self->rank)->used;
+        test_traffic out = test_simulated_traffic(self->rank, peer);
+        test_traffic in = test_simulated_traffic(peer, self->rank);
+        check(out.unreceived_sends == 0);
+        sent += out.bytes;
+        received += in.bytes;
+        bool used = out.used || in.used;
         peers += used;
         crosses |= used && hosts[peer] != hosts[self->rank];
     }
-    cost->bytes = most(cost->bytes, most(self->sent, self->received));
+    cost->bytes = most(cost->bytes, most(sent, received));
     cost->peers = (int)most(cost->peers, peers);
     cost->crossers += crosses;
 }
@@ -268,30 +133,27 @@ test_cost test_network_run(const test_shape *shape, const test_trial *trial, tes
         .roster.size = size, .tree = {size, shape->fanout}, .own_tree = shape->fanout > 0};
     check_ok(gc_layout_init(&members.layout, shape->hosts, size, false));
     check_ok(gc_layout_init(&members.adjacent_layout, shape->hosts, size, true));
-    network net = {.size = size,
-                   .storm = weather == TEST_STORM,
-                   .seed = trial->seed,
-                   .nodes = calloc(size, sizeof(node)),
-                   .wires = calloc((size_t)size * size, sizeof(wire))};
-    check(net.nodes && net.wires);
+    network net = {.size = size, .seed = trial->seed, .nodes = calloc(size, sizeof(node))};
+    check(net.nodes);
+    test_simulated_begin(size, weather == TEST_STORM, trial->seed);
     begin(&net, &members, forced, shape, trial);
     *ran = net.nodes[0].plan.call.algorithm;
 
     test_cost cost = {0};
-    if (net.storm)
+    if (weather == TEST_STORM)
         run_storm(&net);
     else
         cost.rounds = run_lockstep(&net);
-    check(net.in_flight == 0);
     for (node *self = net.nodes; self < net.nodes + size; self++) {
         check(self->finished);
         add_cost(&net, shape->hosts, self, &cost);
         gc_executor_release(&self->executor);
         free(self->plan.tables);
+        free(self->routes);
     }
     gc_members_release(&members);
-    free(net.events.items);
-    free(net.wires);
+    test_simulated_end();
+    free(net.ready.items);
     free(net.nodes);
     return cost;
 }

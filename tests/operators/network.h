@@ -1,7 +1,4 @@
-/*
- * A network inside one process, over which every rank's executor runs the real schedules. It takes
- * every liberty that transport/link.h allows, and measures what a collective costs.
- */
+/* Runs every rank's real schedules over the simulated network, and measures what they cost. */
 #ifndef GC_TESTS_OPERATORS_NETWORK_H
 #define GC_TESTS_OPERATORS_NETWORK_H
 

@@ -1,4 +1,8 @@
-gc_add_cmocka_test(links LIBRARIES groupcomm-internal)
-gc_add_cmocka_test(pipes LIBRARIES groupcomm-internal)
+add_library(test-pair STATIC pair.c)
+target_link_libraries(test-pair PUBLIC test-simulated)
+
+foreach(name conformance fabric reliable)
+  gc_add_cmocka_test(${name} LIBRARIES test-pair)
+endforeach()
 gc_add_cmocka_test(deaths LIBRARIES test-job groupcomm)
 gc_add_cmocka_test(libfabric LIBRARIES groupcomm-internal)

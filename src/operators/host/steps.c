@@ -66,7 +66,7 @@ gc_status gc_host_await_slowly(gc_host *host, int peer, uint64_t step, const uin
             gc_segment_sleep(host->segment, peer, sleep);
     }
     gc_wait_end(&wait, host->wait_policy, peer);
-    gc_segment_rise(host->segment);
+    gc_segment_end_sleep(host->segment);
     return status;
 }
 

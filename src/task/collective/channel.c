@@ -4,8 +4,7 @@
 #include "control/door.h"
 #include "operators/select.h"
 #include "transport/fabric/library.h"
-#include "transport/fabric/link.h"
-#include "transport/shm/link.h"
+#include "transport/fabric/transport.h"
 
 #include <poll.h>
 #include <string.h>
@@ -66,35 +65,64 @@ static gc_status open_segment(gc_channel *channel)
 
     channel->segment = segment;
     GC_TRY(gc_host_init(&channel->host, &channel->segment, channel->wait_policy));
-    return gc_shm_link_open(&channel->segment, layout->index_of, &channel->routes.local);
+    gc_transport_options options = {.doorbell = gc_segment_doorbell(&segment, index)};
+    GC_TRY(gc_shm_transport.open(&options, &channel->local));
+    for (int other = 0; other < count; other++) {
+        gc_shm_address address = gc_segment_address(&segment, other);
+        GC_TRY(gc_shm_transport.add_peer(channel->local, ranks[other], &address, sizeof address));
+        channel->routes[ranks[other]] = channel->local;
+    }
+    return GC_OK;
 }
 
-static const void *resolve(void *membership, int rank, bool first)
+static void need_address(void *self, int rank)
 {
-    return gc_membership_resolve(membership, rank, first);
+    gc_channel *channel = self;
+    channel->unresolved[channel->unresolved_count++] = rank;
+}
+
+/* Asks the driver for the addresses that sends wait for, and passes on those that have come. */
+static gc_status resolve_addresses(gc_channel *channel)
+{
+    for (int i = channel->unresolved_count - 1; i >= 0; i--) {
+        int rank = channel->unresolved[i];
+        const void *address =
+            gc_membership_resolve(channel->membership, rank, i >= channel->asked_count);
+        if (!address)
+            continue;
+        channel->unresolved[i] = channel->unresolved[--channel->unresolved_count];
+        GC_TRY(
+            channel->remote->ops->add_peer(channel->remote, rank, address, channel->address_size));
+    }
+    channel->asked_count = channel->unresolved_count;
+    return GC_OK;
 }
 
 static gc_status open_fabric(gc_channel *channel)
 {
+    channel->unresolved = malloc(channel->members->roster.size * sizeof *channel->unresolved);
+    if (!channel->unresolved)
+        return gc_fail_memory();
     char host[GC_HOST_TEXT_SIZE];
-    gc_endpoint *endpoint;
     gc_session_copy_host(gc_membership_session(channel->membership), host);
-    GC_TRY(gc_endpoint_open(host, &endpoint));
-    size_t size;
-    const void *address = gc_endpoint_address(endpoint, &size);
-    gc_membership_publish(channel->membership, address, size);
-    channel->endpoint = endpoint;
-    return gc_fabric_link_open(endpoint, channel->members->rank, channel->members->roster.size,
-                               resolve, channel->membership, &channel->routes.remote);
+    gc_transport_options options = {.self = channel->members->rank,
+                                    .listener = {.context = channel, .need_address = need_address},
+                                    .host = host};
+    GC_TRY(gc_fabric_transport.open(&options, &channel->remote));
+    for (int rank = 0; rank < channel->members->roster.size; rank++)
+        channel->routes[rank] = channel->remote;
+    const void *address = channel->remote->ops->address(channel->remote, &channel->address_size);
+    gc_membership_publish(channel->membership, address, channel->address_size);
+    return GC_OK;
 }
 
 static void interrupt(void *self)
 {
     gc_channel *channel = self;
-    if (channel->segment.belfry)
-        gc_segment_interrupt(&channel->segment);
-    if (channel->endpoint)
-        gc_endpoint_interrupt(channel->endpoint);
+    if (channel->local)
+        channel->local->ops->interrupt(channel->local);
+    if (channel->remote)
+        channel->remote->ops->interrupt(channel->remote);
 }
 
 gc_status gc_channel_open(gc_channel *channel, gc_membership *membership, gc_wait_policy *policy)
@@ -102,7 +130,9 @@ gc_status gc_channel_open(gc_channel *channel, gc_membership *membership, gc_wai
     channel->membership = membership;
     channel->members = gc_membership_members(membership);
     channel->wait_policy = policy;
-    channel->routes.host_of = channel->members->layout.host_of;
+    channel->routes = calloc(channel->members->roster.size, sizeof(gc_transport *));
+    if (!channel->routes)
+        return gc_fail_memory();
     if (channel->members->uses_fabric)
         GC_TRY(open_fabric(channel));
     if (channel->members->uses_segment)
@@ -116,24 +146,27 @@ void gc_channel_close(gc_channel *channel)
 {
     if (channel->open)
         gc_membership_on_interrupt(channel->membership, NULL, NULL);
-    gc_endpoint_close(channel->endpoint);
+    gc_transport_close(channel->remote);
+    gc_transport_close(channel->local);
     gc_segment_unmap(&channel->segment);
-    free(channel->routes.local);
-    free(channel->routes.remote);
+    free(channel->routes);
+    free(channel->unresolved);
     gc_host_release(&channel->host);
     gc_executor_release(&channel->executor);
     *channel = (gc_channel){0};
 }
 
-/* Polls the links that have work, and sleeps on the one that holds up the call. */
-static gc_status poll_links(gc_channel *channel, gc_time sleep, bool *moved)
+/* Sleeps on the transport that holds up the call, and polls those that have work. */
+static gc_status poll_transports(gc_channel *channel, gc_time sleep, bool *moved)
 {
-    gc_link *awaited = gc_executor_route(&channel->executor, channel->executor.awaited->peer);
-    gc_link *other =
-        awaited == channel->routes.local ? channel->routes.remote : channel->routes.local;
+    gc_transport *awaited = channel->routes[channel->executor.awaited->peer];
+    gc_transport *other = awaited == channel->local ? channel->remote : channel->local;
+    if (sleep)
+        awaited->ops->sleep(awaited, sleep, NULL);
+    GC_TRY(resolve_addresses(channel));
     if (other && other->pending)
-        GC_TRY(other->ops->poll(other, 0, moved));
-    return awaited->ops->poll(awaited, *moved ? 0 : sleep, moved);
+        GC_TRY(other->ops->poll(other, GC_ANY_PEER, moved));
+    return awaited->ops->poll(awaited, GC_ANY_PEER, moved);
 }
 
 static gc_status drive(gc_channel *channel)
@@ -145,7 +178,7 @@ static gc_status drive(gc_channel *channel)
     while (status == GC_OK && !gc_executor_is_done(executor)) {
         bool moved = executor->awaited->done;
         if (!moved)
-            status = poll_links(channel, sleep, &moved);
+            status = poll_transports(channel, sleep, &moved);
         sleep = 0;
         if (status == GC_OK && moved) {
             gc_wait_end(&wait, channel->wait_policy, executor->awaited->peer);
@@ -154,7 +187,6 @@ static gc_status drive(gc_channel *channel)
             status = gc_wait_pause(&wait, channel->wait_policy, executor->awaited->peer, &sleep);
         }
     }
-    gc_segment_rise(&channel->segment);
     return status;
 }
 
@@ -176,12 +208,12 @@ gc_status gc_channel_run(gc_channel *channel, gc_call *call)
         run_alone(call);
         return GC_OK;
     }
-    gc_executor_begin(&channel->executor, call, &channel->routes);
+    gc_executor_begin(&channel->executor, call, channel->routes);
     return drive(channel);
 }
 
 gc_status gc_channel_run_schedule(gc_channel *channel, gc_call *call, gc_build_fn *build)
 {
-    gc_executor_begin_custom(&channel->executor, call, &channel->routes, build);
+    gc_executor_begin_custom(&channel->executor, call, channel->routes, build);
     return drive(channel);
 }

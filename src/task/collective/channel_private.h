@@ -5,7 +5,6 @@
 #include "operators/executor.h"
 #include "operators/host/steps.h"
 #include "task/membership/membership.h"
-#include "transport/fabric/endpoint.h"
 
 /* A zeroed one is closed. */
 typedef struct gc_channel {
@@ -15,8 +14,11 @@ typedef struct gc_channel {
     gc_wait_policy *wait_policy;
     gc_segment segment;
     gc_host host;
-    gc_endpoint *endpoint;
-    gc_routes routes;
+    gc_transport *local, *remote; /* NULL where unused. */
+    gc_transport **routes;        /* By rank. */
+    size_t address_size;
+    int *unresolved; /* Ranks whose address a send waits for. */
+    int unresolved_count, asked_count;
     gc_executor executor;
 } gc_channel;
 

@@ -205,6 +205,18 @@ gc_status gc_endpoint_post(gc_endpoint *self, gc_transfer *transfer, uint64_t pe
     return result == -FI_EAGAIN ? GC_OK : check(result, transfer->sending ? "send" : "receive");
 }
 
+void gc_endpoint_cancel(gc_endpoint *self, gc_transfer *receive)
+{
+    pthread_mutex_lock(&self->lock);
+    fi_cancel(&self->endpoint->fid, receive);
+    pthread_mutex_unlock(&self->lock);
+}
+
+bool gc_endpoint_is_tcp(const gc_endpoint *self)
+{
+    return self->is_tcp;
+}
+
 static gc_transfer *end_transfer(gc_endpoint *self, gc_transfer *transfer, size_t size, int error)
 {
     for (int i = 0; i < self->registrations.count; i++) {

@@ -5,7 +5,7 @@
 #ifndef GC_TRANSPORT_FABRIC_ENDPOINT_H
 #define GC_TRANSPORT_FABRIC_ENDPOINT_H
 
-#include "transport/link.h"
+#include "transport/transport.h"
 
 typedef struct gc_endpoint gc_endpoint;
 
@@ -26,6 +26,12 @@ gc_status gc_endpoint_add_peer(gc_endpoint *self, const void *address, uint64_t 
  * one must not send until it has heard from the other: if both connect, messages can be lost.
  */
 gc_status gc_endpoint_post(gc_endpoint *self, gc_transfer *transfer, uint64_t peer, bool *accepted);
+
+/* Asks the provider to end a receive early, with an error. One that has begun goes on. */
+void gc_endpoint_cancel(gc_endpoint *self, gc_transfer *receive);
+
+/* Whether a send is refused only while its connection is being made, or is busy with others. */
+bool gc_endpoint_is_tcp(const gc_endpoint *self);
 
 /* Waits up to `sleep`, and returns how many transfers ended; a failed one has its `error` set. */
 int gc_endpoint_poll(gc_endpoint *self, gc_time sleep, gc_transfer *ended[GC_ENDPOINT_BATCH]);

@@ -2,9 +2,7 @@
 
 #include "base/error.h"
 
-#include <linux/futex.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -28,21 +26,26 @@ size_t gc_segment_pair_buffer_size(int count)
     return size;
 }
 
-static size_t belfry_size(int count)
+static size_t header_size(int count)
 {
-    return whole_pages(sizeof(gc_belfry) + count * sizeof(gc_bell));
+    return whole_pages(sizeof(gc_segment_header) + count * sizeof(gc_doorbell));
+}
+
+static size_t rings_offset(void)
+{
+    return whole_pages(GC_RINGS_OFFSET);
 }
 
 static gc_segment measure(int count)
 {
     gc_segment segment = {.count = count,
                           .pair_buffer_size = gc_segment_pair_buffer_size(count),
-                          .ring_size = LARGEST_RING};
-    while (segment.ring_size > SMALLEST_RING && segment.ring_size * count > RING_BUDGET)
-        segment.ring_size /= 2;
+                          .ring_capacity = LARGEST_RING};
+    while (segment.ring_capacity > SMALLEST_RING && segment.ring_capacity * count > RING_BUDGET)
+        segment.ring_capacity /= 2;
     segment.region_size =
-        whole_pages(GC_RINGS_OFFSET + count * (2 * GC_CACHE_LINE + segment.ring_size));
-    segment.size = belfry_size(count) + whole_pages(segment.pair_buffer_size * count * count) +
+        whole_pages(rings_offset() + count * gc_shm_ring_size(segment.ring_capacity));
+    segment.size = header_size(count) + whole_pages(segment.pair_buffer_size * count * count) +
                    count * segment.region_size;
     return segment;
 }
@@ -58,8 +61,8 @@ gc_status gc_segment_map(gc_segment *out, int fd, int count, int index)
     char *base;
     GC_TRY(gc_shared_map(fd, segment.size, PROT_READ, &base));
     segment.index = index;
-    segment.belfry = (gc_belfry *)base;
-    segment.pair_buffers = base + belfry_size(count);
+    segment.header = (gc_segment_header *)base;
+    segment.pair_buffers = base + header_size(count);
     segment.regions = base + segment.size - count * segment.region_size;
     if (mprotect(base, segment.regions - base, PROT_READ | PROT_WRITE) ||
         mprotect(gc_segment_region(&segment, index), segment.region_size, PROT_READ | PROT_WRITE)) {
@@ -73,49 +76,46 @@ gc_status gc_segment_map(gc_segment *out, int fd, int count, int index)
 
 void gc_segment_unmap(gc_segment *segment)
 {
-    if (segment->belfry)
-        munmap(segment->belfry, segment->size);
-    segment->belfry = NULL;
+    if (segment->header)
+        munmap(segment->header, segment->size);
+    segment->header = NULL;
+}
+
+static char *ring_of(const gc_segment *segment, int owner, int other)
+{
+    return gc_segment_region(segment, owner) + rings_offset() +
+           other * gc_shm_ring_size(segment->ring_capacity);
+}
+
+gc_shm_address gc_segment_address(const gc_segment *segment, int index)
+{
+    return (gc_shm_address){ring_of(segment, segment->index, index),
+                            ring_of(segment, index, segment->index), segment->ring_capacity,
+                            gc_segment_doorbell(segment, index)};
 }
 
 void gc_segment_sleep(gc_segment *segment, int peer, gc_time longest)
 {
-    atomic_int *bell = &segment->belfry->bells[segment->index].awaited;
-    if (!segment->drowsy)
-        atomic_fetch_add(&segment->belfry->sleepers, 1);
-    segment->drowsy = true;
-    if (atomic_exchange(bell, 1 + peer) != 1 + peer)
+    gc_doorbell *own = gc_segment_doorbell(segment, segment->index);
+    if (!segment->is_sleeper)
+        atomic_fetch_add(&segment->header->sleepers, 1);
+    segment->is_sleeper = true;
+    if (gc_doorbell_arm(own, 1 + peer))
+        gc_doorbell_sleep(own, 1 + peer, longest);
+}
+
+void gc_segment_end_sleep(gc_segment *segment)
+{
+    if (!segment->is_sleeper)
         return;
-    struct timespec limit = gc_timespec(longest);
-    syscall(SYS_futex, bell, FUTEX_WAIT, 1 + peer, &limit, NULL, 0);
-}
-
-void gc_segment_rise(gc_segment *segment)
-{
-    if (!segment->drowsy)
-        return;
-    segment->drowsy = false;
-    atomic_store(&segment->belfry->bells[segment->index].awaited, 0);
-    atomic_fetch_sub(&segment->belfry->sleepers, 1);
-}
-
-static void ring_bell(atomic_int *bell)
-{
-    if (atomic_exchange(bell, 0))
-        syscall(SYS_futex, bell, FUTEX_WAKE, 1, NULL, NULL, 0);
-}
-
-void gc_segment_interrupt(const gc_segment *segment)
-{
-    ring_bell(&segment->belfry->bells[segment->index].awaited);
+    segment->is_sleeper = false;
+    gc_doorbell_disarm(gc_segment_doorbell(segment, segment->index));
+    atomic_fetch_sub(&segment->header->sleepers, 1);
 }
 
 void gc_segment_wake_sleepers(const gc_segment *segment)
 {
-    for (int index = 0; index < segment->count; index++) {
-        atomic_int *bell = &segment->belfry->bells[index].awaited;
-        int awaited = atomic_load(bell) - 1;
-        if (index != segment->index && (awaited == segment->index || awaited == GC_ANY_PEER))
-            ring_bell(bell);
-    }
+    for (int index = 0; index < segment->count; index++)
+        if (gc_segment_doorbell(segment, index)->armed == 1 + segment->index)
+            gc_doorbell_ring(gc_segment_doorbell(segment, index));
 }

@@ -1,0 +1,13 @@
+/* Transfers between hosts, over one libfabric endpoint. */
+#ifndef GC_TRANSPORT_FABRIC_TRANSPORT_H
+#define GC_TRANSPORT_FABRIC_TRANSPORT_H
+
+#include "transport/transport.h"
+
+/*
+ * A bare network: a broken connection may lose sends that are done. The next send on it then fails,
+ * at one end at least.
+ */
+extern const gc_transport_ops gc_fabric_transport;
+
+#endif

@@ -1,0 +1,13 @@
+/*
+ * Wraps a network, so that sends arrive once and in order although connections break, and so that
+ * buffers can be reclaimed. Someone must keep polling it, or sleeping in it.
+ */
+#ifndef GC_TRANSPORT_RELIABLE_TRANSPORT_H
+#define GC_TRANSPORT_RELIABLE_TRANSPORT_H
+
+#include "transport/transport.h"
+
+/* Nothing moves between two peers until each has added the other. */
+extern const gc_transport_ops gc_reliable_transport;
+
+#endif

@@ -1,0 +1,109 @@
+/* The providers' faults that the fabric transport works around. */
+#include "transport/pair.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+static int count_descriptors(void)
+{
+    int count = 0;
+    for (int fd = 0; fd < 1024; fd++)
+        count += fcntl(fd, F_GETFD) >= 0;
+    return count;
+}
+
+static void only_the_lower_rank_connects(void **state)
+{
+    (void)state;
+    int sent = 7, got = 0, before = count_descriptors();
+    gc_transfer send = {.sending = true, .buffer = &sent, .size = sizeof sent};
+    gc_transfer receive = {.peer = 1, .buffer = &got, .size = sizeof got};
+    test_post(1, &send);
+    for (int i = 0; i < 100; i++)
+        test_poll_both();
+    check(count_descriptors() == before);
+    test_post(0, &receive);
+    test_settle();
+    check(got == sent && count_descriptors() > before);
+}
+
+static void a_stray_socket_is_closed_however_high_its_descriptor(void **state)
+{
+    (void)state;
+    int stray = -1;
+    for (int fd = 0; fd < 100 && stray < 0; fd++) {
+        int listens = 0;
+        getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
+        if (listens)
+            stray = fcntl(fd, F_DUPFD_CLOEXEC, 700);
+    }
+    check(stray >= 0);
+    test_lose(0);
+    test_lose(1);
+    check(fcntl(stray, F_GETFD) < 0);
+}
+
+static void connect_ranks(void)
+{
+    static gc_transfer send, receive;
+    send = (gc_transfer){.sending = true, .peer = 1}, receive = (gc_transfer){0};
+    test_post(0, &send);
+    test_post(1, &receive);
+    test_settle();
+}
+
+/* A provider that ends a send twice has freed it twice. */
+static void each_send_to_a_lost_peer_ends_once(void **state)
+{
+    (void)state;
+    static char bytes[256 << 10];
+    static gc_transfer sends[8];
+    connect_ranks();
+    test_lose(1);
+    for (int i = 0; i < 8; i++) {
+        sends[i] = (gc_transfer){.sending = true, .peer = 1, .buffer = bytes, .size = sizeof bytes};
+        test_post(0, &sends[i]);
+    }
+    for (int turn = 0; turn < 1000 || !test_pair[0].failures; turn++)
+        check_ok(test_poll(0));
+    check(test_pair[0].ends <= 1 + 8);
+}
+
+/* A provider that was saving the early message has freed it, and still lists it. */
+static void a_receive_fails_if_its_message_came_early_and_in_part(void **state)
+{
+    (void)state;
+    static char bytes[64 << 20]; /* More than sockets hold. */
+    static gc_transfer send, receive;
+    connect_ranks();
+    send = (gc_transfer){.sending = true, .peer = 1, .buffer = bytes, .size = sizeof bytes};
+    receive = (gc_transfer){.buffer = bytes, .size = sizeof bytes};
+    test_post(0, &send);
+    check_ok(test_poll(1));
+    test_lose(0);
+    for (int turn = 0; turn < 1000; turn++)
+        check_ok(test_poll(1));
+    test_post(1, &receive);
+    gc_status status = GC_OK;
+    for (gc_time deadline = gc_now() + 20 * GC_SECOND; status == GC_OK && gc_now() < deadline;)
+        status = test_poll(1);
+    check_error(status, GC_ERR_TRANSPORT, "receive from rank 0");
+    check(!getenv("FI_TCP_MAX_SAVED")); /* A child's MPI would inherit it. */
+}
+
+#define on_fabric(test, kind)                                                                      \
+    {                                                                                              \
+#test, test, test_pair_open, test_pair_close, (void *)&(kind)                              \
+    }
+
+int main(void)
+{
+    static const test_kind fabric = {.medium = TEST_FABRIC},
+                           counted = {.medium = TEST_FABRIC, .counts = true};
+    const struct CMUnitTest tests[] = {
+        on_fabric(a_stray_socket_is_closed_however_high_its_descriptor, fabric),
+        on_fabric(each_send_to_a_lost_peer_ends_once, counted),
+        on_fabric(a_receive_fails_if_its_message_came_early_and_in_part, fabric),
+        on_fabric(only_the_lower_rank_connects, fabric)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
