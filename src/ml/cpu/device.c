@@ -1,7 +1,7 @@
 /* The CPU back end's table, and its memory. */
 #include "base/error.h"
 #include "ml/context/blas_threads.h"
-#include "ml/kvstore/compress.h"
+#include "ml/kvstore/values/compress.h"
 #include "ml/linear/algebra.h"
 #include "ml/linear/passes.h"
 #include "ml/nn/ops.h"

@@ -3,7 +3,7 @@
 #define GC_ML_CUDA_PARTS_H
 
 #include "ml/cuda/session.h"
-#include "ml/kvstore/compress.h"
+#include "ml/kvstore/values/compress.h"
 #include "ml/linear/algebra.h"
 #include "ml/linear/passes.h"
 #include "ml/nn/ops.h"

@@ -151,7 +151,7 @@ gc_status gc_cuda_set_diagonal(gc_session *session, gc_type type, size_t size, v
                 [=] __device__(size_t i) { store_double(1, type, matrix, i * size + i); });
 }
 
-/* A thread makes one byte of codes; see kvstore/compress.h. */
+/* A thread makes one byte of codes; see kvstore/values/compress.h. */
 static gc_status compress(gc_session *session, gc_quantiser quantiser, size_t count,
                           const float *gradient, float *residual, uint8_t *codes)
 {

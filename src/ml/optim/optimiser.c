@@ -17,7 +17,7 @@ static const char *const state_names[STATE_COUNT] = {"step", "m", "v"};
 
 struct gc_optimiser {
     gc_optimiser_spec spec;
-    gc_tensor model; /* The weights' shape, type and device, with no data. */
+    gc_tensor prototype; /* The weights' shape, type and device, with no data. */
     gc_tensor *state[STATE_COUNT];
 };
 
@@ -66,12 +66,12 @@ static gc_status complete_spec(gc_optimiser_spec *spec)
 
 static gc_status create_state(gc_context *context, gc_optimiser *optimiser)
 {
-    const gc_tensor *model = &optimiser->model;
+    const gc_tensor *prototype = &optimiser->prototype;
     GC_TRY(gc_tensor_zeros(context, GC_DEVICE_CPU, GC_INT64, 0, NULL, &optimiser->state[STEP]));
     int last = optimiser->spec.kind == GC_OPTIMISER_ADAM ? V : optimiser->spec.momentum ? M : STEP;
     for (int part = M; part <= last; part++)
-        GC_TRY(gc_tensor_zeros(context, model->device, model->type, model->ndim, model->shape,
-                               &optimiser->state[part]));
+        GC_TRY(gc_tensor_zeros(context, prototype->device, prototype->type, prototype->ndim,
+                               prototype->shape, &optimiser->state[part]));
     return GC_OK;
 }
 
@@ -88,10 +88,10 @@ gc_status gc_optimiser_create(gc_context *context, const gc_optimiser_spec *spec
     gc_optimiser *made = malloc(sizeof *made);
     if (!made)
         return gc_fail_memory();
-    *made = (gc_optimiser){.spec = ours, .model = *weights};
-    made->model.storage = NULL;
-    made->model.data = NULL;
-    made->model.count = 0;
+    *made = (gc_optimiser){.spec = ours, .prototype = *weights};
+    made->prototype.storage = NULL;
+    made->prototype.data = NULL;
+    made->prototype.count = 0;
     gc_status status = create_state(context, made);
     if (status == GC_OK)
         *optimiser = made;
@@ -123,12 +123,12 @@ static gc_status take_step(gc_context *context, gc_optimiser *optimiser, gc_upda
     gc_call call;
     GC_TRY(gc_call_begin(
         context,
-        GC_OPERANDS({"the optimiser", &optimiser->model, 0},
+        GC_OPERANDS({"the optimiser", &optimiser->prototype, 0},
                     {"weights", weights, GC_OPERAND_WRITTEN}, {"gradient", values, 0},
                     {"m", optimiser->state[M], GC_OPERAND_OPTIONAL | GC_OPERAND_WRITTEN},
                     {"v", optimiser->state[V], GC_OPERAND_OPTIONAL | GC_OPERAND_WRITTEN}),
         &call));
-    GC_TRY(gc_expect_like("weights", weights, &optimiser->model));
+    GC_TRY(gc_expect_like("weights", weights, &optimiser->prototype));
 
     int64_t *steps = optimiser->state[STEP]->data;
     double t = (double)++*steps;
@@ -157,7 +157,7 @@ gc_status gc_optimiser_step_rows(gc_context *context, gc_optimiser *optimiser,
 {
     GC_REQUIRE(weights);
     GC_TRY(gc_expect_format("gradient", gradient, GC_SPARSE_ROWS));
-    gc_tensor shape = gc_sparse_model(gradient);
+    gc_tensor shape = gc_sparse_prototype(gradient);
     GC_TRY(gc_expect_like("gradient", &shape, weights));
     GC_TRY(gc_expect_apart("weights", weights, gradient));
     gc_update update = {.rows = gradient->shape[0],

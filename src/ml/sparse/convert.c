@@ -32,23 +32,23 @@ static gc_status find_nonzero(gc_context *context, const gc_tensor *dense, size_
 }
 
 /* Assembles an array, and gathers its values from `source` by `map`. */
-static gc_status gather_new(gc_context *context, const gc_tensor *model, const gc_tensor *offsets,
-                            const gc_tensor *indices, const gc_tensor *map, const gc_tensor *source,
-                            gc_sparse **sparse)
+static gc_status gather_new(gc_context *context, const gc_tensor *prototype,
+                            const gc_tensor *offsets, const gc_tensor *indices,
+                            const gc_tensor *map, const gc_tensor *source, gc_sparse **sparse)
 {
     gc_sparse *made;
-    GC_TRY(gc_sparse_assemble(context, model, offsets, indices, &made));
+    GC_TRY(gc_sparse_assemble(context, prototype, offsets, indices, &made));
     return gc_sparse_publish(
         gc_move_rows(context, GC_ROWS_GATHER, map, made->width, source, made->values), made,
         sparse);
 }
 
 /* Row i of `block` is row row_ids[i] of the matrix; or row i, without `row_ids`. */
-static gc_status compress(gc_context *context, const gc_tensor *model, const gc_tensor *block,
+static gc_status compress(gc_context *context, const gc_tensor *prototype, const gc_tensor *block,
                           const gc_tensor *row_ids, gc_sparse **sparse)
 {
-    GC_TRY(gc_expect_ndim("an array to be made CSR", model, 2));
-    size_t rows = model->shape[0], columns = model->shape[1];
+    GC_TRY(gc_expect_ndim("an array to be made CSR", prototype, 2));
+    size_t rows = prototype->shape[0], columns = prototype->shape[1];
     gc_tensor *found, *offsets = NULL, *indices = NULL;
     GC_TRY(find_nonzero(context, block, 1, &found));
     gc_status status =
@@ -63,7 +63,7 @@ static gc_status compress(gc_context *context, const gc_tensor *model, const gc_
         }
         for (size_t row = 0; row < rows; row++)
             gc_ids(offsets)[row + 1] += gc_ids(offsets)[row];
-        status = gather_new(context, model, offsets, indices, found, block, sparse);
+        status = gather_new(context, prototype, offsets, indices, found, block, sparse);
     }
     gc_tensor_free(indices);
     gc_tensor_free(offsets);
@@ -148,9 +148,9 @@ gc_status gc_sparse_convert(gc_context *context, const gc_sparse *sparse, gc_spa
     GC_REQUIRE(sparse);
     GC_REQUIRE(converted);
     GC_TRY(check_format(format));
-    gc_tensor model = gc_sparse_model(sparse);
+    gc_tensor prototype = gc_sparse_prototype(sparse);
     if (sparse->format == GC_SPARSE_ROWS && format == GC_SPARSE_CSR)
-        return compress(context, &model, sparse->values, sparse->host_indices, converted);
+        return compress(context, &prototype, sparse->values, sparse->host_indices, converted);
 
     /* The indices are copied too, since the original's may be over the caller's memory. */
     bool same = sparse->format == format;
@@ -162,7 +162,7 @@ gc_status gc_sparse_convert(gc_context *context, const gc_sparse *sparse, gc_spa
     if (format == GC_SPARSE_CSR)
         status = gc_tensor_clone(context, sparse->host_offsets, GC_DEVICE_CPU, &offsets);
     if (status == GC_OK)
-        status = gc_sparse_assemble(context, &model, offsets, indices, &made);
+        status = gc_sparse_assemble(context, &prototype, offsets, indices, &made);
     if (status == GC_OK)
         status = same ? gc_tensor_copy(context, sparse->values, made->values)
                       : expand(context, sparse, false, made->values);
@@ -179,7 +179,7 @@ gc_status gc_sparse_retain(gc_context *context, const gc_sparse *sparse, const g
     GC_REQUIRE(retained);
     if (ids->type != GC_INT64)
         return gc_fail_invalid("ids is %s, but must be int64", gc_type_name(ids->type));
-    gc_tensor *kept, *map = NULL, model = gc_sparse_model(sparse);
+    gc_tensor *kept, *map = NULL, prototype = gc_sparse_prototype(sparse);
     GC_TRY(gc_ids_distinct(context, ids, sparse->shape[0], &kept));
     if (!sparse->indices->count)
         kept->count = kept->shape[0] = 0;
@@ -187,7 +187,7 @@ gc_status gc_sparse_retain(gc_context *context, const gc_sparse *sparse, const g
     if (status == GC_OK) {
         for (size_t i = 0; i < kept->count; i++)
             gc_ids(map)[i] = gc_ids_find(sparse->host_indices, gc_ids(kept)[i]);
-        status = gather_new(context, &model, NULL, kept, map, sparse->values, retained);
+        status = gather_new(context, &prototype, NULL, kept, map, sparse->values, retained);
     }
     gc_tensor_free(map);
     gc_tensor_free(kept);

@@ -2,16 +2,16 @@
 #include "ml/sparse/sparse.h"
 
 /* Checks the dense side's shape, and describes the result's. */
-static gc_status result_model(const gc_sparse *a, bool transposed, const gc_tensor *b,
-                              gc_tensor *model)
+static gc_status result_prototype(const gc_sparse *a, bool transposed, const gc_tensor *b,
+                                  gc_tensor *prototype)
 {
     if (b->ndim != 1)
         GC_TRY(gc_expect_ndim("b", b, 2));
     if (b->shape[0] != a->shape[!transposed])
         return gc_fail_invalid("a %zu by %zu matrix cannot multiply one of %zu rows",
                                a->shape[transposed], a->shape[!transposed], b->shape[0]);
-    *model = *b;
-    model->shape[0] = a->shape[transposed];
+    *prototype = *b;
+    prototype->shape[0] = a->shape[transposed];
     return GC_OK;
 }
 
@@ -45,9 +45,9 @@ static gc_status begin_dense_result(gc_context *context, const gc_sparse *a, boo
         context, GC_OPERANDS({"a", a->values, 0}, {"b", b, 0}, {"out", out, GC_OPERAND_WRITTEN}),
         call));
     GC_TRY(gc_expect_apart("out", out, a));
-    gc_tensor model;
-    GC_TRY(result_model(a, transposed, b_shape, &model));
-    return gc_expect_like("out", out, &model);
+    gc_tensor prototype;
+    GC_TRY(result_prototype(a, transposed, b_shape, &prototype));
+    return gc_expect_like("out", out, &prototype);
 }
 
 gc_status gc_sparse_matmul(gc_context *context, unsigned flags, double alpha, const gc_sparse *a,
@@ -94,7 +94,7 @@ gc_status gc_sparse_matmul_by_rows(gc_context *context, const gc_sparse *a, cons
                                    gc_tensor *out)
 {
     GC_TRY(gc_expect_format("b", b, GC_SPARSE_ROWS));
-    gc_tensor b_shape = gc_sparse_model(b);
+    gc_tensor b_shape = gc_sparse_prototype(b);
     gc_call call;
     GC_TRY(begin_dense_result(context, a, false, &b_shape, b->values, out, &call));
     GC_TRY(gc_expect_apart("out", out, b));
@@ -120,14 +120,14 @@ gc_status gc_sparse_matmul_to_rows(gc_context *context, const gc_sparse *a, cons
     GC_REQUIRE(product);
     gc_call call;
     GC_TRY(gc_call_begin(context, GC_OPERANDS({"a", a->values, 0}, {"b", b, 0}), &call));
-    gc_tensor model;
-    GC_TRY(result_model(a, true, b, &model));
+    gc_tensor prototype;
+    GC_TRY(result_prototype(a, true, b, &prototype));
 
     packed narrow;
     gc_sparse *made = NULL;
     gc_status status = pack_columns(context, a, &narrow);
     if (status == GC_OK)
-        status = gc_sparse_assemble(context, &model, NULL, narrow.columns, &made);
+        status = gc_sparse_assemble(context, &prototype, NULL, narrow.columns, &made);
     if (status == GC_OK)
         status = multiply(&call, &narrow.matrix, true, 1, b, 0, made->values);
     packed_release(&narrow);

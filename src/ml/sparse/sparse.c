@@ -4,18 +4,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-static gc_status describe(gc_sparse_format format, const gc_tensor *model, gc_sparse **sparse)
+static gc_status describe(gc_sparse_format format, const gc_tensor *prototype, gc_sparse **sparse)
 {
-    for (int axis = 0; axis < model->ndim; axis++)
-        if (model->shape[axis] > INT64_MAX)
-            return gc_fail_invalid("the size %zu does not fit an int64 index", model->shape[axis]);
+    for (int axis = 0; axis < prototype->ndim; axis++)
+        if (prototype->shape[axis] > INT64_MAX)
+            return gc_fail_invalid("the size %zu does not fit an int64 index",
+                                   prototype->shape[axis]);
     gc_sparse *made = malloc(sizeof *made);
     if (!made)
         return gc_fail_memory();
-    *made = (gc_sparse){.format = format, .ndim = model->ndim, .width = 1};
-    memcpy(made->shape, model->shape, sizeof made->shape);
-    for (int axis = 1; format == GC_SPARSE_ROWS && axis < model->ndim; axis++)
-        made->width *= model->shape[axis];
+    *made = (gc_sparse){.format = format, .ndim = prototype->ndim, .width = 1};
+    memcpy(made->shape, prototype->shape, sizeof made->shape);
+    for (int axis = 1; format == GC_SPARSE_ROWS && axis < prototype->ndim; axis++)
+        made->width *= prototype->shape[axis];
     *sparse = made;
     return GC_OK;
 }
@@ -40,26 +41,26 @@ gc_status gc_sparse_publish(gc_status status, gc_sparse *made, gc_sparse **spars
     return status;
 }
 
-gc_status gc_sparse_assemble(gc_context *context, const gc_tensor *model, const gc_tensor *offsets,
-                             const gc_tensor *indices, gc_sparse **sparse)
+gc_status gc_sparse_assemble(gc_context *context, const gc_tensor *prototype,
+                             const gc_tensor *offsets, const gc_tensor *indices, gc_sparse **sparse)
 {
     gc_sparse *made;
-    GC_TRY(describe(offsets ? GC_SPARSE_CSR : GC_SPARSE_ROWS, model, &made));
-    gc_tensor stored = *model;
+    GC_TRY(describe(offsets ? GC_SPARSE_CSR : GC_SPARSE_ROWS, prototype, &made));
+    gc_tensor stored = *prototype;
     stored.shape[0] = indices->count;
-    gc_status status = gc_tensor_zeros(context, model->device, model->type,
-                                       offsets ? 1 : model->ndim, stored.shape, &made->values);
+    gc_status status = gc_tensor_zeros(context, prototype->device, prototype->type,
+                                       offsets ? 1 : prototype->ndim, stored.shape, &made->values);
     if (status == GC_OK)
-        status = attach_indices(context, model->device, offsets, indices, made);
+        status = attach_indices(context, prototype->device, offsets, indices, made);
     return gc_sparse_publish(status, made, sparse);
 }
 
-gc_tensor gc_sparse_model(const gc_sparse *sparse)
+gc_tensor gc_sparse_prototype(const gc_sparse *sparse)
 {
-    gc_tensor model = {
+    gc_tensor prototype = {
         .type = sparse->values->type, .device = sparse->values->device, .ndim = sparse->ndim};
-    memcpy(model.shape, sparse->shape, sizeof model.shape);
-    return model;
+    memcpy(prototype.shape, sparse->shape, sizeof prototype.shape);
+    return prototype;
 }
 
 static gc_status check_list(const char *name, const gc_tensor *list, size_t count,
@@ -109,14 +110,15 @@ static gc_status check_indices(const gc_sparse *sparse)
     return GC_OK;
 }
 
-static gc_status construct(gc_context *context, const gc_tensor *model, const gc_tensor *offsets,
-                           const gc_tensor *indices, const gc_tensor *values, gc_sparse **sparse)
+static gc_status construct(gc_context *context, const gc_tensor *prototype,
+                           const gc_tensor *offsets, const gc_tensor *indices,
+                           const gc_tensor *values, gc_sparse **sparse)
 {
     GC_REQUIRE(indices);
     GC_REQUIRE(sparse);
     GC_TRY(check_list("indices", indices, values->shape[0], values));
     gc_sparse *made;
-    GC_TRY(describe(offsets ? GC_SPARSE_CSR : GC_SPARSE_ROWS, model, &made));
+    GC_TRY(describe(offsets ? GC_SPARSE_CSR : GC_SPARSE_ROWS, prototype, &made));
     gc_status status = gc_tensor_share(values, &made->values);
     if (status == GC_OK)
         status = attach_indices(context, values->device, offsets, indices, made);
@@ -133,8 +135,8 @@ gc_status gc_sparse_create_csr(gc_context *context, size_t rows, size_t columns,
     GC_REQUIRE(values);
     GC_TRY(gc_expect_ndim("values", values, 1));
     GC_TRY(check_list("offsets", offsets, rows + 1, values));
-    gc_tensor model = {.ndim = 2, .shape = {rows, columns}};
-    return construct(context, &model, offsets, indices, values, sparse);
+    gc_tensor prototype = {.ndim = 2, .shape = {rows, columns}};
+    return construct(context, &prototype, offsets, indices, values, sparse);
 }
 
 gc_status gc_sparse_create_rows(gc_context *context, size_t rows, const gc_tensor *indices,
@@ -143,9 +145,9 @@ gc_status gc_sparse_create_rows(gc_context *context, size_t rows, const gc_tenso
     GC_REQUIRE(values);
     if (!values->ndim)
         return gc_expect_ndim("values", values, 1);
-    gc_tensor model = *values;
-    model.shape[0] = rows;
-    return construct(context, &model, NULL, indices, values, sparse);
+    gc_tensor prototype = *values;
+    prototype.shape[0] = rows;
+    return construct(context, &prototype, NULL, indices, values, sparse);
 }
 
 void gc_sparse_free(gc_sparse *sparse)

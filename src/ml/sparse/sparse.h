@@ -36,14 +36,15 @@ gc_status gc_ids_distinct_of_any(gc_context *context, const gc_tensor *ids, size
 int64_t gc_ids_find(const gc_tensor *ids, int64_t id);
 
 /*
- * Makes an array of zero values with the type, device and shape of `model` (whose data is not
+ * Makes an array of zero values with the type, device and shape of `prototype` (whose data is not
  * read), around valid host indices that it shares. Without offsets it is row-sparse.
  */
-gc_status gc_sparse_assemble(gc_context *context, const gc_tensor *model, const gc_tensor *offsets,
-                             const gc_tensor *indices, gc_sparse **sparse);
+gc_status gc_sparse_assemble(gc_context *context, const gc_tensor *prototype,
+                             const gc_tensor *offsets, const gc_tensor *indices,
+                             gc_sparse **sparse);
 
 /* Describes the dense form of `sparse`, without data or count. */
-gc_tensor gc_sparse_model(const gc_sparse *sparse);
+gc_tensor gc_sparse_prototype(const gc_sparse *sparse);
 
 /* Returns `status`, after storing `made` in `sparse` if that is GC_OK, or else freeing it. */
 gc_status gc_sparse_publish(gc_status status, gc_sparse *made, gc_sparse **sparse);

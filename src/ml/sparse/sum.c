@@ -47,7 +47,7 @@ static gc_status unite(gc_context *context, const gc_sparse *const *parts, size_
                        gc_tensor *scratch, gc_sparse **sum)
 {
     size_t runs = run_count(*parts), length = 0;
-    gc_tensor *offsets, *indices = NULL, model = gc_sparse_model(*parts);
+    gc_tensor *offsets, *indices = NULL, prototype = gc_sparse_prototype(*parts);
     GC_TRY(gc_ids_create(context, runs + 1, &offsets));
     int64_t *merged = gc_ids(scratch), *spare = merged + scratch->count / 2;
     gc_ids(offsets)[0] = 0;
@@ -58,8 +58,8 @@ static gc_status unite(gc_context *context, const gc_sparse *const *parts, size_
     gc_status status = gc_ids_create(context, length, &indices);
     if (status == GC_OK) {
         memcpy(indices->data, merged, length * sizeof *merged);
-        status =
-            gc_sparse_assemble(context, &model, (*parts)->offsets ? offsets : NULL, indices, sum);
+        status = gc_sparse_assemble(context, &prototype, (*parts)->offsets ? offsets : NULL,
+                                    indices, sum);
     }
     gc_tensor_free(indices);
     gc_tensor_free(offsets);
@@ -99,8 +99,8 @@ static gc_status add_part(gc_context *context, const gc_sparse *part, const gc_t
 static gc_status check_part(gc_context *context, const gc_sparse *part, const gc_sparse *first)
 {
     GC_TRY(gc_expect_format("each part", part, first->format));
-    gc_tensor model = gc_sparse_model(part);
-    GC_TRY(gc_expect_shape("a part", &model, first->ndim, first->shape));
+    gc_tensor prototype = gc_sparse_prototype(part);
+    GC_TRY(gc_expect_shape("a part", &prototype, first->ndim, first->shape));
     gc_call call;
     return gc_call_begin(
         context, GC_OPERANDS({"the first part", first->values, 0}, {"another", part->values, 0}),

@@ -42,15 +42,15 @@ gc_status gc_tensor_copy(gc_context *context, const gc_tensor *from, gc_tensor *
     return from->type == to->type ? transfer(context, from, to) : convert(context, from, to);
 }
 
-/* Describes the caller's memory as a tensor like `model`. */
-static gc_status on_host(const gc_tensor *model, void *host, size_t bytes, gc_tensor *described)
+/* Describes the caller's memory as a tensor like `prototype`. */
+static gc_status on_host(const gc_tensor *prototype, void *host, size_t bytes, gc_tensor *described)
 {
-    if (bytes != gc_tensor_bytes(model))
-        return gc_fail_invalid("the tensor holds %zu bytes, not %zu", gc_tensor_bytes(model),
+    if (bytes != gc_tensor_bytes(prototype))
+        return gc_fail_invalid("the tensor holds %zu bytes, not %zu", gc_tensor_bytes(prototype),
                                bytes);
     if (bytes && !host)
         return gc_fail_invalid("the host memory is NULL");
-    *described = *model;
+    *described = *prototype;
     described->storage = NULL;
     described->device = GC_DEVICE_CPU;
     described->data = host;

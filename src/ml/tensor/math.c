@@ -179,13 +179,13 @@ static gc_status as_matrices(const char *name, const gc_tensor *tensor, bool tra
     return GC_OK;
 }
 
-/* Checks that `tensor` has the batch of `model`, before matrices of this size. */
-static gc_status expect_batch(const char *name, const gc_tensor *tensor, const gc_tensor *model,
+/* Checks that `tensor` has the batch of `prototype`, before matrices of this size. */
+static gc_status expect_batch(const char *name, const gc_tensor *tensor, const gc_tensor *prototype,
                               size_t rows, size_t columns)
 {
-    gc_tensor expected = *model;
-    expected.shape[model->ndim - 2] = rows;
-    expected.shape[model->ndim - 1] = columns;
+    gc_tensor expected = *prototype;
+    expected.shape[prototype->ndim - 2] = rows;
+    expected.shape[prototype->ndim - 1] = columns;
     return gc_expect_like(name, tensor, &expected);
 }
 

@@ -110,9 +110,9 @@ gc_status gc_expect_shape(const char *name, const gc_tensor *tensor, int ndim, c
                            gc_shape_label(ndim, shape).text);
 }
 
-gc_status gc_expect_like(const char *name, const gc_tensor *tensor, const gc_tensor *model)
+gc_status gc_expect_like(const char *name, const gc_tensor *tensor, const gc_tensor *prototype)
 {
-    return gc_expect_shape(name, tensor, model->ndim, model->shape);
+    return gc_expect_shape(name, tensor, prototype->ndim, prototype->shape);
 }
 
 gc_status gc_expect_ndim(const char *name, const gc_tensor *tensor, int ndim)

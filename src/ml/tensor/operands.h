@@ -41,7 +41,7 @@ gc_status gc_call_element_wise(gc_context *context, const char *in_name, const g
 
 /* These three accept an absent tensor. */
 gc_status gc_expect_shape(const char *name, const gc_tensor *tensor, int ndim, const size_t *shape);
-gc_status gc_expect_like(const char *name, const gc_tensor *tensor, const gc_tensor *model);
+gc_status gc_expect_like(const char *name, const gc_tensor *tensor, const gc_tensor *prototype);
 gc_status gc_expect_ndim(const char *name, const gc_tensor *tensor, int ndim);
 
 /* BLAS counts in ints. */

@@ -1,6 +1,6 @@
 /* The GPU's table against the CPU's, where the public tests are too small or do not reach. */
 #include "ml/context/context.h"
-#include "ml/kvstore/compress.h"
+#include "ml/kvstore/values/compress.h"
 #include "ml/linear/algebra.h"
 #include "ml/linear/passes.h"
 #include "ml/tensor/ops.h"

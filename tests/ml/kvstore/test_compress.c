@@ -1,5 +1,5 @@
 /* The codes, bit for bit. */
-#include "ml/kvstore/compress.h"
+#include "ml/kvstore/values/compress.h"
 #include "support/check.h"
 
 #include <gc/ml/math.h>

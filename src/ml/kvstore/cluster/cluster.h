@@ -1,0 +1,85 @@
+/*
+ * The members of a distributed store. Every 50 ms, a watcher thread on each gathers the state of
+ * all: that finds who is lost, finished or waiting, and lets late workers into the group.
+ */
+#ifndef GC_ML_KVSTORE_CLUSTER_CLUSTER_H
+#define GC_ML_KVSTORE_CLUSTER_CLUSTER_H
+
+#include "base/array.h"
+#include "ml/kvstore/cluster/wakeup.h"
+
+#include <gc/ml/kvstore.h>
+
+#define GC_KV_LOST_SERVER                                                                          \
+    "server %d (task %d) is lost, with its part of the store; restart from a checkpoint"
+
+typedef enum gc_kv_member_state {
+    GC_KV_NEW,     /* It has seen no exchange yet. */
+    GC_KV_WAITING, /* It came late, and is not admitted. */
+    GC_KV_ACTIVE,
+    GC_KV_DONE, /* It takes no more part, and waits for the others. */
+    GC_KV_GONE
+} gc_kv_member_state;
+
+typedef GC_ARRAY(gc_task_id) gc_kv_tasks;
+
+/* What a member learns on joining. It never changes. */
+typedef struct gc_kv_job {
+    gc_task *task;
+    gc_task_id self;
+    bool owns_task;
+    bool late; /* The store was running already. */
+    gc_kv_tasks servers;
+    gc_kv_tasks initial_workers;
+    unsigned serial; /* Tells this store from the others of its first member's process. */
+} gc_kv_job;
+
+typedef struct gc_kv_cluster gc_kv_cluster;
+
+/*
+ * Joins over the task and group of `options`, or if it has none as a new task with `joining`. All
+ * members must give the same `type`. `wakeup` is signalled at every change of membership.
+ * `cluster` is set, and is to be closed, after a failure too.
+ */
+gc_status gc_kv_cluster_open(const gc_kvstore_options *options, const gc_task_options *joining,
+                             int type, gc_kv_wakeup *wakeup, gc_kv_cluster **cluster);
+
+/* Leaves the group, which ends its receives. The task stays until the close. Both accept NULL. */
+void gc_kv_cluster_withdraw(gc_kv_cluster *cluster);
+gc_status gc_kv_cluster_close(gc_kv_cluster *cluster);
+
+const gc_kv_job *gc_kv_cluster_job(const gc_kv_cluster *cluster);
+
+/* For messages only, since the watcher runs collectives on it. NULL once withdrawn. */
+gc_group *gc_kv_cluster_group(const gc_kv_cluster *cluster);
+
+/* Sets this member's state, and tells the others. */
+void gc_kv_cluster_announce(gc_kv_cluster *cluster, gc_kv_member_state state);
+
+/* Whether membership has changed since version `*seen`. Fails once the job or a server is lost. */
+gc_status gc_kv_cluster_check(gc_kv_cluster *cluster, uint64_t *seen, bool *changed);
+
+/* GC_KV_NEW for a task that this node has not heard of yet. */
+gc_kv_member_state gc_kv_cluster_state(gc_kv_cluster *cluster, gc_task_id task);
+
+/* Appends the workers in that state. */
+gc_status gc_kv_cluster_list(gc_kv_cluster *cluster, gc_kv_member_state state,
+                             gc_kv_tasks *workers);
+
+/* Notes that a worker waits no longer, before it says so itself. */
+void gc_kv_cluster_admit(gc_kv_cluster *cluster, gc_task_id worker);
+
+/* Waits for a message with `tag` to a late worker, while anyone is left to send it. */
+gc_status gc_kv_cluster_await_admission(gc_kv_cluster *cluster, int64_t tag, double timeout,
+                                        gc_tensor **message);
+
+/* Waits until no worker is active. */
+gc_status gc_kv_cluster_await_done(gc_kv_cluster *cluster, double timeout);
+
+/* As gc_kvstore_dead_nodes(). */
+gc_status gc_kv_cluster_count_dead(gc_kv_cluster *cluster, int nodes, int *count);
+
+/* The index of `task` in `tasks`, or -1. */
+int gc_kv_tasks_find(const gc_kv_tasks *tasks, gc_task_id task);
+
+#endif

@@ -1,0 +1,256 @@
+#include "ml/kvstore/protocol/endpoint.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/queue.h>
+
+enum {
+    FRAME_BYTES = 96 << 10,
+    /* Only a list of workers makes a frame larger, and this holds the largest job's. */
+    INBOX_BYTES = 65536 * sizeof(gc_task_id) + 1024,
+    FIRST_PAYLOAD_TAG = 2
+};
+
+typedef struct transfer {
+    STAILQ_ENTRY(transfer) next;
+    gc_kv_endpoint *endpoint;
+    gc_kv_completion completion;
+    char *error;
+    gc_tensor *memory; /* Keeps the buffer alive. */
+    size_t sent;
+    gc_envelope envelope;
+} transfer;
+
+typedef struct open_frame {
+    gc_task_id peer;
+    gc_tensor *bytes;
+    size_t used;
+} open_frame;
+
+struct gc_kv_endpoint {
+    gc_kv_node *node;
+    gc_tensor *inbox;
+    GC_ARRAY(open_frame) frames;
+    size_t transfers, unsent; /* How many are not dispatched yet, and the sends' bytes. */
+    pthread_mutex_t lock;     /* Guards `finished`. */
+    STAILQ_HEAD(, transfer) finished;
+};
+
+static size_t padded(size_t bytes)
+{
+    return (bytes + 7) / 8 * 8;
+}
+
+static void on_done(gc_status status, void *context)
+{
+    transfer *done = context;
+    gc_kv_endpoint *endpoint = done->endpoint;
+    done->completion.status = status;
+    done->error = status == GC_OK ? NULL : strdup(gc_last_error());
+    pthread_mutex_lock(&endpoint->lock);
+    STAILQ_INSERT_TAIL(&endpoint->finished, done, next);
+    /* Under the lock, since the store may be freed as soon as its last transfer is taken. */
+    gc_kv_wakeup_signal(&endpoint->node->wakeup);
+    pthread_mutex_unlock(&endpoint->lock);
+}
+
+static void free_transfer(transfer *done)
+{
+    gc_tensor_free(done->memory);
+    free(done->error);
+    free(done);
+}
+
+static gc_status start(gc_kv_endpoint *endpoint, gc_kind kind, gc_task_id peer, int64_t tag,
+                       const gc_tensor *memory, size_t bytes, void *owner)
+{
+    transfer *made = malloc(sizeof *made);
+    if (!made)
+        return gc_fail_memory();
+    size_t sent = kind == GC_SEND ? bytes : 0;
+    *made = (transfer){.endpoint = endpoint,
+                       .completion = {.kind = kind, .peer = peer, .owner = owner},
+                       .sent = sent,
+                       .envelope.struct_size = sizeof(gc_envelope)};
+    gc_collective message = {.struct_size = sizeof message,
+                             .kind = kind,
+                             .send = memory->data,
+                             .recv = memory->data,
+                             .count = bytes,
+                             .type = GC_UINT8,
+                             .peer = peer,
+                             .tag = tag,
+                             .envelope = &made->envelope,
+                             .timeout =
+                                 kind == GC_SEND ? endpoint->node->options.timeout : INFINITY,
+                             .on_done = on_done,
+                             .context = made};
+    gc_status status = gc_tensor_share(memory, &made->memory);
+    if (status == GC_OK)
+        status = gc_start(gc_kv_cluster_group(endpoint->node->cluster), &message, NULL);
+    if (status != GC_OK) {
+        free_transfer(made);
+        return status;
+    }
+    endpoint->transfers++;
+    endpoint->unsent += sent;
+    return GC_OK;
+}
+
+size_t gc_kv_endpoint_unsent(const gc_kv_endpoint *endpoint)
+{
+    return endpoint->unsent;
+}
+
+gc_status gc_kv_endpoint_transfer(gc_kv_endpoint *endpoint, gc_kind kind, gc_task_id peer,
+                                  uint64_t key_index, const gc_tensor *memory, void *owner)
+{
+    return start(endpoint, kind, peer, FIRST_PAYLOAD_TAG + (int64_t)key_index, memory,
+                 gc_tensor_bytes(memory), owner);
+}
+
+static gc_status receive_frame(gc_kv_endpoint *endpoint)
+{
+    return start(endpoint, GC_RECEIVE, GC_ANY_TASK, GC_KV_FRAME_TAG, endpoint->inbox, INBOX_BYTES,
+                 NULL);
+}
+
+gc_status gc_kv_endpoint_open(gc_kv_node *node, gc_kv_endpoint **endpoint)
+{
+    gc_kv_endpoint *made = *endpoint = malloc(sizeof *made);
+    if (!made)
+        return gc_fail_memory();
+    *made = (gc_kv_endpoint){.node = node, .lock = PTHREAD_MUTEX_INITIALIZER};
+    STAILQ_INIT(&made->finished);
+    GC_TRY(gc_kv_bytes_create(INBOX_BYTES, &made->inbox));
+    return receive_frame(made);
+}
+
+static transfer *take_finished(gc_kv_endpoint *endpoint)
+{
+    pthread_mutex_lock(&endpoint->lock);
+    transfer *done = STAILQ_FIRST(&endpoint->finished);
+    if (done) {
+        STAILQ_REMOVE_HEAD(&endpoint->finished, next);
+        endpoint->transfers--;
+        endpoint->unsent -= done->sent;
+    }
+    pthread_mutex_unlock(&endpoint->lock);
+    return done;
+}
+
+void gc_kv_endpoint_close(gc_kv_endpoint *endpoint)
+{
+    if (!endpoint)
+        return;
+    while (endpoint->transfers) {
+        transfer *done = take_finished(endpoint);
+        if (done)
+            free_transfer(done);
+        else
+            gc_kv_wakeup_wait(&endpoint->node->wakeup, GC_FOREVER);
+    }
+    for (int i = 0; i < endpoint->frames.count; i++)
+        gc_tensor_free(endpoint->frames.items[i].bytes);
+    free(endpoint->frames.items);
+    gc_tensor_free(endpoint->inbox);
+    free(endpoint);
+}
+
+static gc_status send_frame(gc_kv_endpoint *endpoint, open_frame *frame)
+{
+    gc_status status =
+        start(endpoint, GC_SEND, frame->peer, GC_KV_FRAME_TAG, frame->bytes, frame->used, NULL);
+    gc_tensor_free(frame->bytes);
+    *frame = endpoint->frames.items[--endpoint->frames.count];
+    return status;
+}
+
+static gc_status find_room(gc_kv_endpoint *endpoint, gc_task_id peer, size_t size,
+                           open_frame **frame)
+{
+    for (int i = 0; i < endpoint->frames.count; i++) {
+        *frame = &endpoint->frames.items[i];
+        if ((*frame)->peer != peer)
+            continue;
+        if ((*frame)->used + size <= (*frame)->bytes->count)
+            return GC_OK;
+        GC_TRY(send_frame(endpoint, *frame));
+        break;
+    }
+    GC_TRY(gc_array_append(&endpoint->frames, (open_frame){.peer = peer}));
+    *frame = &endpoint->frames.items[endpoint->frames.count - 1];
+    return gc_kv_bytes_create(size > FRAME_BYTES ? size : FRAME_BYTES, &(*frame)->bytes);
+}
+
+static char *append(char *end, const void *bytes, size_t size)
+{
+    if (size)
+        memcpy(end, bytes, size);
+    memset(end + size, 0, padded(size) - size);
+    return end + padded(size);
+}
+
+static size_t inline_bytes(const gc_kv_record *record)
+{
+    return record->flags & GC_KV_RENDEZVOUS ? 0 : record->bytes;
+}
+
+static size_t extent(const gc_kv_record *record)
+{
+    return sizeof *record + padded(record->text_size) + padded(inline_bytes(record));
+}
+
+gc_status gc_kv_endpoint_put(gc_kv_endpoint *endpoint, gc_task_id peer, gc_kv_record record,
+                             const void *text, const void *payload)
+{
+    open_frame *frame;
+    GC_TRY(find_room(endpoint, peer, extent(&record), &frame));
+    char *end = append((char *)frame->bytes->data + frame->used, &record, sizeof record);
+    append(append(end, text, record.text_size), payload, inline_bytes(&record));
+    frame->used += extent(&record);
+    return GC_OK;
+}
+
+gc_status gc_kv_endpoint_flush(gc_kv_endpoint *endpoint)
+{
+    while (endpoint->frames.count)
+        GC_TRY(send_frame(endpoint, endpoint->frames.items));
+    return GC_OK;
+}
+
+static gc_status dispatch_one(gc_kv_endpoint *endpoint, const transfer *done,
+                              const gc_kv_handlers *handlers, void *self)
+{
+    const gc_kv_completion *completion = &done->completion;
+    if (completion->status != GC_OK)
+        gc_set_error(completion->status, "%s", done->error ? done->error : "out of memory");
+    if (completion->owner || completion->kind == GC_SEND)
+        return completion->owner || completion->status ? handlers->on_transfer(self, completion)
+                                                       : GC_OK;
+    GC_TRY(completion->status);
+    for (size_t at = 0; at < done->envelope.bytes;) {
+        const gc_kv_record *record =
+            (const gc_kv_record *)((const char *)endpoint->inbox->data + at);
+        const char *text = (const char *)(record + 1);
+        GC_TRY(handlers->on_record(self, done->envelope.source, record, text,
+                                   text + padded(record->text_size)));
+        at += extent(record);
+    }
+    return receive_frame(endpoint);
+}
+
+gc_status gc_kv_endpoint_dispatch(gc_kv_endpoint *endpoint, const gc_kv_handlers *handlers,
+                                  void *self, bool *busy)
+{
+    /* Bounded, so that a busy server still checks membership. Later ones signal the wakeup. */
+    transfer *done;
+    for (size_t left = endpoint->transfers; left && (done = take_finished(endpoint)); left--) {
+        *busy = true;
+        gc_status status = dispatch_one(endpoint, done, handlers, self);
+        free_transfer(done);
+        GC_TRY(status);
+        GC_TRY(gc_kv_endpoint_flush(endpoint));
+    }
+    return GC_OK;
+}
