@@ -41,7 +41,7 @@ static void limit_threads(int ranks)
     if (sharers == 1)
         return;
 
-    /* A bound rank has only its own cores; its launcher still has all that the ranks share. */
+    /* A bound rank's affinity has only its own cores; its launcher's has those of all ranks. */
     int own = cores_of(0), launcher = cores_of(getppid());
     int share = (launcher > own ? launcher : own) / sharers;
     if (share > own)

@@ -147,7 +147,7 @@ gc_status gc_context_set_device(gc_context *context, gc_device device)
     return GC_OK;
 }
 
-gc_device gc_context_home(const gc_context *context)
+gc_device gc_context_default_device(const gc_context *context)
 {
     return gc_context_mode(context) == GC_MODE_GPU ? gc_context_device(context) : GC_DEVICE_CPU;
 }

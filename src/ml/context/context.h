@@ -5,8 +5,8 @@
 #include "ml/context/device.h"
 #include "ml/context/philox.h"
 
-/* Where new tensors live. */
-gc_device gc_context_home(const gc_context *context);
+/* Where new tensors live: the CPU, or in GPU mode the context's GPU. */
+gc_device gc_context_default_device(const gc_context *context);
 
 /* The context's session on a device, opened on first use. */
 gc_status gc_context_session(gc_context *context, gc_device device, gc_session **session);

@@ -58,8 +58,8 @@ static gc_status correct(gc_session *session, size_t count, const gc_correction 
         session, {1, count, 1},
         [=] __device__(size_t, size_t i, size_t) { return c.along[i] * x[i]; },
         [=] __device__(size_t, double product) {
-            *amount = *c.share - c.factor * product;
-            *c.share = c.factor * product;
+            *amount = *c.alpha - c.factor * product;
+            *c.alpha = c.factor * product;
         }));
     return each(session, count, [=] __device__(size_t i) { x[i] += *amount * c.by[i]; });
 }

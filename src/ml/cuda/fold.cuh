@@ -9,7 +9,7 @@ struct fold_shape {
     size_t outer, length, inner;
 };
 
-/* A rule of folding has a type of value, and joins two in either order. */
+/* A reduction rule has a value type, and a commutative join() of two values. */
 struct sum_rule {
     typedef double value;
     static __device__ double join(double a, double b)
@@ -81,7 +81,7 @@ gc_status fold(gc_session *session, fold_shape shape, Load load, Store store)
     partial_results<value> from = {(value *)memory, first};
     value *spare = from.values + results * first.length;
     GC_TRY(run_stage<Rule>(session, shape, first.length, load, from));
-    /* One thread joins this many sooner than another kernel would start. */
+    /* One thread reduces this many elements in less time than a kernel launch takes. */
     const size_t few = 32;
     while (from.shape.length > few) {
         size_t lanes = lanes_for(from.shape);

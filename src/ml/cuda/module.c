@@ -1,4 +1,4 @@
-/* The module's table, and its questions to the driver. */
+/* The module's table, and its queries of the CUDA driver. */
 #include "ml/cuda/parts.h"
 
 #include <stdio.h>

@@ -42,8 +42,7 @@ gc_status gc_cuda_rnn(gc_session *session, gc_type type, const gc_rnn_problem *p
                       const gc_rnn_arrays *values, const gc_rnn_arrays *gradients);
 
 typedef enum gc_sequence_order {
-    GC_BY_SEQUENCE, /* [batch, slices]: a slice is a step, which counts if it is within the length.
-                     */
+    GC_BY_SEQUENCE, /* [batch, slices]: a slice is a step, and counts within the length. */
     GC_BY_STEP,     /* [slices, batch], likewise. */
     GC_BY_STATE     /* [slices, batch]: every slice counts, unless the length is 0. */
 } gc_sequence_order;

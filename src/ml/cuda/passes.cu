@@ -175,7 +175,7 @@ static gc_status set_direction(void *opaque, const double *direction)
     return multiply(s, false, s->values, direction, s->losses.slopes);
 }
 
-struct ladder {
+struct step_grid {
     double steps[GC_SEARCH_STEPS];
 };
 
@@ -184,14 +184,14 @@ static gc_status search(void *opaque, const double *steps, double *changes)
 {
     gpu_state *s = (gpu_state *)opaque;
     row_losses losses = s->losses;
-    ladder rungs;
+    step_grid grid;
     for (int i = 0; i < GC_SEARCH_STEPS; i++)
-        rungs.steps[i] = steps[i];
+        grid.steps[i] = steps[i];
     GC_TRY(fold_sums(
         s->session, {1, s->rows, GC_SEARCH_STEPS},
-        [=] __device__(size_t, size_t row, size_t i) { return losses.change(row, rungs.steps[i]); },
+        [=] __device__(size_t, size_t row, size_t i) { return losses.change(row, grid.steps[i]); },
         s->sums));
-    return gc_cuda_copy(s->session, s->sums, changes, sizeof rungs.steps);
+    return gc_cuda_copy(s->session, s->sums, changes, sizeof grid.steps);
 }
 
 static gc_status advance(void *opaque, double step)

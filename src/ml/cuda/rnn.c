@@ -4,8 +4,8 @@
  * - The order of cuDNN's weights is its own, so each gate's are copied to where it says. It always
  *   has both biases and an input matrix: absent biases are zeros, and skip_input is the identity.
  * - Padding is zeroed on the way in and out, so that nothing depends on how cuDNN treats it.
- * - cuDNN's backward pass takes no sequence of length 0. Such a one runs for a step on zeros, with
- * no gradient, and its state passes around cuDNN.
+ * - cuDNN's backward pass takes no sequence of length 0. Such a sequence runs for a step on zeros,
+ * with no gradient, and its state passes around cuDNN.
  */
 #include "ml/cuda/libraries.h"
 #include "ml/cuda/parts.h"
@@ -100,7 +100,7 @@ static gc_status describe_state(const rnn *net, size_t width, gc_sequence_rows *
                     strides);
 }
 
-/* Call forget() whatever this returns. */
+/* Call destroy_descriptors() whatever this returns. */
 static gc_status describe(rnn *net)
 {
     const gc_rnn_problem *problem = net->problem;
@@ -128,7 +128,7 @@ static gc_status describe(rnn *net)
                     &net->workspace_bytes, &net->reserve_bytes);
 }
 
-static void forget(rnn *net)
+static void destroy_descriptors(rnn *net)
 {
     cudnnTensorDescriptor_t shapes[] = {net->h_shape, net->c_shape, net->matrix_shape,
                                         net->bias_shape};
@@ -191,7 +191,7 @@ gc_status gc_cuda_rnn_sizes(gc_session *session, gc_type type, gc_rnn_problem *p
         problem->reserve_bytes = reserve.used;
         problem->workspace_bytes = workspace.used;
     }
-    forget(&net);
+    destroy_descriptors(&net);
     return status;
 }
 
@@ -310,6 +310,6 @@ gc_status gc_cuda_rnn(gc_session *session, gc_type type, const gc_rnn_problem *p
         place(&net, &reserve, &workspace);
         status = gradients ? backward(&net, gradients) : forward(&net, values);
     }
-    forget(&net);
+    destroy_descriptors(&net);
     return status;
 }

@@ -12,7 +12,7 @@ typedef struct handles {
 
 static gc_status failed(bool exhausted, const char *what, const char *why)
 {
-    /* Or the program's next check of a launch would report it again. */
+    /* Clears the error, which the program's next check of a launch would report again. */
     cudaGetLastError();
     if (exhausted)
         return gc_fail(GC_ERR_NOMEM, "the GPU is out of memory (%s: %s)", what, why);
@@ -44,13 +44,13 @@ gc_status gc_cudnn_status(cudnnStatus_t status, const char *what)
 {
     if (status == CUDNN_STATUS_SUCCESS)
         return GC_OK;
-    /* Dropout gives the host's code when the GPU has no room for a kernel's stack. */
+    /* Dropout reports a host allocation failure when the GPU has no room for a kernel's stack. */
     return failed(status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
                       status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED,
                   what, cudnnGetErrorString(status));
 }
 
-/* Else an older card would pass, and fail at its first kernel. */
+/* Without this check, an older GPU would open and then fail at its first kernel. */
 static gc_status check_architecture(gc_device device)
 {
     int major;

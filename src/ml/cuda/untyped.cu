@@ -76,7 +76,7 @@ static __device__ void store_double(double x, gc_type type, void *to, size_t i)
 static gc_status convert(gc_session *session, size_t count, gc_type from_type, const void *from,
                          gc_type to_type, void *to)
 {
-    /* Between these two, float64 would lose digits. */
+    /* Between the two 64-bit integer types, going through float64 would lose digits. */
     if ((from_type == GC_INT64 && to_type == GC_UINT64) ||
         (from_type == GC_UINT64 && to_type == GC_INT64)) {
         uint64_t saturated = to_type == GC_INT64 ? INT64_MAX : 0;

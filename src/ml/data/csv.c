@@ -85,18 +85,18 @@ static bool names_label(field text, const char *label_column)
            is_named(text, "target") || is_named(text, "y");
 }
 
-typedef struct survey {
+typedef struct field_summary {
     size_t numbers;
     size_t counting;    /* Fields that hold their own position, from 0. */
     size_t label_names; /* Words that name the label, */
     size_t named_label; /* and the last of them. */
     size_t used;        /* Fields up to the last that is not empty. */
     bool starts_empty;
-} survey;
+} field_summary;
 
-static survey survey_fields(const gc_csv *reader, gc_line line, const char *label_column)
+static field_summary summarise_fields(const gc_csv *reader, gc_line line, const char *label_column)
 {
-    survey seen = {0};
+    field_summary seen = {0};
     const char *at = line.start;
     for (size_t i = 0; at; i++) {
         field text = take_field(&at, line.end, reader->delimiter);
@@ -120,8 +120,8 @@ static survey survey_fields(const gc_csv *reader, gc_line line, const char *labe
     return seen;
 }
 
-static gc_status find_label(const gc_csv *reader, const survey *seen, const char *label_column,
-                            size_t *label)
+static gc_status find_label(const gc_csv *reader, const field_summary *seen,
+                            const char *label_column, size_t *label)
 {
     if (seen->label_names > 1)
         return gc_fail(GC_ERR_FORMAT, "several columns could be the label; choose the label "
@@ -169,7 +169,7 @@ gc_status gc_csv_start(gc_csv *reader, gc_line line, const char *label_column, g
     reader->field_count = count_fields(line, reader->delimiter);
     if (reader->field_count > GC_DATASET_MAX_FEATURES)
         return gc_fail(GC_ERR_FORMAT, "there are more than %d columns", GC_DATASET_MAX_FEATURES);
-    survey seen = survey_fields(reader, line, label_column);
+    field_summary seen = summarise_fields(reader, line, label_column);
     if (seen.used < 2 && !(label_column && strcmp(label_column, "none") == 0))
         return gc_fail(GC_ERR_FORMAT,
                        "\"%s\" is a single column; the file must start with its header or "

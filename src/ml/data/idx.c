@@ -1,7 +1,7 @@
 /* IDX, MNIST's format: a file of arrays and a file of labels, big-endian. */
 #include "base/error.h"
 #include "ml/data/readers.h"
-#include "ml/data/together.h"
+#include "ml/data/spmd.h"
 
 #include <limits.h>
 #include <math.h>
@@ -100,7 +100,7 @@ static gc_status read_header(idx_file *file)
 /* Memory grows with what is really there, not with what the header claims. */
 static gc_status read_share(idx_file *file, gc_group *group, gc_big_array *raw)
 {
-    int rank = gc_together_rank(group), ranks = gc_together_size(group);
+    int rank = gc_spmd_rank(group), ranks = gc_spmd_size(group);
     file->first = gc_share_start(file->rows, rank, ranks);
     file->count = gc_share_start(file->rows, rank + 1, ranks) - file->first;
     uint64_t row_size = file->width * file->value_size, size = file->count * row_size;
@@ -197,14 +197,14 @@ gc_status gc_read_idx(gc_group *group, gc_source *source, const gc_dataset_optio
     const char *path = options->labels_path ? options->labels_path : beside;
 
     gc_status status = gc_fail_in_file(read_images(&images, group, dataset), source->path);
-    GC_TRY(gc_together_status(group, status));
+    GC_TRY(gc_spmd_status(group, status));
     if (!options->labels_path)
         status = find_labels(source->path, beside);
     if (status == GC_OK)
-        status = gc_source_open(&labels_source, path, gc_together_size(group));
+        status = gc_source_open(&labels_source, path, gc_spmd_size(group));
     if (status == GC_OK)
         status = gc_fail_in_file(read_labels(&labels, &images, group, dataset), path);
     dataset->info.from_pipe |= labels_source.from_pipe;
     gc_source_close(&labels_source);
-    return gc_together_status(group, status);
+    return gc_spmd_status(group, status);
 }

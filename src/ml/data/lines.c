@@ -40,13 +40,13 @@ static gc_status refill(gc_lines *lines)
     gc_status status = gc_source_read(lines->source, lines->buffer + kept, READ_SIZE, &got);
     lines->next = 0;
     lines->filled = kept + got;
-    lines->drained = got == 0;
+    lines->at_end = got == 0;
     return got > 0 ? GC_OK : status;
 }
 
 static gc_line trim(char *start, char *end)
 {
-    /* On any line, since joining files leaves marks in the middle. */
+    /* Any line may start with a byte-order mark, since files may have been concatenated. */
     if (end - start >= 3 && memcmp(start, "\xef\xbb\xbf", 3) == 0)
         start += 3;
     while (start < end && (*start == ' ' || *start == '\r'))
@@ -66,7 +66,7 @@ gc_status gc_lines_next(gc_lines *lines, gc_line *line)
         if (waiting > searched)
             end =
                 memchr(lines->buffer + lines->next + searched, lines->newline, waiting - searched);
-        if (end || lines->drained)
+        if (end || lines->at_end)
             break;
         searched = waiting;
         GC_TRY(refill(lines));

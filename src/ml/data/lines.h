@@ -19,7 +19,7 @@ typedef struct gc_lines {
     uint64_t offset; /* Of the next line. */
     char *buffer;
     size_t capacity, next, filled;
-    bool drained;
+    bool at_end;
 } gc_lines;
 
 /* `lines` is zeroed, or was started before. */

@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "ml/data/readers.h"
-#include "ml/data/together.h"
+#include "ml/data/spmd.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -54,7 +54,7 @@ static gc_status identify(gc_source *source, file_kind *kind)
 static gc_status compare_copies(gc_group *group, const gc_source *source, const file_kind *kind)
 {
     int64_t mark = (int64_t)source->stored_size * 2 + kind->is_idx, extremes[] = {mark, -mark};
-    GC_TRY(gc_together_reduce(group, extremes, 2, GC_INT64, GC_MAX));
+    GC_TRY(gc_spmd_reduce(group, extremes, 2, GC_INT64, GC_MAX));
     if (extremes[0] != -extremes[1])
         return gc_fail(GC_ERR_IO, "%s: the tasks see different files, of %jd and %jd bytes",
                        source->path, (intmax_t)-extremes[1] / 2, (intmax_t)extremes[0] / 2);
@@ -64,13 +64,13 @@ static gc_status compare_copies(gc_group *group, const gc_source *source, const 
 /* Each round takes every rank's lowest class that is not known to all yet. */
 static gc_status merge_classes(gc_group *group, gc_dataset *dataset, const char *path)
 {
-    for (size_t known = 0; gc_together_size(group) > 1; known++) {
+    for (size_t known = 0; gc_spmd_size(group) > 1; known++) {
         double lowest = known < dataset->info.class_count ? dataset->classes[known] : INFINITY;
-        GC_TRY(gc_together_reduce(group, &lowest, 1, GC_FLOAT64, GC_MIN));
+        GC_TRY(gc_spmd_reduce(group, &lowest, 1, GC_FLOAT64, GC_MIN));
         if (lowest == INFINITY)
             break;
         gc_status status = gc_fail_in_file(gc_dataset_add_class(dataset, lowest), path);
-        GC_TRY(gc_together_status(group, status));
+        GC_TRY(gc_spmd_status(group, status));
     }
     return GC_OK;
 }
@@ -102,10 +102,10 @@ static gc_status load(gc_group *group, const gc_dataset_options *options, gc_sou
     const char *path = options->path;
     file_kind kind = {0};
     gc_status status =
-        dataset ? gc_source_open(source, path, gc_together_size(group)) : gc_fail_memory();
+        dataset ? gc_source_open(source, path, gc_spmd_size(group)) : gc_fail_memory();
     if (status == GC_OK)
         status = gc_fail_in_file(identify(source, &kind), path);
-    GC_TRY(gc_together_status(group, status));
+    GC_TRY(gc_spmd_status(group, status));
     GC_TRY(compare_copies(group, source, &kind));
 
     gc_dataset_info *info = &dataset->info;
@@ -116,12 +116,12 @@ static gc_status load(gc_group *group, const gc_dataset_options *options, gc_sou
                        : gc_read_text(group, source, kind.newline, options, dataset));
 
     size_t values_before;
-    GC_TRY(gc_together_offset(group, info->rows, &info->first_row, &info->total_rows));
-    GC_TRY(gc_together_offset(group, dataset->value_count, &values_before, &info->total_values));
+    GC_TRY(gc_spmd_offset(group, info->rows, &info->first_row, &info->total_rows));
+    GC_TRY(gc_spmd_offset(group, dataset->value_count, &values_before, &info->total_values));
     if (info->total_rows == 0)
         return gc_fail(GC_ERR_FORMAT, "%s: there are no rows", path);
     GC_TRY(merge_classes(group, dataset, path));
-    return gc_together_status(group, publish_arrays(dataset));
+    return gc_spmd_status(group, publish_arrays(dataset));
 }
 
 gc_status gc_dataset_load(gc_group *group, const gc_dataset_options *options, gc_dataset **dataset)

@@ -8,7 +8,7 @@
 
 locale_t gc_plain_locale(void);
 
-/* Any finite number, at any speed. */
+/* The slow path, for any finite number. */
 const char *gc_parse_any_number(const char *text, double *value);
 
 /* Appends the digits at `text` to `number`, which wraps, and returns their end. */

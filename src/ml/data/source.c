@@ -103,7 +103,7 @@ gc_status gc_source_seek(gc_source *source, uint64_t offset)
     /* Rewinding also forgets an earlier failure. */
     if (gzrewind(source->file) != 0)
         return fail_errno(source->path);
-    /* Once it has seen that a file is plain, it seeks instead of reading. */
+    /* Once zlib has seen that a file is not compressed, it seeks instead of reading. */
     gzdirect(source->file);
     if (gzseek(source->file, (z_off_t)offset, SEEK_SET) < 0)
         return fail_errno(source->path);

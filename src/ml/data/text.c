@@ -4,7 +4,7 @@
 #include "ml/data/libsvm.h"
 #include "ml/data/number.h"
 #include "ml/data/readers.h"
-#include "ml/data/together.h"
+#include "ml/data/spmd.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -180,7 +180,7 @@ static gc_status fail_at_line(const text_reader *reader, gc_status status, size_
 static gc_status agree_on_indices(gc_group *group, const text_reader *reader, gc_index_base base)
 {
     uint64_t seen[] = {reader->libsvm.saw_zero, reader->libsvm.index_end};
-    GC_TRY(gc_together_reduce(group, seen, 2, GC_UINT64, GC_MAX));
+    GC_TRY(gc_spmd_reduce(group, seen, 2, GC_UINT64, GC_MAX));
     if (base == GC_INDEX_AUTO)
         base = seen[0] ? GC_INDEX_FROM_ZERO : GC_INDEX_FROM_ONE;
     gc_dataset *dataset = reader->dataset;
@@ -199,7 +199,7 @@ static gc_status agree_on_indices(gc_group *group, const text_reader *reader, gc
 static gc_status read_together(gc_group *group, text_reader *reader)
 {
     const gc_dataset_options *options = reader->options;
-    int rank = gc_together_rank(group), ranks = gc_together_size(group);
+    int rank = gc_spmd_rank(group), ranks = gc_spmd_size(group);
     gc_index_base base = options->index_base;
     if (base == GC_INDEX_AUTO && options->like)
         base = options->like->info.index_base;
@@ -207,19 +207,19 @@ static gc_status read_together(gc_group *group, text_reader *reader)
 
     uint64_t size = 0;
     gc_status status = read_head(reader, rank == 0 && ranks > 1 ? &size : NULL);
-    GC_TRY(gc_together_status(group, fail_at_line(reader, status, reader->line_count)));
-    GC_TRY(gc_together_reduce(group, &size, 1, GC_UINT64, GC_MAX));
+    GC_TRY(gc_spmd_status(group, fail_at_line(reader, status, reader->line_count)));
+    GC_TRY(gc_spmd_reduce(group, &size, 1, GC_UINT64, GC_MAX));
 
     /* The ranks below the first that fails have counted all their lines. */
     status = read_share(reader, size, rank, ranks);
     gc_failure failure = {0};
     gc_failure_keep_first(&failure, status);
     size_t lines_before, all_lines;
-    GC_TRY(gc_together_offset(group, reader->line_count, &lines_before, &all_lines));
+    GC_TRY(gc_spmd_offset(group, reader->line_count, &lines_before, &all_lines));
     if (status != GC_OK)
         status =
             fail_at_line(reader, gc_failure_raise(&failure), lines_before + reader->line_count);
-    GC_TRY(gc_together_status(group, status));
+    GC_TRY(gc_spmd_status(group, status));
     return reader->is_csv ? GC_OK : agree_on_indices(group, reader, base);
 }
 

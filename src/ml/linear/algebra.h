@@ -20,11 +20,11 @@ typedef struct gc_dots {
     const double *left[GC_MOST_DOTS], *right[GC_MOST_DOTS];
 } gc_dots;
 
-/* A step of L-BFGS's recursion: with t = factor (along . x), x += (*share - t) by; *share = t. */
+/* A step of L-BFGS's recursion: with t = factor (along . x), x += (*alpha - t) by; *alpha = t. */
 typedef struct gc_correction {
     double factor;
     const double *along, *by;
-    double *share;
+    double *alpha;
 } gc_correction;
 
 /* The loss's Hessian, summed over the rows; and then the inverse of the objective's. */
@@ -41,7 +41,7 @@ typedef struct gc_curvature {
 typedef struct gc_linear_algebra {
     /* Zeros, which the device's release() frees. The CPU's take memory only once they are used. */
     gc_status (*create)(gc_session *, size_t count, double **vector);
-    /* The vector itself on the CPU, and else a copy in host memory that lasts until the next. */
+    /* The vector itself on the CPU. Otherwise a host copy, which lasts until the next fetch. */
     gc_status (*fetch)(gc_session *, size_t count, double *vector, double **host);
 
     /* out = a x + b y, or a x if y is NULL. `out` may be either of them. */
@@ -55,7 +55,7 @@ typedef struct gc_linear_algebra {
 
     /*
      * Inverts the blocks numbered `first`, `first` + `stride` and so on, given their lower
-     * triangles; one that is not positive definite gives way to its diagonal. Without blocks, it
+     * triangles; one that is not positive definite is replaced by its diagonal. Without blocks, it
      * inverts the diagonal.
      */
     gc_status (*invert)(gc_session *, const gc_curvature *, size_t first, size_t stride);

@@ -1,7 +1,7 @@
 #include "ml/linear/columns.h"
 
 #include "base/error.h"
-#include "ml/data/together.h"
+#include "ml/data/spmd.h"
 
 #include <stdlib.h>
 
@@ -53,14 +53,14 @@ gc_status gc_used_columns_find(gc_group *group, gc_dataset_info *data, gc_used_c
     size_t words = data->features / WORD_BITS + 1;
     uint64_t *seen = calloc(words, sizeof *seen);
     uint32_t *before = calloc(words, sizeof *before);
-    gc_status status = gc_together_status(group, seen && before ? GC_OK : gc_fail_memory());
+    gc_status status = gc_spmd_status(group, seen && before ? GC_OK : gc_fail_memory());
     if (status == GC_OK) {
         for (size_t i = 0; i < data->row_starts[data->rows]; i++)
             seen[data->columns[i] / WORD_BITS] |= UINT64_C(1) << data->columns[i] % WORD_BITS;
-        status = gc_together_reduce(group, seen, words, GC_UINT64, GC_OR);
+        status = gc_spmd_reduce(group, seen, words, GC_UINT64, GC_OR);
     }
     if (status == GC_OK)
-        status = gc_together_status(group, renumber(data, seen, before, words, used));
+        status = gc_spmd_status(group, renumber(data, seen, before, words, used));
     free(seen);
     free(before);
     return status;

@@ -46,9 +46,9 @@ static gc_status correct(gc_session *session, size_t count, const gc_correction 
                          double *x)
 {
     (void)session;
-    double share = correction->factor * gc_vector_dot(correction->along, x, count);
-    gc_vector_add(x, *correction->share - share, correction->by, count);
-    *correction->share = share;
+    double alpha = correction->factor * gc_vector_dot(correction->along, x, count);
+    gc_vector_add(x, *correction->alpha - alpha, correction->by, count);
+    *correction->alpha = alpha;
     return GC_OK;
 }
 

@@ -64,7 +64,7 @@ static size_t slot_of_age(const gc_lbfgs *memory, size_t age)
     return (memory->ring.next + memory->capacity - 1 - age) % memory->capacity;
 }
 
-/* Scales the preconditioner to the curvature that the latest move met. */
+/* Scales the preconditioner to the curvature that the latest step met. */
 static gc_status rescale(const gc_lbfgs *memory, gc_objective *objective,
                          const gc_preconditioner *preconditioner, double *direction,
                          double *scratch)
@@ -89,7 +89,7 @@ static gc_status correct(const gc_lbfgs *memory, gc_objective *objective, bool b
         gc_correction correction = {.factor = memory->ring.inverse_curvatures[slot],
                                     .along = back ? move : change,
                                     .by = back ? change : move,
-                                    .share = memory->shares + slot};
+                                    .alpha = memory->alphas + slot};
         GC_TRY(GC_ALGEBRA(objective, correct, memory->size, &correction, direction));
     }
     return GC_OK;
@@ -101,7 +101,7 @@ gc_status gc_lbfgs_direction(const gc_lbfgs *memory, gc_objective *objective,
 {
     gc_session *session = &objective->session;
     GC_TRY(gc_objective_local(
-        objective, session->ops->zero(session, memory->shares, memory->capacity * sizeof(double))));
+        objective, session->ops->zero(session, memory->alphas, memory->capacity * sizeof(double))));
     GC_TRY(GC_ALGEBRA(objective, combine, memory->size, -1, gradient, 0, NULL, direction));
     GC_TRY(correct(memory, objective, true, direction));
     GC_TRY(gc_preconditioner_apply(preconditioner, objective, direction));

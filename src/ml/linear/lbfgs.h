@@ -1,4 +1,4 @@
-/* L-BFGS's memory: the latest moves, and how each changed the gradient. */
+/* L-BFGS's memory: the latest steps, and how each changed the gradient. */
 #ifndef GC_ML_LINEAR_LBFGS_H
 #define GC_ML_LINEAR_LBFGS_H
 
@@ -16,8 +16,8 @@ typedef struct gc_lbfgs_ring {
 
 typedef struct gc_lbfgs {
     size_t size, capacity;
-    double *pairs;  /* Each is a move, then a change of gradient. Untouched until it is used. */
-    double *shares; /* Scratch, one for each pair. */
+    double *pairs;  /* Each is a step, then a change of gradient. Untouched until it is used. */
+    double *alphas; /* Scratch, one for each pair. */
     gc_lbfgs_ring ring;
 } gc_lbfgs;
 

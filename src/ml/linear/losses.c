@@ -38,7 +38,7 @@ double gc_softmax_loss(const double *scores, size_t classes, size_t target, doub
 double gc_loss_derivatives(const gc_linear_problem *problem, const double *scores,
                            double *derivatives)
 {
-    /* Wide, because the last steps change only the sum's last digits. */
+    /* In extra precision, because the last steps change only the sum's last digits. */
     long double sum = 0;
     size_t outputs = problem->outputs;
     for (size_t row = 0; row < problem->data.rows; row++) {

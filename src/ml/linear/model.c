@@ -55,7 +55,7 @@ size_t gc_model_class_of(const gc_linear_model_info *model, double label)
     return find_class(model, label);
 }
 
-/* One score for two classes is the difference of two, which are then opposite halves of it. */
+/* With two classes, a single score s stands for the pair of scores s/2 and -s/2. */
 static double class_weight(const gc_linear_model_info *model, size_t row, size_t place)
 {
     if (model->outputs == 1)
@@ -88,7 +88,7 @@ gc_status gc_model_start_from(gc_linear_model *model, const gc_linear_model *ini
         } else {
             for (size_t k = 0; k < to->outputs; k++)
                 weights[k] = class_weight(from, source, places[k]);
-            /* It leaves the probabilities as they are, and training keeps the sum at zero. */
+            /* Centring does not change the probabilities, and training keeps the sum at zero. */
             gc_vector_centre(weights, to->outputs);
         }
     }

@@ -6,7 +6,7 @@
 #include "ml/data/big_array.h"
 #include "ml/data/lines.h"
 #include "ml/data/number.h"
-#include "ml/data/together.h"
+#include "ml/data/spmd.h"
 #include "ml/linear/model.h"
 #include "ml/linear/output.h"
 
@@ -233,7 +233,7 @@ gc_status gc_linear_model_load(gc_group *group, const char *path, gc_linear_mode
     gc_linear_model *loaded = NULL;
     model_reader reader = {
         .class_count = NAN, .features = NAN, .bias = NAN, .shape.index_base = GC_INDEX_FROM_ONE};
-    gc_status status = gc_source_open(&source, path, gc_together_size(group));
+    gc_status status = gc_source_open(&source, path, gc_spmd_size(group));
     if (status == GC_OK)
         status = read_model(&reader, &source, &loaded);
     if (status == GC_ERR_FORMAT)
@@ -242,7 +242,7 @@ gc_status gc_linear_model_load(gc_group *group, const char *path, gc_linear_mode
     gc_lines_free(&reader.lines);
     gc_source_close(&source);
 
-    status = gc_together_status(group, status);
+    status = gc_spmd_status(group, status);
     if (status == GC_OK)
         *model = loaded;
     else

@@ -1,7 +1,7 @@
 #include "ml/linear/objective.h"
 
 #include "base/error.h"
-#include "ml/data/together.h"
+#include "ml/data/spmd.h"
 
 #include <float.h>
 #include <math.h>
@@ -78,7 +78,7 @@ gc_status gc_objective_local(const gc_objective *objective, gc_status status)
     return status;
 }
 
-gc_status gc_objective_renew(gc_objective *objective, size_t count, double **vector)
+gc_status gc_objective_reallocate(gc_objective *objective, size_t count, double **vector)
 {
     gc_objective_release(objective, *vector);
     *vector = NULL;
@@ -105,7 +105,7 @@ gc_status gc_objective_share(gc_objective *objective, gc_kind kind, double *vect
                              int root)
 {
     gc_group *group = objective->group;
-    if (gc_together_size(group) == 1)
+    if (gc_spmd_size(group) == 1)
         return GC_OK;
     double *host;
     GC_TRY(GC_ALGEBRA(objective, fetch, count, vector, &host));
@@ -124,7 +124,7 @@ gc_status gc_objective_evaluate(gc_objective *objective, const double *weights, 
     GC_TRY(gc_objective_local(objective, status));
 
     /* A rank that is alone leaves its gradient on the device. */
-    size_t shared = gc_together_size(objective->group) > 1 ? size : 0;
+    size_t shared = gc_spmd_size(objective->group) > 1 ? size : 0;
     double *first = gradient + size - shared, *sums;
     GC_TRY(GC_ALGEBRA(objective, fetch, shared + GC_GRADIENT_EXTRA, first, &sums));
     sums[shared + 1] = (double)objective->problem.data.rows;
@@ -141,30 +141,30 @@ gc_status gc_objective_evaluate(gc_objective *objective, const double *weights, 
 }
 
 /* The steps 2^(middle - 10) to 2^(middle + 10), and how each changes the objective. */
-typedef struct ladder {
+typedef struct step_grid {
     int middle, best;
     double steps[GC_SEARCH_STEPS], changes[GC_SEARCH_STEPS];
     double weights_by_direction, direction_squared;
-} ladder;
+} step_grid;
 
-static gc_status climb(gc_objective *objective, ladder *rungs)
+static gc_status evaluate_grid(gc_objective *objective, step_grid *grid)
 {
     for (int i = 0; i < GC_SEARCH_STEPS; i++)
-        rungs->steps[i] = ldexp(1, rungs->middle + i - GC_SEARCH_STEPS / 2);
+        grid->steps[i] = ldexp(1, grid->middle + i - GC_SEARCH_STEPS / 2);
     search_sums sums = {.rows = objective->problem.data.rows};
-    gc_status status = objective->passes->search(objective->state, rungs->steps, sums.changes);
+    gc_status status = objective->passes->search(objective->state, grid->steps, sums.changes);
     GC_TRY(gc_objective_local(objective, status));
     if (objective->group)
         GC_TRY(gc_operator_run(objective->sum_searches, &sums, &sums, 1));
 
-    rungs->best = 0;
+    grid->best = 0;
     for (int i = 0; i < GC_SEARCH_STEPS; i++) {
-        double step = rungs->steps[i];
-        double growth = step * (rungs->weights_by_direction + step / 2 * rungs->direction_squared);
+        double step = grid->steps[i];
+        double growth = step * (grid->weights_by_direction + step / 2 * grid->direction_squared);
         double change = sums.changes[i] / (double)sums.rows + objective->lambda * growth;
-        rungs->changes[i] = isfinite(change) ? change : INFINITY;
-        if (rungs->changes[i] < rungs->changes[rungs->best])
-            rungs->best = i;
+        grid->changes[i] = isfinite(change) ? change : INFINITY;
+        if (grid->changes[i] < grid->changes[grid->best])
+            grid->best = i;
     }
     return GC_OK;
 }
@@ -173,13 +173,13 @@ static gc_status climb(gc_objective *objective, ladder *rungs)
  * The lowest point of the parabola through the best step and its neighbours. The objective is
  * convex, so it lies under the chords between them, which must show a gain for that point too.
  */
-static double interpolate(const ladder *rungs)
+static double interpolate(const step_grid *grid)
 {
-    int best = rungs->best;
-    double step = rungs->steps[best], here = rungs->changes[best];
+    int best = grid->best;
+    double step = grid->steps[best], here = grid->changes[best];
     if (best == 0 || best == GC_SEARCH_STEPS - 1)
         return step;
-    double before = rungs->changes[best - 1] - here, after = rungs->changes[best + 1] - here;
+    double before = grid->changes[best - 1] - here, after = grid->changes[best + 1] - here;
     double shift = (4 * before - after) / (8 * before + 4 * after);
     return isfinite(shift) && here + shift * after < 0 ? step * (1 + shift) : step;
 }
@@ -198,25 +198,25 @@ gc_status gc_objective_search(gc_objective *objective, const gc_line_search *lin
     gc_status status = objective->passes->set_direction(objective->state, line->direction);
     GC_TRY(gc_objective_local(objective, status));
 
-    ladder rungs = {.weights_by_direction = along[1], .direction_squared = along[2]};
-    /* A wider search goes one way only, and its ladders overlap so that it cannot skip a dip. */
-    for (int way = 0; abs(rungs.middle) < DBL_MAX_EXP - GC_SEARCH_STEPS;) {
-        GC_TRY(climb(objective, &rungs));
-        bool helps = rungs.changes[rungs.best] < -least_gain;
+    step_grid grid = {.weights_by_direction = along[1], .direction_squared = along[2]};
+    /* A wider search goes one way only, and its grids overlap so that it misses no minimum. */
+    for (int way = 0; abs(grid.middle) < DBL_MAX_EXP - GC_SEARCH_STEPS;) {
+        GC_TRY(evaluate_grid(objective, &grid));
+        bool helps = grid.changes[grid.best] < -least_gain;
         if (helps)
-            *step = line->refine ? interpolate(&rungs) : rungs.steps[rungs.best];
+            *step = line->refine ? interpolate(&grid) : grid.steps[grid.best];
         /* By convexity, no step gains more than its length times the descent. */
-        bool may_gain_below = rungs.steps[0] * descent > least_gain;
-        bool too_short = rungs.steps[GC_SEARCH_STEPS - 1] * descent <= least_gain;
+        bool may_gain_below = grid.steps[0] * descent > least_gain;
+        bool too_short = grid.steps[GC_SEARCH_STEPS - 1] * descent <= least_gain;
         if (helps && way == 0 && !line->refine)
             break;
-        if (way >= 0 && (too_short || rungs.best == GC_SEARCH_STEPS - 1))
+        if (way >= 0 && (too_short || grid.best == GC_SEARCH_STEPS - 1))
             way = 1;
-        else if (way <= 0 && may_gain_below && (!helps || rungs.best == 0))
+        else if (way <= 0 && may_gain_below && (!helps || grid.best == 0))
             way = -1;
         else
             break;
-        rungs.middle += way * (GC_SEARCH_STEPS - 3);
+        grid.middle += way * (GC_SEARCH_STEPS - 3);
     }
     if (*step == 0)
         return GC_OK;

@@ -1,6 +1,6 @@
 /*
  * The objective over all ranks' rows. An evaluation is one pass and one reduction. Vectors of
- * weights, here and in the files above, lie on the trainer's device.
+ * weights, here and in the rest of the trainer, lie on the trainer's device.
  */
 #ifndef GC_ML_LINEAR_OBJECTIVE_H
 #define GC_ML_LINEAR_OBJECTIVE_H
@@ -28,7 +28,7 @@ typedef struct gc_objective {
 
 gc_status gc_objective_declare_operators(gc_objective *objective, gc_task *task);
 
-/* Passes on the status of this rank's own work, after ending the others' wait if it failed. */
+/* Returns the status of this rank's own work. A failure aborts the group, so that none waits. */
 gc_status gc_objective_local(const gc_objective *objective, gc_status status);
 
 /* Calls one of gc_linear_algebra's functions as this rank's own work. */
@@ -36,8 +36,8 @@ gc_status gc_objective_local(const gc_objective *objective, gc_status status);
     gc_objective_local(objective, (objective)->session.ops->algebra->function(                     \
                                       &(objective)->session, __VA_ARGS__))
 
-/* Replaces a vector, or NULL, by zeros. */
-gc_status gc_objective_renew(gc_objective *objective, size_t count, double **vector);
+/* Frees `*vector`, which may be NULL, and allocates `count` zeros in its place. */
+gc_status gc_objective_reallocate(gc_objective *objective, size_t count, double **vector);
 void gc_objective_release(const gc_objective *objective, double *vector);
 
 /* Writes back what the algebra's fetch() gave. */

@@ -1,7 +1,7 @@
 #include "ml/linear/preconditioner.h"
 
 #include "base/error.h"
-#include "ml/data/together.h"
+#include "ml/data/spmd.h"
 
 #include <math.h>
 
@@ -30,11 +30,11 @@ gc_status gc_preconditioner_init(gc_preconditioner *preconditioner, gc_objective
     c->outputs = outputs;
     c->row_share = 1 / rows;
     c->lambda = objective->lambda;
-    GC_TRY(gc_objective_renew(objective, width * outputs, &c->diagonal));
+    GC_TRY(gc_objective_reallocate(objective, width * outputs, &c->diagonal));
     if (!blocks)
         return GC_OK;
-    GC_TRY(gc_objective_renew(objective, width * outputs, &c->scratch));
-    return gc_objective_renew(objective, width * width * outputs, &c->blocks);
+    GC_TRY(gc_objective_reallocate(objective, width * outputs, &c->scratch));
+    return gc_objective_reallocate(objective, width * width * outputs, &c->blocks);
 }
 
 void gc_preconditioner_clear(gc_preconditioner *preconditioner, const gc_objective *objective)
@@ -45,7 +45,7 @@ void gc_preconditioner_clear(gc_preconditioner *preconditioner, const gc_objecti
     *preconditioner = (gc_preconditioner){0};
 }
 
-/* As they do at the start, when every class is equally likely. */
+/* Whether all outputs have one curvature, as at the start, when classes are equally likely. */
 static bool outputs_curve_alike(const gc_curvature *c, const double *diagonal)
 {
     for (size_t i = 0; i < c->width; i++, diagonal += c->outputs)
@@ -60,8 +60,7 @@ static double *block_of(const gc_curvature *c, size_t number)
     return c->blocks + number * c->width * c->width;
 }
 
-/* The threshold comes from all ranks' rows, so the sample does not depend on how they are shared.
- */
+/* The threshold comes from all ranks' rows, so the sample is the same for any partition. */
 static gc_status sample_block(const gc_preconditioner *preconditioner, gc_objective *objective,
                               size_t output)
 {
@@ -69,7 +68,7 @@ static gc_status sample_block(const gc_preconditioner *preconditioner, gc_object
     double total = 0;
     if (preconditioner->sample < (double)objective->problem.data.total_rows) {
         GC_TRY(gc_objective_local(objective, passes->curvature(objective->state, output, &total)));
-        GC_TRY(gc_together_reduce(objective->group, &total, 1, GC_FLOAT64, GC_SUM));
+        GC_TRY(gc_spmd_reduce(objective->group, &total, 1, GC_FLOAT64, GC_SUM));
     }
     return gc_objective_local(
         objective, passes->block(objective->state, output, total / preconditioner->sample,
@@ -80,7 +79,7 @@ static gc_status sample_block(const gc_preconditioner *preconditioner, gc_object
 static gc_status update_blocks(gc_preconditioner *preconditioner, gc_objective *objective)
 {
     gc_curvature *c = &preconditioner->curvature;
-    size_t rank = gc_together_rank(objective->group), ranks = gc_together_size(objective->group);
+    size_t rank = gc_spmd_rank(objective->group), ranks = gc_spmd_size(objective->group);
     size_t area = c->width * c->width;
     double *diagonal;
     GC_TRY(GC_ALGEBRA(objective, fetch, objective->size, c->diagonal, &diagonal));

@@ -13,10 +13,10 @@ typedef struct gc_preconditioner {
     double sample; /* Rows for a block, over all ranks. */
 } gc_preconditioner;
 
-/* Takes a zeroed one. */
+/* `preconditioner` must be zeroed. */
 gc_status gc_preconditioner_init(gc_preconditioner *preconditioner, gc_objective *objective);
 
-/* Accepts a zeroed or half-built one. */
+/* Accepts a zeroed or half-built preconditioner. */
 void gc_preconditioner_clear(gc_preconditioner *preconditioner, const gc_objective *objective);
 
 /* A collective that measures the curvature at the passes' scores. */

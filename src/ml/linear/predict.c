@@ -3,7 +3,7 @@
 #include "base/sized.h"
 #include "ml/context/blas_threads.h"
 #include "ml/data/dataset.h"
-#include "ml/data/together.h"
+#include "ml/data/spmd.h"
 #include "ml/linear/losses.h"
 #include "ml/linear/model.h"
 #include "ml/linear/output.h"
@@ -33,7 +33,7 @@ static gc_status score(const gc_linear_model_info *model, const gc_dataset_info 
     return allocated ? GC_OK : gc_fail_memory();
 }
 
-/* Ties fall as LIBLINEAR's do on the saved model, where two classes have one score. */
+/* Ties are broken as LIBLINEAR does on the saved model, where two classes have one score. */
 static size_t choose_class(const gc_linear_model_info *model, const double *scores)
 {
     if (model->class_count == 2)
@@ -93,16 +93,16 @@ gc_status gc_linear_save_predictions(gc_group *group, const gc_linear_model *mod
     if (!model || !dataset || !path)
         return gc_fail_invalid("gc_linear_save_predictions needs a model, a data set and a path");
     const gc_dataset_info *data = &dataset->info;
-    bool writes = gc_together_rank(group) == 0;
+    bool writes = gc_spmd_rank(group) == 0;
     size_t count = writes && group ? data->total_rows : data->rows;
     double *values = calloc(count + 1, sizeof *values);
-    size_t *counts = calloc(gc_together_size(group), sizeof *counts);
-    gc_status status = gc_together_status(
+    size_t *counts = calloc(gc_spmd_size(group), sizeof *counts);
+    gc_status status = gc_spmd_status(
         group, values && counts ? gc_linear_predict(model, dataset, values) : gc_fail_memory());
     if (status == GC_OK)
         status = gather_rows(group, values, data->rows, counts);
     if (status == GC_OK)
-        status = gc_together_status(
+        status = gc_spmd_status(
             group, writes ? gc_output_write(path, print_column, &(column){values, count}) : GC_OK);
     free(values);
     free(counts);
@@ -155,12 +155,12 @@ gc_status gc_linear_evaluate(gc_group *group, const gc_linear_model *model,
     const gc_linear_model_info *info = &model->info;
     const gc_dataset_info *data = &dataset->info;
     double *scores, tally[TALLY_COUNT] = {0};
-    gc_status status = gc_together_status(group, score(info, data, &scores));
+    gc_status status = gc_spmd_status(group, score(info, data, &scores));
     for (size_t row = 0; status == GC_OK && row < data->rows; row++)
         tally_row(info, scores + row * info->outputs, data->labels[row], tally);
     free(scores);
     GC_TRY(status);
-    GC_TRY(gc_together_reduce(group, tally, TALLY_COUNT, GC_FLOAT64, GC_SUM));
+    GC_TRY(gc_spmd_reduce(group, tally, TALLY_COUNT, GC_FLOAT64, GC_SUM));
 
     bool classes = data->labelled && info->class_count > 0, two = classes && info->class_count == 2;
     gc_linear_metrics found = {

@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "ml/context/blas_threads.h"
 #include "ml/data/dataset.h"
-#include "ml/data/together.h"
+#include "ml/data/spmd.h"
 #include "ml/linear/trainer.h"
 
 #include <math.h>
@@ -63,8 +63,7 @@ static gc_status allocate_state(gc_linear_trainer *trainer, const gc_linear_mode
                                shape->features, shape->outputs, GC_LINEAR_MAX_WEIGHTS);
     bool remembers = trainer->options.method == GC_LINEAR_LBFGS;
     size_t pairs = remembers ? gc_lbfgs_capacity(problem) : 0;
-    /* Pages are only promised at first, so the kernel would end the task much later, unexplained.
-     */
+    /* Memory is overcommitted, so without this check the task would be killed much later. */
     size_t bytes = ((7 + 2 * pairs) * size + 3 * problem->data.rows * shape->outputs) * 8;
     if (objective->session.device == GC_DEVICE_CPU &&
         bytes / sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES))
@@ -74,9 +73,9 @@ static gc_status allocate_state(gc_linear_trainer *trainer, const gc_linear_mode
     double **vectors[] = {&trainer->weights, &trainer->gradient, &trainer->direction,
                           &trainer->next_weights, &trainer->next_gradient};
     for (size_t i = 0; i < sizeof vectors / sizeof *vectors; i++)
-        GC_TRY(gc_objective_renew(objective, room, vectors[i]));
-    GC_TRY(gc_objective_renew(objective, 2 * pairs * size, &trainer->memory.pairs));
-    GC_TRY(gc_objective_renew(objective, pairs, &trainer->memory.shares));
+        GC_TRY(gc_objective_reallocate(objective, room, vectors[i]));
+    GC_TRY(gc_objective_reallocate(objective, 2 * pairs * size, &trainer->memory.pairs));
+    GC_TRY(gc_objective_reallocate(objective, pairs, &trainer->memory.alphas));
     trainer->memory.size = size;
     trainer->memory.capacity = pairs;
     gc_preconditioner_clear(&trainer->preconditioner, objective);
@@ -183,7 +182,7 @@ static gc_status compare_settings(const state_header *mine, const state_header *
     for (size_t i = 0; i < sizeof mine->settings / sizeof *mine->settings; i++)
         if (mine->settings[i] != source->settings[i])
             return gc_fail_invalid("the tasks were started with different training options");
-    /* Each repeats the arithmetic on the weights, and the two would round it differently. */
+    /* Every rank repeats the arithmetic on the weights, and a CPU and a GPU round differently. */
     if (mine->on_gpu != source->on_gpu)
         return gc_fail_invalid(
             "some tasks train on a GPU and others on the CPU; all must do alike");
@@ -191,8 +190,8 @@ static gc_status compare_settings(const state_header *mine, const state_header *
 }
 
 /*
- * The source may be lost half way, and this member be the next source. So what it holds stays whole
- * until the new weights and history have both arrived.
+ * If the source is lost half way, this member may be the next source. So its own state stays
+ * intact until the new weights and history have both arrived.
  */
 static gc_status take_state(gc_linear_trainer *trainer, gc_group *group)
 {
@@ -202,7 +201,7 @@ static gc_status take_state(gc_linear_trainer *trainer, gc_group *group)
     bool gives = gc_group_rank(group) == source;
     state_header mine = describe_state(trainer), header = mine;
     GC_TRY(gc_broadcast(group, &header, 1, GC_OPAQUE(sizeof header), source));
-    GC_TRY(gc_together_status(group, compare_settings(&mine, &header)));
+    GC_TRY(gc_spmd_status(group, compare_settings(&mine, &header)));
 
     size_t size = trainer->objective.size, count = header.history_count;
     GC_TRY(gc_trainer_reserve_history(trainer, mine.history_count + count + 1));
@@ -249,16 +248,16 @@ gc_status gc_linear_trainer_resume(gc_linear_trainer *trainer, const gc_dataset 
     if (!trainer || !dataset)
         return gc_fail_invalid("gc_linear_trainer_resume needs a trainer and a data set");
     gc_group *group = trainer->objective.group;
-    gc_blas_share_cores(gc_together_size(group));
+    gc_blas_share_cores(gc_spmd_size(group));
     trainer->ready = false;
     trainer->preconditioned_at = 0;
     gc_dataset_info used = dataset->info;
     GC_TRY(gc_used_columns_find(group, &used, &trainer->used));
-    GC_TRY(gc_together_status(group, take_share(trainer, &dataset->info, &used, initial)));
-    if (gc_together_size(group) > 1)
+    GC_TRY(gc_spmd_status(group, take_share(trainer, &dataset->info, &used, initial)));
+    if (gc_spmd_size(group) > 1)
         GC_TRY(take_state(trainer, group));
     GC_TRY(evaluate(trainer));
-    gc_trainer_judge(trainer);
+    gc_trainer_check_convergence(trainer);
     trainer->ready = true;
     return gc_trainer_report(trainer, progress);
 }

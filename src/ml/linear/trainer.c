@@ -39,7 +39,7 @@ gc_status gc_linear_trainer_create(gc_task *task, gc_group *group, const gc_line
     GC_TRY(gc_sized_read(&given, sizeof given, options, "gc_linear_options"));
     GC_TRY(check_options(&given));
     gc_session *session;
-    GC_TRY(gc_context_session(NULL, gc_context_home(NULL), &session));
+    GC_TRY(gc_context_session(NULL, gc_context_default_device(NULL), &session));
     gc_linear_trainer *made = calloc(1, sizeof *made);
     if (!made)
         return gc_fail_memory();
@@ -66,7 +66,7 @@ void gc_linear_trainer_free(gc_linear_trainer *trainer)
     if (objective->state)
         objective->passes->close(objective->state);
     gc_preconditioner_clear(&trainer->preconditioner, objective);
-    double *vectors[] = {trainer->weights,      trainer->memory.pairs, trainer->memory.shares,
+    double *vectors[] = {trainer->weights,      trainer->memory.pairs, trainer->memory.alphas,
                          trainer->gradient,     trainer->direction,    trainer->next_weights,
                          trainer->next_gradient};
     for (size_t i = 0; i < sizeof vectors / sizeof *vectors; i++)
@@ -112,7 +112,7 @@ static double latest_value(const gc_linear_trainer *trainer)
 }
 
 /* An objective that curves by at least lambda is within |g|^2 / (2 lambda) of its minimum. */
-void gc_trainer_judge(gc_linear_trainer *trainer)
+void gc_trainer_check_convergence(gc_linear_trainer *trainer)
 {
     const gc_linear_options *options = &trainer->options;
     double squared = trainer->gradient_squared;
@@ -174,7 +174,7 @@ static gc_status find_direction(gc_linear_trainer *trainer)
     if (preconditioner_is_due(trainer)) {
         GC_TRY(gc_preconditioner_update(&trainer->preconditioner, objective));
         trainer->preconditioned_at = trainer->history_count;
-        /* Fresh blocks know more than the pairs do; a diagonal does not. */
+        /* New blocks estimate the curvature better than the old pairs; a diagonal does not. */
         if (trainer->preconditioner.curvature.blocks)
             gc_lbfgs_forget(&trainer->memory);
     }
@@ -223,13 +223,13 @@ static gc_status iterate(gc_linear_trainer *trainer)
     GC_TRY(gc_trainer_reserve_history(trainer, trainer->history_count + 1));
     GC_TRY(try_step(trainer, &moved));
     if (!moved && trainer->memory.ring.count > 0) {
-        /* Stale curvature can spoil a direction, which must not pass for the end. */
+        /* Stale curvature can give a bad direction, which must not be taken for convergence. */
         gc_lbfgs_forget(&trainer->memory);
         trainer->preconditioned_at = 0;
         GC_TRY(try_step(trainer, &moved));
     }
     if (moved)
-        gc_trainer_judge(trainer);
+        gc_trainer_check_convergence(trainer);
     else
         trainer->stop = GC_LINEAR_AT_PRECISION;
     return GC_OK;

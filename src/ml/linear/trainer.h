@@ -19,7 +19,7 @@ struct gc_linear_trainer {
     size_t history_count, history_capacity;
     gc_lbfgs memory;
 
-    /* What follows from it on each resume. */
+    /* Derived from the state on each resume. */
     bool ready;
     gc_linear_model *model;
     gc_linear_stop stop;
@@ -38,7 +38,7 @@ gc_status gc_trainer_reserve_history(gc_linear_trainer *trainer, size_t count);
 void gc_trainer_commit(gc_linear_trainer *trainer, size_t history_count);
 
 /* Decides from the gradient whether to stop. */
-void gc_trainer_judge(gc_linear_trainer *trainer);
+void gc_trainer_check_convergence(gc_linear_trainer *trainer);
 
 /* The weights of the model that row `row` of the state stands for. */
 double *gc_trainer_model_row(const gc_linear_trainer *trainer, size_t row);

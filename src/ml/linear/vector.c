@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-/* Runs of a fixed length become vector instructions, without leave to reorder a sum. */
+/* Runs of a fixed length become vector instructions, without reordering a sum. */
 enum {
     LANES = 8
 };

@@ -25,7 +25,7 @@ static void *take_rows(const attention *a, gc_arena *arena, int path, size_t wid
     return gc_arena_take(arena, rows_of(a, path) * width, a->call.element_size);
 }
 
-/* With no base, it only measures. */
+/* If the arena has no base, this only measures. */
 static size_t place_arrays(attention *a, void *base)
 {
     const gc_attention_plan *plan = &a->plan;
@@ -182,7 +182,7 @@ gc_status gc_attention_forward(gc_context *context, const gc_attention_spec *spe
         GC_TRY(project_output(&a));
     }
     if (tape) {
-        *(gc_attention_plan *)tape->notes = a.plan;
+        *(gc_attention_plan *)tape->saved = a.plan;
         tape->layer = GC_TAPE_ATTENTION;
     }
     return GC_OK;
@@ -281,7 +281,7 @@ gc_status gc_attention_backward(gc_context *context, gc_tape *tape,
                                 const gc_attention_tensors *gradients)
 {
     GC_TRY(gc_tape_expect(tape, GC_TAPE_ATTENTION));
-    attention a = {.plan = *(const gc_attention_plan *)tape->notes};
+    attention a = {.plan = *(const gc_attention_plan *)tape->saved};
     derivatives d;
     GC_TRY(gc_attention_take(values, &a.values));
     GC_TRY(gc_attention_take(gradients, &d.of));

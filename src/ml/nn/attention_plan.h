@@ -6,7 +6,7 @@
 
 #include <gc/ml/attention.h>
 
-/* The four ways through a projection: three in and one out. */
+/* The four projections: of the three inputs, and of the output. */
 typedef enum gc_attention_path {
     GC_PATH_Q,
     GC_PATH_K,

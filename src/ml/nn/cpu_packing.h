@@ -18,8 +18,8 @@
 typedef struct trace {
     real *gates;
     real *h_before;
-    real *recurrent;           /* Of a GRU. */
-    real *c_before, *squashed; /* Of an LSTM. */
+    real *recurrent;         /* Of a GRU. */
+    real *c_before, *tanh_c; /* Of an LSTM. */
     real *unprojected;
 } trace;
 
@@ -62,7 +62,7 @@ static layer_memory place_layer(const rnn *net, gc_arena *arena)
         kept->h_before = take_rows(arena, net->rows, net->state);
         kept->recurrent = take_rows(arena, net->rows, spec->cell == GC_RNN_GRU ? net->gates : 0);
         kept->c_before = take_rows(arena, net->rows, lstm_width);
-        kept->squashed = take_rows(arena, net->rows, lstm_width);
+        kept->tanh_c = take_rows(arena, net->rows, lstm_width);
         kept->unprojected = take_rows(arena, net->rows, spec->projection_size ? net->hidden : 0);
     }
     return memory;

@@ -91,7 +91,7 @@ static void step_forward(const pass *p, size_t first, size_t count)
     for (size_t i = 0; i < count; i++, gates += net->gates) {
         if (cell == GC_RNN_LSTM)
             lstm_forward(n, gates, net->c + i * n, kept->c_before + (first + i) * n,
-                         kept->squashed + (first + i) * n, h + i * n);
+                         kept->tanh_c + (first + i) * n, h + i * n);
         else if (cell == GC_RNN_GRU)
             gru_forward(n, gates, sums + i * net->gates, h + i * n);
         else
@@ -123,7 +123,7 @@ static void step_backward(const pass *p, size_t first, size_t count)
     for (size_t i = 0; i < count; i++, gates += net->gates) {
         if (cell == GC_RNN_LSTM)
             lstm_backward(n, gates, gates + n, gates + 2 * n, gates + 3 * n,
-                          kept->c_before + (first + i) * n, kept->squashed + (first + i) * n,
+                          kept->c_before + (first + i) * n, kept->tanh_c + (first + i) * n,
                           dh + i * n, net->c + i * n);
         else if (cell == GC_RNN_GRU)
             gru_backward(n, gates, gates + n, gates + 2 * n, sums + i * net->gates,

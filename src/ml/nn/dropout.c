@@ -8,15 +8,15 @@ struct gc_dropout {
     gc_dropout_source source;
 };
 
-typedef struct notes {
+typedef struct saved_call {
     const gc_dropout_source *source;
     gc_tensor shape;
-} notes;
+} saved_call;
 
 static gc_status open_dropout(gc_context *context, uint64_t seed, gc_dropout *dropout)
 {
     gc_session *session;
-    GC_TRY(gc_context_session(context, gc_context_home(context), &session));
+    GC_TRY(gc_context_session(context, gc_context_default_device(context), &session));
     const gc_dropout_ops *ops = session->ops->dropout;
     GC_TRY(ops->state_size(session, &dropout->source.state_bytes));
     GC_TRY(gc_tensor_create(context, GC_UINT8, 1, &dropout->source.state_bytes, &dropout->state));
@@ -92,12 +92,12 @@ gc_status gc_dropout_forward(gc_context *context, gc_dropout *dropout, const gc_
 
     size_t mask_bytes;
     GC_TRY(gc_dropout_mask_size(source, &call, x->count, &mask_bytes));
-    GC_TRY(gc_tape_begin(tape, sizeof(notes)));
+    GC_TRY(gc_tape_begin(tape, sizeof(saved_call)));
     GC_TRY(gc_tape_reserve(tape, &call, mask_bytes));
     GC_TRY(source ? call.kernels->nn->dropout(call.session, source, x->count, x->data, y->data,
                                               tape->reserve.data)
                   : gc_tensor_copy(context, x, y));
-    *(notes *)tape->notes = (notes){source, *x};
+    *(saved_call *)tape->saved = (saved_call){source, *x};
     tape->layer = GC_TAPE_DROPOUT;
     return GC_OK;
 }
@@ -106,7 +106,7 @@ gc_status gc_dropout_backward(gc_context *context, gc_tape *tape, const gc_tenso
                               gc_tensor *dx)
 {
     GC_TRY(gc_tape_expect(tape, GC_TAPE_DROPOUT));
-    const notes *forward = tape->notes;
+    const saved_call *forward = tape->saved;
     gc_call call;
     GC_TRY(gc_call_element_wise(context, "dy", dy, "dx", dx, &call));
     GC_TRY(gc_expect_like("dy", dy, &forward->shape));

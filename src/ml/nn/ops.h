@@ -32,12 +32,12 @@ typedef struct gc_attention_mask {
 } gc_attention_mask;
 
 typedef struct gc_rnn_problem {
-    gc_rnn_spec spec;                 /* With its layers filled in; its dropout is not for use. */
-    size_t batch, steps;              /* Neither is 0, and their product fits an int. */
-    const int32_t *lengths;           /* Host memory, never NULL. A length may be 0. */
+    gc_rnn_spec spec;       /* With its layers filled in; use `dropout` below, not its own. */
+    size_t batch, steps;    /* Neither is 0, and their product fits an int. */
+    const int32_t *lengths; /* Host memory, never NULL. A length may be 0. */
     const gc_dropout_source *dropout; /* NULL for none. */
     bool training;
-    /* As rnn_sizes() asks. The reserve lasts from a training forward call to the backward one. */
+    /* Sized by rnn_sizes(). The reserve lasts from a training forward call to the backward one. */
     size_t reserve_bytes, workspace_bytes;
     void *reserve, *workspace;
 } gc_rnn_problem;

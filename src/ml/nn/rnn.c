@@ -5,10 +5,10 @@
 
 #include <stdlib.h>
 
-typedef struct notes {
+typedef struct saved_call {
     gc_rnn_problem problem;
     int32_t lengths[];
-} notes;
+} saved_call;
 
 static gc_status check_size(const char *name, size_t size)
 {
@@ -155,16 +155,16 @@ gc_status gc_rnn_forward(gc_context *context, const gc_rnn_spec *spec, const gc_
                                 &problem.dropout));
 
     gc_tape inference = {0}, *kept = tape ? tape : &inference;
-    GC_TRY(gc_tape_begin(kept, sizeof(notes) + problem.batch * sizeof *lengths));
-    notes *noted = kept->notes;
+    GC_TRY(gc_tape_begin(kept, sizeof(saved_call) + problem.batch * sizeof *lengths));
+    saved_call *kept_call = kept->saved;
     for (size_t i = 0; i < problem.batch; i++)
-        noted->lengths[i] = lengths ? lengths[i] : (int32_t)problem.steps;
-    problem.lengths = noted->lengths;
+        kept_call->lengths[i] = lengths ? lengths[i] : (int32_t)problem.steps;
+    problem.lengths = kept_call->lengths;
     gc_status status = run_forward(&call, &problem, &ours, tape);
-    noted->problem = problem;
+    kept_call->problem = problem;
     if (status == GC_OK)
         kept->layer = GC_TAPE_RNN;
-    free(inference.notes);
+    free(inference.saved);
     return status;
 }
 
@@ -172,7 +172,7 @@ gc_status gc_rnn_backward(gc_context *context, gc_tape *tape, const gc_rnn_tenso
                           const gc_rnn_tensors *gradients)
 {
     GC_TRY(gc_tape_expect(tape, GC_TAPE_RNN));
-    gc_rnn_problem problem = ((const notes *)tape->notes)->problem;
+    gc_rnn_problem problem = ((const saved_call *)tape->saved)->problem;
     gc_rnn_tensors ours, derived;
     gc_call call;
     GC_TRY(gc_sized_read(&ours, sizeof ours, values, "gc_rnn_tensors"));

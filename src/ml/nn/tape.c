@@ -17,19 +17,19 @@ void gc_tape_free(gc_tape *tape)
     if (!tape)
         return;
     gc_buffer_release(&tape->reserve);
-    free(tape->notes);
+    free(tape->saved);
     free(tape);
 }
 
-gc_status gc_tape_begin(gc_tape *tape, size_t notes_size)
+gc_status gc_tape_begin(gc_tape *tape, size_t saved_size)
 {
     tape->layer = GC_TAPE_BLANK;
-    if (notes_size > tape->notes_size) {
-        void *notes = realloc(tape->notes, notes_size);
-        if (!notes)
+    if (saved_size > tape->saved_size) {
+        void *saved = realloc(tape->saved, saved_size);
+        if (!saved)
             return gc_fail_memory();
-        tape->notes = notes;
-        tape->notes_size = notes_size;
+        tape->saved = saved;
+        tape->saved_size = saved_size;
     }
     return GC_OK;
 }

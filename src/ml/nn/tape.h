@@ -15,12 +15,12 @@ struct gc_tape {
     gc_tape_layer layer;
     gc_type type;
     gc_buffer reserve;
-    void *notes; /* The layer's own, in host memory. */
-    size_t notes_size;
+    void *saved; /* The layer's own, in host memory. */
+    size_t saved_size;
 };
 
-/* A forward call blanks the tape and makes room for notes, reserves, and at last sets `layer`. */
-gc_status gc_tape_begin(gc_tape *tape, size_t notes_size);
+/* A forward call begins, which clears the tape; then reserves; and on success sets `layer`. */
+gc_status gc_tape_begin(gc_tape *tape, size_t saved_size);
 gc_status gc_tape_reserve(gc_tape *tape, const gc_call *call, size_t bytes);
 
 /* Checks that the tape holds a forward call of this layer. */

@@ -65,8 +65,7 @@ gc_status gc_ids_distinct(gc_context *context, const gc_tensor *ids, size_t limi
     return status;
 }
 
-/* From 2^digits on, a float of `type` may be a neighbouring id, rounded. The rest pass as float64.
- */
+/* From 2^digits on, a float of `type` may be a neighbouring id, rounded. Others become float64. */
 static int exact_digits(gc_type type)
 {
     return type == GC_BFLOAT16 ? 8 : type == GC_FLOAT16 ? 11 : type == GC_FLOAT32 ? 24 : 53;
@@ -114,7 +113,7 @@ int64_t gc_ids_find(const gc_tensor *ids, int64_t id)
     const int64_t *first = gc_ids(ids);
     if (!ids->count)
         return -1;
-    /* Halving without a branch on the comparison, which could never be predicted. */
+    /* A binary search without a branch on the comparison, which is unpredictable. */
     for (size_t left = ids->count; left > 1; left -= left / 2)
         first += first[left / 2] <= id ? left / 2 : 0;
     return *first == id ? first - gc_ids(ids) : -1;

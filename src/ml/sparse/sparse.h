@@ -1,4 +1,4 @@
-/* A sparse array's insides. */
+/* A sparse array's representation. */
 #ifndef GC_ML_SPARSE_SPARSE_H
 #define GC_ML_SPARSE_SPARSE_H
 

@@ -43,8 +43,8 @@ static size_t merge_run(const gc_sparse *const *parts, size_t count, size_t run,
 }
 
 /* Makes the sum's pattern, with zero values. `scratch` has room for every part's indices twice. */
-static gc_status unite(gc_context *context, const gc_sparse *const *parts, size_t count,
-                       gc_tensor *scratch, gc_sparse **sum)
+static gc_status make_union(gc_context *context, const gc_sparse *const *parts, size_t count,
+                            gc_tensor *scratch, gc_sparse **sum)
 {
     size_t runs = run_count(*parts), length = 0;
     gc_tensor *offsets, *indices = NULL, prototype = gc_sparse_prototype(*parts);
@@ -66,7 +66,7 @@ static gc_status unite(gc_context *context, const gc_sparse *const *parts, size_
     return status;
 }
 
-/* The first place from `place` on that holds `id`, which lies before `end`; by galloping. */
+/* Finds `id`, which lies between `place` and `end`, by galloping search. */
 static size_t seek(const int64_t *ids, size_t place, size_t end, int64_t id)
 {
     while (ids[place] < id) {
@@ -123,7 +123,7 @@ gc_status gc_sparse_sum(gc_context *context, const gc_sparse *const *parts, size
     gc_tensor *scratch;
     GC_TRY(gc_ids_create(context, 2 * stored, &scratch));
     gc_sparse *made = NULL;
-    gc_status status = unite(context, parts, count, scratch, &made);
+    gc_status status = make_union(context, parts, count, scratch, &made);
     for (size_t i = 0; status == GC_OK && i < count; i++)
         status = add_part(context, parts[i], scratch, made);
     gc_tensor_free(scratch);

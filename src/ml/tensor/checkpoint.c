@@ -17,8 +17,8 @@ gc_status gc_checkpoint_create(gc_checkpoint **checkpoint)
     gc_checkpoint *made = malloc(sizeof *made);
     if (!made)
         return gc_fail_memory();
-    *made = (gc_checkpoint){.places = json_object(), .metadata = json_object()};
-    if (!made->places || !made->metadata) {
+    *made = (gc_checkpoint){.indices = json_object(), .metadata = json_object()};
+    if (!made->indices || !made->metadata) {
         gc_checkpoint_free(made);
         return gc_fail_memory();
     }
@@ -33,7 +33,7 @@ void gc_checkpoint_free(gc_checkpoint *checkpoint)
     for (int i = 0; i < checkpoint->tensors.count; i++)
         gc_tensor_free(checkpoint->tensors.items[i]);
     free(checkpoint->tensors.items);
-    json_decref(checkpoint->places);
+    json_decref(checkpoint->indices);
     json_decref(checkpoint->metadata);
     free(checkpoint);
 }
@@ -44,11 +44,12 @@ static gc_status not_text(const char *what)
     return gc_fail_invalid("%s is not UTF-8 (or memory ran out)", what);
 }
 
-static gc_status add_place(gc_checkpoint *checkpoint, const char *name, size_t *place)
+static gc_status add_entry(gc_checkpoint *checkpoint, const char *name, size_t *place)
 {
     if (!gc_array_reserve(&checkpoint->tensors, checkpoint->tensors.count + 1))
         return gc_fail_memory();
-    if (json_object_set_new(checkpoint->places, name, json_integer(checkpoint->tensors.count)) != 0)
+    if (json_object_set_new(checkpoint->indices, name, json_integer(checkpoint->tensors.count)) !=
+        0)
         return not_text("the tensor's name");
     *place = checkpoint->tensors.count++;
     checkpoint->tensors.items[*place] = NULL;
@@ -64,9 +65,9 @@ gc_status gc_checkpoint_put(gc_checkpoint *checkpoint, const char *name, const g
         return gc_fail_invalid("safetensors reserves the name %s", name);
     gc_tensor *shared;
     GC_TRY(gc_tensor_share(tensor, &shared));
-    json_t *known = json_object_get(checkpoint->places, name);
+    json_t *known = json_object_get(checkpoint->indices, name);
     size_t place = json_integer_value(known);
-    gc_status status = known ? GC_OK : add_place(checkpoint, name, &place);
+    gc_status status = known ? GC_OK : add_entry(checkpoint, name, &place);
     if (status != GC_OK) {
         gc_tensor_free(shared);
         return status;
@@ -81,7 +82,7 @@ gc_status gc_checkpoint_get(const gc_checkpoint *checkpoint, const char *name, g
     GC_REQUIRE(checkpoint);
     GC_REQUIRE(name);
     GC_REQUIRE(tensor);
-    json_t *place = json_object_get(checkpoint->places, name);
+    json_t *place = json_object_get(checkpoint->indices, name);
     if (!place)
         return gc_fail(GC_ERR_NOT_FOUND, "the checkpoint has no tensor \"%s\"", name);
     *tensor = checkpoint->tensors.items[json_integer_value(place)];
@@ -120,7 +121,7 @@ static const char *key_after(json_t *object, const char *key)
 
 const char *gc_checkpoint_next(const gc_checkpoint *checkpoint, const char *name)
 {
-    return checkpoint ? key_after(checkpoint->places, name) : NULL;
+    return checkpoint ? key_after(checkpoint->indices, name) : NULL;
 }
 
 const char *gc_checkpoint_next_metadata(const gc_checkpoint *checkpoint, const char *key)

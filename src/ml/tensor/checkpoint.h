@@ -1,4 +1,4 @@
-/* A checkpoint's insides, and the names that safetensors uses. */
+/* A checkpoint's representation, and the names that safetensors uses. */
 #ifndef GC_ML_TENSOR_CHECKPOINT_H
 #define GC_ML_TENSOR_CHECKPOINT_H
 
@@ -18,7 +18,7 @@ enum {
 extern const char *const gc_safetensors_types[GC_FLOAT64 + 1];
 
 struct gc_checkpoint {
-    json_t *places; /* From a name to its index in `tensors`, in the order added. */
+    json_t *indices; /* From a name to its index in `tensors`, in the order added. */
     json_t *metadata;
     GC_ARRAY(gc_tensor *) tensors;
 };

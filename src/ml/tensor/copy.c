@@ -7,7 +7,7 @@ static gc_status transfer(gc_context *context, const gc_tensor *from, gc_tensor 
     GC_TRY(gc_context_session(context, from->device, &source));
     GC_TRY(gc_context_session(context, to->device, &target));
     gc_session *session = to->device == GC_DEVICE_CPU ? source : target;
-    /* Two GPUs have two queues, which nothing else orders. */
+    /* Each GPU has its own stream, and nothing else orders the two. */
     bool between_gpus = source != session && from->device != GC_DEVICE_CPU;
     if (between_gpus)
         GC_TRY(source->ops->synchronize(source));

@@ -79,7 +79,7 @@ static gc_status convert(gc_session *session, size_t count, gc_type from_type, c
                          gc_type to_type, void *to)
 {
     (void)session;
-    /* Between these two, float64 would lose digits. */
+    /* Between the two 64-bit integer types, going through float64 would lose digits. */
     if (is_long(from_type) && is_long(to_type)) {
         uint64_t saturated = to_type == GC_INT64 ? INT64_MAX : 0;
         for (size_t i = 0; i < count; i++) {

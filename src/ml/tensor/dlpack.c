@@ -19,40 +19,40 @@ typedef struct exported {
 
 static void delete_exported(DLManagedTensor *managed)
 {
-    exported *lent = managed->manager_ctx;
-    gc_tensor_free(lent->tensor);
-    free(lent);
+    exported *made = managed->manager_ctx;
+    gc_tensor_free(made->tensor);
+    free(made);
 }
 
 gc_status gc_tensor_to_dlpack(const gc_tensor *tensor, DLManagedTensor **managed)
 {
     GC_REQUIRE(tensor);
     GC_REQUIRE(managed);
-    exported *lent = malloc(sizeof *lent);
-    if (!lent)
+    exported *made = malloc(sizeof *made);
+    if (!made)
         return gc_fail_memory();
-    gc_status status = gc_tensor_share(tensor, &lent->tensor);
+    gc_status status = gc_tensor_share(tensor, &made->tensor);
     if (status != GC_OK) {
-        free(lent);
+        free(made);
         return status;
     }
     int64_t stride = 1;
     for (int axis = tensor->ndim - 1; axis >= 0; axis--) {
-        lent->shape[axis] = (int64_t)tensor->shape[axis];
-        lent->strides[axis] = stride;
-        stride *= lent->shape[axis];
+        made->shape[axis] = (int64_t)tensor->shape[axis];
+        made->strides[axis] = stride;
+        stride *= made->shape[axis];
     }
     bool on_cpu = tensor->device == GC_DEVICE_CPU;
-    lent->managed = (DLManagedTensor){
+    made->managed = (DLManagedTensor){
         .dl_tensor = {.data = tensor->data,
                       .device = {on_cpu ? kDLCPU : kDLCUDA, on_cpu ? 0 : tensor->device},
                       .ndim = tensor->ndim,
                       .dtype = {type_codes[tensor->type], 8 * gc_type_size(tensor->type), 1},
-                      .shape = lent->shape,
-                      .strides = lent->strides},
-        .manager_ctx = lent,
+                      .shape = made->shape,
+                      .strides = made->strides},
+        .manager_ctx = made,
         .deleter = delete_exported};
-    *managed = &lent->managed;
+    *managed = &made->managed;
     return GC_OK;
 }
 

@@ -229,7 +229,7 @@ static gc_status read_tensor(gc_context *context, const reader *file, const entr
     gc_status status =
         read_at(file, file->data_start + tensor->begin, host->data, gc_tensor_bytes(host));
     if (status == GC_OK)
-        status = gc_tensor_mirror(context, host, gc_context_home(context), &placed);
+        status = gc_tensor_mirror(context, host, gc_context_default_device(context), &placed);
     if (status == GC_OK)
         status = gc_checkpoint_put(file->checkpoint, tensor->name, placed);
     gc_tensor_free(placed);

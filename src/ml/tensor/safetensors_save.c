@@ -45,7 +45,7 @@ static char *make_header(const gc_checkpoint *checkpoint)
     bool whole = !json_object_size(checkpoint->metadata) ||
                  json_object_set(header, GC_SAFETENSORS_METADATA, checkpoint->metadata) == 0;
     const char *name;
-    json_object_foreach(checkpoint->places, name, place)
+    json_object_foreach(checkpoint->indices, name, place)
     {
         const gc_tensor *tensor = checkpoint->tensors.items[json_integer_value(place)];
         size_t *begin = &next[gc_type_size(tensor->type)];

@@ -108,7 +108,7 @@ gc_status gc_tensor_create(gc_context *context, gc_type type, int ndim, const si
                            gc_tensor **tensor)
 {
     GC_REQUIRE(tensor);
-    return gc_tensor_zeros(context, gc_context_home(context), type, ndim, shape, tensor);
+    return gc_tensor_zeros(context, gc_context_default_device(context), type, ndim, shape, tensor);
 }
 
 gc_status gc_tensor_wrap(gc_device device, void *data, gc_type type, int ndim, const size_t *shape,

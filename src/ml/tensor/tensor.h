@@ -1,4 +1,4 @@
-/* A tensor's insides. */
+/* A tensor's representation. */
 #ifndef GC_ML_TENSOR_TENSOR_H
 #define GC_ML_TENSOR_TENSOR_H
 

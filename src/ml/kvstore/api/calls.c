@@ -152,8 +152,8 @@ static gc_status add_output(const batch *call, const gc_kv_item *item, gc_kv_op 
         return GC_OK;
     GC_TRY(item->out ? check_operand(op->key, "output", item->out)
                      : check_sparse(call->store, op->key));
-    gc_device device =
-        item->out ? item->out->device : gc_context_home(call->store->node.options.context);
+    gc_device device = item->out ? item->out->device
+                                 : gc_context_default_device(call->store->node.options.context);
     GC_TRY(gc_array_append(&op->outputs, (gc_kv_output){NULL, item->sparse_out, device}));
     return item->out ? gc_tensor_share(item->out, &op->outputs.items[op->outputs.count - 1].dense)
                      : GC_OK;

@@ -1,34 +1,33 @@
-#include "ml/data/together.h"
+#include "ml/data/spmd.h"
 
 #include "base/error.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
-gc_status gc_together_reduce(gc_group *group, void *values, size_t count, gc_type type,
-                             const gc_op *op)
+gc_status gc_spmd_reduce(gc_group *group, void *values, size_t count, gc_type type, const gc_op *op)
 {
     return group ? gc_allreduce(group, values, values, count, type, op) : GC_OK;
 }
 
-gc_status gc_together_first_failure(gc_group *group, gc_status status)
+gc_status gc_spmd_first_failure(gc_group *group, gc_status status)
 {
-    if (gc_together_size(group) == 1)
+    if (gc_spmd_size(group) == 1)
         return status;
     gc_failure failure = {0};
     gc_failure_keep_first(&failure, status);
 
     int32_t first = status == GC_OK ? INT32_MAX : gc_group_rank(group);
-    GC_TRY(gc_together_reduce(group, &first, 1, GC_INT32, GC_MIN));
+    GC_TRY(gc_spmd_reduce(group, &first, 1, GC_INT32, GC_MIN));
     if (first == INT32_MAX)
         return GC_OK;
     GC_TRY(gc_broadcast(group, &failure, 1, GC_OPAQUE(sizeof failure), first));
     return gc_failure_raise(&failure);
 }
 
-gc_status gc_together_offset(gc_group *group, size_t mine, size_t *before, size_t *total)
+gc_status gc_spmd_offset(gc_group *group, size_t mine, size_t *before, size_t *total)
 {
-    int rank = gc_together_rank(group), size = gc_together_size(group);
+    int rank = gc_spmd_rank(group), size = gc_spmd_size(group);
     uint64_t *counts = calloc(size, sizeof *counts);
     if (!counts) {
         if (group)
