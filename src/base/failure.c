@@ -12,6 +12,7 @@ bool gc_explain_errno(const char *format, ...)
     char what[GC_ERROR_TEXT_SIZE], reason[128];
     va_list arguments;
     va_start(arguments, format);
+    /* NOLINTNEXTLINE(*valist*): it misses va_start() when it meets a file a second time. */
     vsnprintf(what, sizeof what, format, arguments);
     va_end(arguments);
     gc_set_error(GC_ERR_SYSTEM, "%s: %s%s", what, strerror_r(code, reason, sizeof reason),

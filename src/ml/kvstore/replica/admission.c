@@ -1,5 +1,5 @@
 /* Late workers without servers: the workers make a larger group, and broadcast their state. */
-#include "ml/kvstore/replica/state.h"
+#include "ml/kvstore/replica/private.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "ml/kvstore/replica/replica.h"
 
-#include "ml/kvstore/replica/state.h"
+#include "ml/kvstore/replica/private.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* The collectives that bring every worker the sums of a plan. */
-#include "ml/kvstore/replica/state.h"
+#include "ml/kvstore/replica/private.h"
 
 #include <stdatomic.h>
 #include <string.h>

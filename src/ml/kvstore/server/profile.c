@@ -1,6 +1,6 @@
 #include "ml/kvstore/protocol/profile.h"
 
-#include "ml/kvstore/server/state.h"
+#include "ml/kvstore/server/private.h"
 
 #include <stdio.h>
 #include <string.h>

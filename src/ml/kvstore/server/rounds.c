@@ -1,5 +1,5 @@
 /* What a server does for each kind of request. */
-#include "ml/kvstore/server/state.h"
+#include "ml/kvstore/server/private.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* A server's loop: taking requests in, answering them, and following who the workers are. */
 #include "ml/kvstore/server/server.h"
 
-#include "ml/kvstore/server/state.h"
+#include "ml/kvstore/server/private.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -9,8 +9,8 @@
  * the plan if any of them has, or if all of them hold the sums, since a worker that has gone may
  * have passed. Otherwise they forget it and start again.
  */
-#ifndef GC_ML_KVSTORE_REPLICA_STATE_H
-#define GC_ML_KVSTORE_REPLICA_STATE_H
+#ifndef GC_ML_KVSTORE_REPLICA_PRIVATE_H
+#define GC_ML_KVSTORE_REPLICA_PRIVATE_H
 
 #include "ml/kvstore/replica/replica.h"
 

@@ -1,6 +1,6 @@
 /* A server's state. A key's requests wait in a round until every worker has sent one. */
-#ifndef GC_ML_KVSTORE_SERVER_STATE_H
-#define GC_ML_KVSTORE_SERVER_STATE_H
+#ifndef GC_ML_KVSTORE_SERVER_PRIVATE_H
+#define GC_ML_KVSTORE_SERVER_PRIVATE_H
 
 #include "ml/kvstore/protocol/endpoint.h"
 
