@@ -37,7 +37,7 @@ gc_status gc_channel_run_schedule(gc_channel *channel, gc_call *call, gc_build_f
 /* Shared memory outlives its writer, but a closed endpoint may take undelivered bytes along. */
 static inline bool gc_channel_needs_drain(const gc_channel *channel)
 {
-    return channel->endpoint != NULL;
+    return channel->remote != NULL;
 }
 
 #endif
