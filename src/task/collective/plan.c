@@ -200,13 +200,13 @@ static gc_status read_buffers(gc_plan *plan, const gc_collective *given)
     if (!gc_call_receives(call, call->rank))
         recv.shape = GC_NO_BLOCK;
     size_t count = given->count;
-    GC_TRY(read_blocks(plan, &send, count, false));
-    GC_TRY(read_blocks(plan, &recv, count, true));
-    if (send.shape == GC_BLOCK_PER_RANK && recv.shape == GC_BLOCK_PER_RANK) {
-        if (count_at(send.blocks, call->rank) != count_at(recv.blocks, call->rank))
+    if (send.shape == GC_BLOCK_PER_RANK || recv.shape == GC_BLOCK_PER_RANK) {
+        GC_TRY(read_blocks(plan, &send, count, false));
+        GC_TRY(read_blocks(plan, &recv, count, true));
+        if (send.shape != recv.shape)
+            GC_TRY(read_own_count(call, send.shape == GC_BLOCK_PER_RANK ? &send : &recv, &count));
+        else if (count_at(send.blocks, call->rank) != count_at(recv.blocks, call->rank))
             return gc_fail(GC_ERR_INVALID, "the counts for this rank's own block differ");
-    } else if (send.shape == GC_BLOCK_PER_RANK || recv.shape == GC_BLOCK_PER_RANK) {
-        GC_TRY(read_own_count(call, send.shape == GC_BLOCK_PER_RANK ? &send : &recv, &count));
     }
     size_t bytes;
     GC_TRY(measure(call, count, 1, &bytes));
