@@ -1,11 +1,14 @@
-/* Simulated tasks that drive the state machine through one seeded schedule, checking as they go. */
+/*
+ * Runs the driver's state machine and the tasks' against each other through one seeded schedule of
+ * delays and mishaps, checking as they go.
+ */
 #ifndef GC_TESTS_DRIVER_SIMULATION_H
 #define GC_TESTS_DRIVER_SIMULATION_H
 
 /* What the schedules have exercised, which shows that the checks had something to check. */
 typedef struct simulation_totals {
     long epochs, joins, losses, leaves, replaced_roots, orderly_ends;
-    long verdicts[2], splits[2], late_mismatches;
+    long verdicts[2], splits[2], late_mismatches, probes, broken_links, events;
 } simulation_totals;
 
 void simulate(unsigned seed, simulation_totals *totals);
