@@ -142,6 +142,8 @@ static gc_status leave(gc_job_member *member, uint64_t completed, uint64_t call,
     snprintf(detail, sizeof detail, " after %llu collective%s", (unsigned long long)completed,
              completed == 1 ? "" : "s");
     mark_gone(member);
+    /* A probe that has timed out may have been waiting only for this member. */
+    member->group->job->diagnosing |= member->group->diagnosis.probing_for_break;
     stop_at(member, completed, GC_ERR_MEMBERSHIP, "left", detail);
     member->leave_call = call;
     member->saw_mismatch = flags & GC_STOP_SAW_MISMATCH;
