@@ -46,8 +46,7 @@ static void begin_first_epoch(gc_group *group)
     gc_sequence_begin_epoch(group->sequence);
 }
 
-/* With the task's lock held: finds the group, or else lists a new one and asks the driver for it.
- */
+/* With the task's lock held: finds the group, or lists a new one and asks the driver for it. */
 static gc_status begin_entry(gc_task *task, const gc_message *request, gc_group **out)
 {
     const char *name = ((const gc_wire_group *)request->body)->name;

@@ -1,5 +1,4 @@
-/* A task's handle on a group, as the parts that it is made of. Only the files beside this see it.
- */
+/* A task's handle on a group, as the parts that it is made of. No subfolder sees it. */
 #ifndef GC_TASK_GROUP_H
 #define GC_TASK_GROUP_H
 

@@ -1,5 +1,5 @@
 /*
- * A task, as the parts that it is made of. Only the files beside this one see it.
+ * A task, as the parts that it is made of. No subfolder sees it.
  *
  * Lock order. A thread that holds one of these may take only those further down:
  *
@@ -9,9 +9,8 @@
  *     the session's             the connection, and all membership  membership/session_private.h
  *     a hosted driver's         everything in the driver            driver/driver.c
  *
- * The first three are never held together. Under the registry's lock no other is taken, and under
- * those of device/messages.c only each other: `enqueuing`, then `lock`. No user code runs under
- * any.
+ * Under the registry's lock no other is taken, and under those of device/messages.c only each
+ * other, in the order declared there. No request's callback runs under any of them.
  */
 #ifndef GC_TASK_TASK_H
 #define GC_TASK_TASK_H

@@ -20,7 +20,7 @@ static gc_status expect(const gc_launch *launch, gc_connection *connection, gc_m
             return status;
         if (status != GC_OK) {
             *dropped = status == GC_ERR_DRIVER;
-            return gc_fail(GC_ERR_DRIVER, "cannot greet the driver: %s", gc_last_error());
+            return gc_fail(GC_ERR_DRIVER, "the handshake with the driver failed: %s", gc_last_error());
         }
         if (message->type == 0 &&
             !gc_socket_await(connection->fd, POLLIN | (unsent ? POLLOUT : 0), deadline))
@@ -31,7 +31,7 @@ static gc_status expect(const gc_launch *launch, gc_connection *connection, gc_m
         return gc_fail(message->value == GC_ERR_MEMBERSHIP ? GC_ERR_MEMBERSHIP : GC_ERR_DRIVER,
                        "%s", (const char *)message->body);
     if (message->type != type)
-        return gc_fail(GC_ERR_DRIVER, "the driver's greeting is out of order");
+        return gc_fail(GC_ERR_DRIVER, "the driver's handshake is out of order");
     return GC_OK;
 }
 

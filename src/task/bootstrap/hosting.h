@@ -15,8 +15,7 @@ gc_status gc_hosting_arrange(gc_launch *launch, gc_driver **driver, int *fd);
 /* Whether other tasks count on this one for their driver. `driver` may be NULL. */
 bool gc_hosting_is_expected(const gc_launch *launch, const gc_driver *driver);
 
-/* After a failure to join: frees `driver`, and tells the others `why`. `connected` is this task's.
- */
+/* Frees `driver`, and tells the other tasks `why` this one could not join. */
 void gc_hosting_abandon(const gc_launch *launch, gc_driver *driver, bool connected,
                         const char *why);
 

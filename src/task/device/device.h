@@ -9,8 +9,7 @@ typedef struct gc_device_group gc_device_group;
 
 /* It borrows both. */
 gc_status gc_device_group_create(gc_queue *queue, gc_messenger *messenger, gc_device_group **out);
-/* After the sequence has ended its epoch, and the messenger the group's requests. NULL is ignored.
- */
+/* The epoch, and the messenger's requests for the group, must have ended. NULL is ignored. */
 void gc_device_group_free(gc_device_group *group);
 
 /* gc_queue_add() and gc_messenger_start() for device memory. */

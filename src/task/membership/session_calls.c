@@ -112,8 +112,7 @@ gc_status gc_session_subscribe(gc_session *session, int *fd)
     gc_session_lock(session);
     bool is_first = session->event_fd < 0;
     gc_status status = is_first ? gc_event_open(&session->event_fd) : GC_OK;
-    /* A later caller only makes a round trip, after which the driver has had the first's request.
-     */
+    /* A later caller only makes a round trip, by which the driver has had the first request. */
     gc_message request = {.type = is_first ? GC_MSG_SUBSCRIBE : GC_MSG_ASK_STATE};
     if (status == GC_OK)
         status = gc_session_call(session, request, &rpc);
