@@ -18,6 +18,8 @@ target_link_options(test.failure.scarcity PRIVATE
 set(with_hosts ${PROJECT_SOURCE_DIR}/tests/support/with-hosts 3)
 gc_add_program(test.failure.hosts SOURCES test_hosts.c LIBRARIES test-stage)
 gc_add_test(failure.hosts COMMAND ${with_hosts} $<TARGET_FILE:test.failure.hosts>)
+gc_add_program(test.failure.resets SOURCES test_resets.c LIBRARIES test-stage)
+gc_add_test(failure.resets.hosts COMMAND ${with_hosts} $<TARGET_FILE:test.failure.resets>)
 gc_add_test(failure.soak.hosts COMMAND ${with_hosts} $<TARGET_FILE:test.failure.soak> 30)
 
 foreach(transport auto fabric)

@@ -3,7 +3,9 @@
 #include "failure/stage.h"
 #include "transport/fabric/library.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -68,6 +70,27 @@ void network_cut(int host, int other)
              " }'",
              peers, peers);
     network_run(host, command);
+}
+
+void network_reject(int host)
+{
+    network_run(host, "nft 'table ip cut { chain in { type filter hook input priority 0;"
+                      " iif eth0 ip saddr != 10.77.0.254 tcp flags & rst == 0"
+                      " reject with tcp reset; }; }'");
+}
+
+void network_reset_own_connections(void)
+{
+    int saved_errno = errno, driver_port = 0;
+    for (const char *digit = strrchr(stage->address, ':') + 1; *digit; digit++)
+        driver_port = driver_port * 10 + *digit - '0';
+    for (int fd = STDERR_FILENO + 1; fd < 256; fd++) {
+        struct sockaddr_in peer = {0};
+        if (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0 &&
+            peer.sin_family == AF_INET && ntohs(peer.sin_port) != driver_port)
+            (void)connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof peer);
+    }
+    errno = saved_errno;
 }
 
 void network_mend(int host)

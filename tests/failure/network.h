@@ -20,6 +20,12 @@ void network_run(int host, const char *command);
 void network_cut(int host, int other);
 void network_mend(int host);
 
+/* As a firewall may, has `host` answer the other hosts' TCP with resets until it is mended. */
+void network_reject(int host);
+
+/* Resets this process's connections to other tasks. A signal handler may call it. */
+void network_reset_own_connections(void);
+
 /* Whether nftables works here. */
 bool network_can_cut(void);
 

@@ -19,7 +19,8 @@ typedef struct soak_slot {
 
 typedef struct soak_board {
     soak_slot slots[SOAK_SLOTS];
-    atomic_long epoch, step;
+    atomic_long epoch, step, messages;
+    atomic_long resets_begun, resets_ended;
     _Atomic uint64_t facts[SOAK_FACTS]; /* On which all workers must agree. */
 } soak_board;
 

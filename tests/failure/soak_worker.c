@@ -16,6 +16,7 @@ typedef struct worker {
         uint64_t
             history; /* Of who took part in each step; a sum is wrong if members differ in it. */
     } state;
+    long resets_before; /* Those that had ended before the epoch began. */
     int descriptors;
     size_t heap;
 } worker;
@@ -118,8 +119,10 @@ static gc_status work(worker *self)
         gc_status status = take_state(self);
         while (status == GC_OK && !self->slot->told_to_leave)
             status = take_step(self);
-        if (status != GC_ERR_MEMBERSHIP && !(status == GC_ERR_TRANSPORT && self->slot->cut_off))
+        bool may_break = self->slot->cut_off || self->board->resets_begun > self->resets_before;
+        if (status != GC_ERR_MEMBERSHIP && !(status == GC_ERR_TRANSPORT && may_break))
             return status;
+        self->resets_before = self->board->resets_ended;
         status = gc_group_update(self->world, NULL);
         if (status != GC_OK)
             return status;
@@ -128,7 +131,8 @@ static gc_status work(worker *self)
 
 void soak_work(soak_board *board, int slot)
 {
-    worker self = {.board = board, .slot = &board->slots[slot]};
+    worker self = {
+        .board = board, .slot = &board->slots[slot], .resets_before = board->resets_ended};
     int held = count_descriptors(0);
     gc_task *task = NULL;
     gc_status status = stage_join(-1, &task);

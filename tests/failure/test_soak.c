@@ -1,7 +1,7 @@
 /*
  * Usage: test.failure.soak [BLOWS [SEED]]
- * Kills, freezes, dismisses and replaces workers at random. Under tests/support/with-hosts it
- * spreads them over three hosts, and cuts those off too.
+ * Kills, freezes, dismisses and replaces workers at random, and resets their connections. Under
+ * tests/support/with-hosts it spreads them over three hosts, and cuts those off too.
  */
 #include "failure/network.h"
 #include "failure/soak.h"
@@ -23,12 +23,19 @@ static soak_board *board;
 static bool across_hosts;
 static int elder;
 static struct {
-    int joins, kills, leaves, freezes, long_freezes, cuts;
+    int joins, kills, leaves, freezes, long_freezes, cuts, resets;
 } tally;
 
 static int draw(int count)
 {
     return (int)((nrand48(random_state) >> 8) % count);
+}
+
+static void reset_own_connections(int number)
+{
+    (void)number;
+    network_reset_own_connections();
+    board->resets_ended++;
 }
 
 static void run_worker(int slot)
@@ -110,9 +117,25 @@ static void cut_host(int host)
     tally.cuts++;
 }
 
+static void reset_connections(int slot)
+{
+    board->resets_begun++;
+    if (across_hosts && draw(2)) {
+        network_reject(slot % HOSTS);
+        pause_for(0.001 * draw(20));
+        network_mend(slot % HOSTS);
+    } else if (is_alive(slot)) {
+        kill(stage->tasks[slot], SIGUSR1);
+        while (board->resets_ended < board->resets_begun && is_alive(slot))
+            pause_for(0.001);
+    }
+    board->resets_ended = board->resets_begun;
+    tally.resets++;
+}
+
 static void strike(long blow)
 {
-    int slot = (elder + 1 + draw(SOAK_SLOTS - 1)) % SOAK_SLOTS, choice = draw(10);
+    int slot = (elder + 1 + draw(SOAK_SLOTS - 1)) % SOAK_SLOTS, choice = draw(12);
     if (!is_alive(slot)) {
         hire(slot);
         pause_for(0.001 * draw(8));
@@ -124,6 +147,8 @@ static void strike(long blow)
     } else if (choice == 3) {
         board->slots[slot].told_to_leave = true;
         tally.leaves++;
+    } else if (choice >= 10) {
+        reset_connections(draw(2) ? slot : elder);
     } else {
         kill_worker(slot);
     }
@@ -142,6 +167,9 @@ static void the_job_survives_random_blows(void **state)
                             .elastic = true,
                             .heartbeat_timeout = HEARTBEAT,
                             .listen = across_hosts ? network_switch() : NULL});
+    sigaction(SIGUSR1,
+              &(struct sigaction){.sa_handler = reset_own_connections, .sa_flags = SA_RESTART},
+              NULL);
     int held = count_descriptors(stage->driver);
     hire(elder);
     check(takes_steps(elder));
@@ -169,11 +197,11 @@ static void the_job_survives_random_blows(void **state)
     for (int tries = 0; count_descriptors(stage->driver) != held; pause_for(0.01))
         check(tries++ < 2000);
     stage_close();
-    print_message(
-        "%d kills, %d freezes (%d of about the heartbeat timeout), %d cuts, %d leaves and "
-        "%d joins, over %ld epochs and %ld steps\n",
-        tally.kills, tally.freezes, tally.long_freezes, tally.cuts, tally.leaves, tally.joins,
-        (long)board->epoch, (long)board->step);
+    print_message("%d kills, %d freezes (%d of about the heartbeat timeout), %d cuts, %d resets, "
+                  "%d leaves and %d joins, over %ld epochs, %ld steps and %ld messages\n",
+                  tally.kills, tally.freezes, tally.long_freezes, tally.cuts, tally.resets,
+                  tally.leaves, tally.joins, (long)board->epoch, (long)board->step,
+                  (long)board->messages);
     check(board->epoch > blows / 4);
 }
 

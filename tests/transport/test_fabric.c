@@ -27,6 +27,19 @@ static void only_the_lower_rank_connects(void **state)
     check(got == sent && count_descriptors() > before);
 }
 
+/* If a reset took the greeting with it, the higher rank could never find that the send was lost. */
+static void no_send_ends_before_the_greeting_is_answered(void **state)
+{
+    (void)state;
+    gc_transfer send = {.sending = true, .peer = 1}, receive = {0};
+    test_post(0, &send);
+    for (gc_time end = gc_now() + 100 * GC_MILLISECOND; gc_now() < end;)
+        test_poll_both();
+    check(!send.done);
+    test_post(1, &receive);
+    test_settle();
+}
+
 static void a_stray_socket_is_closed_however_high_its_descriptor(void **state)
 {
     (void)state;
@@ -87,8 +100,7 @@ static void a_receive_fails_if_its_message_came_early_and_in_part(void **state)
     gc_status status = GC_OK;
     for (gc_time deadline = gc_now() + 20 * GC_SECOND; status == GC_OK && gc_now() < deadline;)
         status = test_poll(1);
-    check_error(status, GC_ERR_TRANSPORT, "receive from rank 0");
-    check(!getenv("FI_TCP_MAX_SAVED")); /* A child's MPI would inherit it. */
+    check_error(status, GC_ERR_TRANSPORT, "the connection to rank 0 failed");
 }
 
 #define on_fabric(test, kind)                                                                      \
@@ -104,6 +116,7 @@ int main(void)
         on_fabric(a_stray_socket_is_closed_however_high_its_descriptor, fabric),
         on_fabric(each_send_to_a_lost_peer_ends_once, counted),
         on_fabric(a_receive_fails_if_its_message_came_early_and_in_part, fabric),
+        on_fabric(no_send_ends_before_the_greeting_is_answered, fabric),
         on_fabric(only_the_lower_rank_connects, fabric)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -212,9 +212,9 @@ void gc_endpoint_cancel(gc_endpoint *self, gc_transfer *receive)
     pthread_mutex_unlock(&self->lock);
 }
 
-bool gc_endpoint_is_tcp(const gc_endpoint *self)
+int gc_endpoint_tcp_depth(const gc_endpoint *self)
 {
-    return self->is_tcp;
+    return self->is_tcp ? (int)self->info->tx_attr->size : 0;
 }
 
 static gc_transfer *end_transfer(gc_endpoint *self, gc_transfer *transfer, size_t size, int error)

@@ -30,8 +30,11 @@ gc_status gc_endpoint_post(gc_endpoint *self, gc_transfer *transfer, uint64_t pe
 /* Asks the provider to end a receive early, with an error. One that has begun goes on. */
 void gc_endpoint_cancel(gc_endpoint *self, gc_transfer *receive);
 
-/* Whether a send is refused only while its connection is being made, or is busy with others. */
-bool gc_endpoint_is_tcp(const gc_endpoint *self);
+/*
+ * How many unfinished sends a working connection always accepts, so that an earlier refusal means
+ * that it is being made anew. 0 for providers other than tcp and net, which promise no such thing.
+ */
+int gc_endpoint_tcp_depth(const gc_endpoint *self);
 
 /* Waits up to `sleep`, and returns how many transfers ended; a failed one has its `error` set. */
 int gc_endpoint_poll(gc_endpoint *self, gc_time sleep, gc_transfer *ended[GC_ENDPOINT_BATCH]);

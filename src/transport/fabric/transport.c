@@ -9,21 +9,29 @@
 #include <errno.h>
 
 #define STALLED_SLEEP (10 * GC_MILLISECOND)
-#define GREETING_TAG UINT64_C(0x4772656574000000) /* Plus the lower peer's number. */
+#define PROBE_PERIOD (150 * GC_MILLISECOND)
+#define GREETING_TAG UINT64_C(0x4772656574000000) /* Plus its sender's number. */
+#define PROBE_TAG (GREETING_TAG - 1)
 
 /*
  * Of two peers only the lower connects, by sending a greeting, and the other holds its sends until
  * then. When both connect at once, the provider may later drop the connection with its messages.
+ *
+ * The TCP providers do not tell a receive that its connection is gone, so a peer that waits sends
+ * empty probes: the first draws a reset from the other kernel, and the next is refused. The higher
+ * peer cannot probe before it is greeted, so it greets back, and the lower waits for that.
  */
 typedef struct peer {
-    gc_transfer greeting;
+    gc_transfer greeting, probe;
     bool greeting_lent, greeting_is_stale;
     bool unreached; /* Its greeting is under way. */
     bool connected, has_sent;
     bool asked, known, removed;
+    bool quiet; /* No transfer with it has begun or ended in this period of probes. */
     uint64_t address;
     uint64_t refused_in; /* The last pass in which a send to it had to wait. */
     int sends;           /* That the provider has. */
+    int transfers;       /* That the user has posted, and have not ended. */
 } peer;
 
 typedef struct fabric_transport {
@@ -38,6 +46,9 @@ typedef struct fabric_transport {
     int unreached;
     gc_transfer *ended[GC_ENDPOINT_BATCH]; /* What a sleep brought. */
     int ended_count;
+    bool probes; /* A user that takes failed transfers does its own probing. */
+    gc_transfer probe_receive;
+    gc_time next_probes;
     gc_failure failure;
 } fabric_transport;
 
@@ -54,25 +65,31 @@ static bool fail_transfer(fabric_transport *self, gc_transfer *transfer, int err
     return true;
 }
 
+static void ask_for_address(fabric_transport *self, peer *other, int id)
+{
+    const gc_listener *listener = &self->base.listener;
+    if (!other->known && !other->asked && listener->need_address)
+        listener->need_address(listener->context, id);
+    other->asked = true;
+}
+
 /* Returns false if the transfer must wait. */
 static bool offer_send(fabric_transport *self, gc_transfer *send)
 {
     peer *other = gc_table_find(&self->peers, send->peer);
-    const gc_listener *listener = &self->base.listener;
     if (other->removed)
         return fail_transfer(self, send, ECANCELED);
-    if (!other->known && !other->asked && listener->need_address)
-        listener->need_address(listener->context, send->peer);
-    other->asked = true;
+    ask_for_address(self, other, send->peer);
     bool accepted = false, is_greeting = send == &other->greeting;
-    if (other->known && (is_greeting || (other->connected && other->refused_in != self->pass))) {
+    bool is_next = send == &other->probe || (other->connected && other->refused_in != self->pass);
+    if (other->known && (is_greeting || is_next)) {
         gc_status status = gc_endpoint_post(self->endpoint, send, other->address, &accepted);
-        if (status != GC_ERR_TRANSPORT || !listener->ended)
+        if (status != GC_ERR_TRANSPORT || !self->base.listener.ended)
             note_failure(self, status);
         else if (!is_greeting)
             return fail_transfer(self, send, EIO);
-        if (!accepted && !is_greeting && other->has_sent && other->sends == 0 &&
-            gc_endpoint_is_tcp(self->endpoint))
+        if (!accepted && !is_greeting && other->has_sent &&
+            other->sends < gc_endpoint_tcp_depth(self->endpoint))
             return fail_transfer(self, send, ECONNRESET); /* It is connecting anew. */
     }
     other->has_sent |= accepted;
@@ -109,20 +126,26 @@ static void set_unreached(fabric_transport *self, peer *other, bool unreached)
     other->unreached = unreached;
 }
 
+static void post_greeting(fabric_transport *self, peer *other, int id, bool sending)
+{
+    other->greeting = (gc_transfer){
+        .sending = sending, .peer = id, .tag = GREETING_TAG + (sending ? self->self : id)};
+    other->greeting_lent = true;
+    other->greeting_is_stale = false;
+    submit(self, &other->greeting);
+}
+
 static void greet(fabric_transport *self, peer *other, int id)
 {
     bool connects = self->self < id;
     other->connected = other->has_sent = false;
     set_unreached(self, other, true);
-    if (other->greeting_lent) {
+    if (self->probes)
+        ask_for_address(self, other, id);
+    if (other->greeting_lent)
         other->greeting_is_stale = connects;
-        return;
-    }
-    other->greeting = (gc_transfer){
-        .sending = connects, .peer = id, .tag = GREETING_TAG + (connects ? self->self : id)};
-    other->greeting_lent = true;
-    other->greeting_is_stale = false;
-    submit(self, &other->greeting);
+    else
+        post_greeting(self, other, id, connects);
 }
 
 static void end_greeting(fabric_transport *self, peer *other)
@@ -131,28 +154,68 @@ static void end_greeting(fabric_transport *self, peer *other)
     self->base.pending--;
     if (other->removed)
         return;
+    int id = other->greeting.peer;
+    bool was_first = other->greeting.sending == (self->self < id);
     if (other->greeting.error || other->greeting_is_stale) {
-        greet(self, other, other->greeting.peer);
-        return;
+        greet(self, other, id);
+    } else if (was_first && self->probes) {
+        post_greeting(self, other, id, !other->greeting.sending);
+    } else {
+        other->connected = true;
+        set_unreached(self, other, false);
     }
-    other->connected = true;
-    set_unreached(self, other, false);
+}
+
+static void count_transfer(peer *other, int change)
+{
+    if (other) {
+        other->transfers += change;
+        other->quiet = false;
+    }
 }
 
 static void post(gc_transport *base, gc_transfer *transfer)
 {
     fabric_transport *self = (fabric_transport *)base;
     bool has_peer = transfer->sending || !transfer->untagged;
-    /* Either end of a pair's first transfer starts the greeting, since each send has its receive.
-     */
-    if (has_peer && !gc_table_find(&self->peers, transfer->peer)) {
-        peer *other = gc_table_add(&self->peers, transfer->peer, sizeof *other);
+    peer *other = has_peer ? gc_table_find(&self->peers, transfer->peer) : NULL;
+    /* Each send has its receive, so both ends of a pair's first transfer come here. */
+    if (has_peer && !other) {
+        other = gc_table_add(&self->peers, transfer->peer, sizeof *other);
         if (other)
             greet(self, other, transfer->peer);
         else
             note_failure(self, gc_fail_memory());
     }
+    count_transfer(other, 1);
     submit(self, transfer);
+}
+
+static void post_probe_receive(fabric_transport *self)
+{
+    bool accepted = false;
+    self->probe_receive = (gc_transfer){.peer = GC_ANY_PEER, .tag = PROBE_TAG};
+    note_failure(self, gc_endpoint_post(self->endpoint, &self->probe_receive, 0, &accepted));
+    if (!accepted)
+        note_failure(self, gc_fail_memory());
+}
+
+/* A send that is under way does as well as a probe. */
+static void probe_quiet_peers(fabric_transport *self)
+{
+    gc_time now = gc_now();
+    if (now < self->next_probes)
+        return;
+    self->next_probes = now + PROBE_PERIOD;
+    for (int i = 0; i < self->peers.all.count && !self->failure.status; i++) {
+        peer *other = self->peers.all.items[i];
+        if (other->quiet && other->transfers && other->has_sent && !other->sends) {
+            other->probe =
+                (gc_transfer){.sending = true, .peer = other->greeting.peer, .tag = PROBE_TAG};
+            offer_send(self, &other->probe);
+        }
+        other->quiet = true;
+    }
 }
 
 static bool retry_waiting(fabric_transport *self)
@@ -173,17 +236,26 @@ static bool retry_waiting(fabric_transport *self)
     return any;
 }
 
-static void end(fabric_transport *self, gc_transfer *transfer)
+/* Returns false for a probe, which is no progress and must not put off a timeout. */
+static bool end(fabric_transport *self, gc_transfer *transfer)
 {
     peer *other = gc_table_find(&self->peers, transfer->peer);
-    if (transfer->error && !self->base.listener.ended)
-        note_failure(self, gc_fail(GC_ERR_TRANSPORT, "a %s rank %d failed: %s",
-                                   transfer->sending ? "send to" : "receive from", transfer->peer,
-                                   gc_fabric_error(transfer->error)));
-    else if (other && transfer == &other->greeting)
+    if (transfer == &self->probe_receive) {
+        post_probe_receive(self);
+        return false;
+    }
+    if (transfer->error && !self->base.listener.ended) {
+        note_failure(self, gc_fail(GC_ERR_TRANSPORT, "the connection to rank %d failed: %s",
+                                   transfer->peer, gc_fabric_error(transfer->error)));
+    } else if (other && transfer == &other->probe) {
+        return false;
+    } else if (other && transfer == &other->greeting) {
         end_greeting(self, other);
-    else
+    } else {
+        count_transfer(transfer->sending || !transfer->untagged ? other : NULL, -1);
         gc_transfer_end(&self->base, transfer, transfer->error);
+    }
+    return true;
 }
 
 static gc_status poll_endpoint(gc_transport *base, int id, bool *moved)
@@ -196,9 +268,11 @@ static gc_status poll_endpoint(gc_transport *base, int id, bool *moved)
     for (int i = 0; i < count; i++) {
         if (self->ended[i]->sending)
             ((peer *)gc_table_find(&self->peers, self->ended[i]->peer))->sends--;
-        end(self, self->ended[i]);
+        *moved |= end(self, self->ended[i]);
     }
-    *moved |= (self->waiting.first && retry_waiting(self)) || count || self->failed.first;
+    if (self->probes && count == 0)
+        probe_quiet_peers(self);
+    *moved |= (self->waiting.first && retry_waiting(self)) || self->failed.first;
     for (gc_transfer *failed; (failed = self->failed.first);) {
         gc_transfer_dequeue(&self->failed, NULL, failed);
         end(self, failed);
@@ -286,11 +360,15 @@ static gc_status open_endpoint(const gc_transport_options *options, gc_transport
     *self = (fabric_transport){
         .base = {&gc_fabric_transport, options->listener, 0}, .self = options->self, .pass = 1};
     gc_status status = gc_endpoint_open(options->host, &self->endpoint);
-    if (status == GC_OK)
-        *out = &self->base;
-    else
+    if (status != GC_OK) {
         free(self);
-    return status;
+        return status;
+    }
+    self->probes = !options->listener.ended && gc_endpoint_tcp_depth(self->endpoint);
+    if (self->probes)
+        post_probe_receive(self);
+    *out = &self->base;
+    return GC_OK;
 }
 
 static void close_endpoint(gc_transport *base)

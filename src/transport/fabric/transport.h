@@ -6,7 +6,8 @@
 
 /*
  * A bare network: a broken connection may lose sends that are done. The next send on it then fails,
- * at one end at least.
+ * at one end at least. Without a listener for ended transfers, so does a poll while a transfer
+ * waits for that connection, within half a second.
  */
 extern const gc_transport_ops gc_fabric_transport;
 

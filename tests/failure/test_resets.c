@@ -1,0 +1,178 @@
+/* TCP connections are reset between three live tasks, each on a host of its own. */
+#include "failure/network.h"
+#include "failure/stage.h"
+#include "failure/sum.h"
+
+enum {
+    HOSTS = 3
+};
+
+enum {
+    UNDER_WAY,
+    MENDED,
+    FAILED
+};
+
+/* Nothing but the reset can end a wait sooner. */
+#define TIMEOUT 20.0
+
+static int victim; /* The rank whose connections are reset. */
+static stage_body *body;
+
+static void run_on_own_host(int id)
+{
+    gc_task *task;
+    gc_group *world;
+    network_enter(id);
+    check_ok(stage_join(id, &task));
+    check_ok(gc_task_group(task, "world", &world));
+    body(task, world);
+    check_ok(gc_task_leave(task));
+}
+
+static void start_job(stage_body *each)
+{
+    if (!network_can_cut())
+        skip();
+    body = each;
+    stage_open((stage_plan){.size = HOSTS, .timeout = TIMEOUT, .listen = network_switch()});
+    for (int id = 0; id < HOSTS; id++)
+        stage_spawn(id, run_on_own_host);
+}
+
+/* The driver words the error for all, and it names both ends. */
+static void check_verdict(gc_status status)
+{
+    check_error(status, GC_ERR_TRANSPORT, "of group \"world\" failed: the connection to rank ");
+    check(strncmp(gc_last_error(), "rank ", 5) == 0);
+    const char *reporter = gc_last_error() + 5, *other = strstr(reporter, "to rank ") + 8;
+    check(*reporter != *other && (*reporter == '0' + victim || *other == '0' + victim));
+}
+
+static void sum_through_firewall(gc_task *task, gc_group *world)
+{
+    (void)task;
+    check_verdict(sum_until_failure(world, SUM_MEBIBYTE, UNDER_WAY));
+    cue_give(FAILED);
+    cue_await(MENDED, 1);
+    recover_from(world, -1);
+}
+
+static void a_firewall_fails_the_collective_on_all_members(void **state)
+{
+    (void)state;
+    victim = 1;
+    start_job(sum_through_firewall);
+    cue_await(UNDER_WAY, HOSTS);
+    network_reject(victim);
+    cue_await(FAILED, HOSTS);
+    network_mend(victim);
+    cue_give(MENDED);
+    stage_close();
+}
+
+static void connect_all(gc_group *world)
+{
+    int sent[HOSTS] = {0}, received[HOSTS];
+    check_ok(gc_alltoall(world, sent, received, 1, GC_INT32));
+    stage_meet();
+}
+
+/* The other ends are not told. */
+static void reset_own_ends(void)
+{
+    network_reset_own_connections();
+    network_mend(victim);
+}
+
+static void receive_after_reset(gc_task *task, gc_group *world)
+{
+    (void)task;
+    connect_all(world);
+    if (gc_group_rank(world) == victim) {
+        network_cut(victim, -1);
+        reset_own_ends();
+    }
+    stage_meet();
+    /* Only the victim has a call to fail, and it only receives. */
+    int sent = 0, received[HOSTS];
+    if (gc_group_rank(world) == victim) {
+        check_verdict(gc_gather(world, &sent, received, 1, GC_INT32, victim));
+        cue_give(FAILED);
+    }
+    cue_await(FAILED, 1);
+    check_verdict(gc_barrier(world));
+    recover_from(world, -1);
+}
+
+static void a_rank_that_only_receives_finds_its_own_end_reset(void **state)
+{
+    (void)state;
+    victim = 2;
+    start_job(receive_after_reset);
+    stage_close();
+}
+
+static void lose_last_send(gc_task *task, gc_group *world)
+{
+    (void)task;
+    connect_all(world);
+    int value = 7;
+    if (gc_group_rank(world) == victim) {
+        network_cut(victim, -1);
+        check_ok(gc_broadcast(world, &value, 1, GC_INT32, victim));
+        reset_own_ends();
+        cue_await(FAILED, HOSTS - 1); /* It computes. */
+        check_verdict(gc_barrier(world));
+    } else {
+        check_verdict(gc_broadcast(world, &value, 1, GC_INT32, victim));
+        cue_give(FAILED);
+    }
+    recover_from(world, -1);
+}
+
+static void receivers_find_that_a_finished_send_was_lost(void **state)
+{
+    (void)state;
+    for (victim = 0; victim < HOSTS; victim += HOSTS - 1) {
+        start_job(lose_last_send);
+        stage_close();
+    }
+}
+
+static void wait_for_late_rank(gc_task *task, gc_group *world)
+{
+    (void)task;
+    /* Before any connection, with idle ones, and with full ones. */
+    const size_t counts[] = {1, 1, (size_t)4 * SUM_MEBIBYTE};
+    for (int turn = 0; turn < 3; turn++) {
+        if (gc_group_rank(world) == turn)
+            pause_for(0.7);
+        check_ok(checked_sum(world, turn, counts[turn]));
+    }
+}
+
+static void a_late_rank_is_not_failed(void **state)
+{
+    (void)state;
+    start_job(wait_for_late_rank);
+    stage_close();
+}
+
+static int prepare(void **state)
+{
+    (void)state;
+    network_prepare(HOSTS);
+    return 0;
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_firewall_fails_the_collective_on_all_members),
+        cmocka_unit_test(a_rank_that_only_receives_finds_its_own_end_reset),
+        cmocka_unit_test(receivers_find_that_a_finished_send_was_lost),
+        cmocka_unit_test(a_late_rank_is_not_failed),
+    };
+    return cmocka_run_group_tests(tests, prepare, NULL);
+}
