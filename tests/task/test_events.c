@@ -2,7 +2,9 @@
 #include "support/job.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 static bool is_readable(int fd, int milliseconds)
@@ -61,6 +63,16 @@ static void a_subscriber_hears_of_a_death_and_a_leave(void **state)
     test_job_run(&(test_job){.size = 3, .body = watch_peers_end, .deaths = 1});
 }
 
+static gc_driver *start_driver(void)
+{
+    gc_driver *driver;
+    gc_driver_options options = {sizeof options, .size = 1, .heartbeat_timeout = 60,
+                                 .elastic = true};
+    check_ok(gc_driver_create(&options, &driver));
+    check_ok(gc_driver_start(driver));
+    return driver;
+}
+
 static gc_task *join(const gc_driver *driver)
 {
     gc_task *task;
@@ -76,10 +88,7 @@ static void unread_events_keep_their_order_until_the_driver_is_lost(void **state
     enum {
         JOINERS = 70
     }; /* Their events fill more than two batches. */
-    gc_driver *driver;
-    check_ok(gc_driver_create(&(gc_driver_options){sizeof(gc_driver_options), 1, .elastic = true},
-                              &driver));
-    check_ok(gc_driver_start(driver));
+    gc_driver *driver = start_driver();
     gc_task *task = join(driver);
     check_ok(gc_task_leave(join(driver)));
     int fd = -1;
@@ -96,6 +105,65 @@ static void unread_events_keep_their_order_until_the_driver_is_lost(void **state
     gc_task_event event = {.struct_size = sizeof event};
     check(gc_task_next_event(task, 30, &event) == GC_ERR_DRIVER && is_readable(fd, 0));
     check(gc_task_subscribe(task, NULL) == GC_ERR_DRIVER && gc_task_leave(task) == GC_ERR_DRIVER);
+}
+
+enum {
+    WATCHERS = 3,
+    VISITORS = 20
+};
+
+typedef struct shared {
+    gc_task *task;
+    gc_group *_Atomic world;
+    atomic_int subscribed, events_taken;
+    atomic_int seen[1 + VISITORS];
+} shared;
+
+static void *watch(void *context)
+{
+    shared *self = context;
+    gc_group *world, *first = NULL;
+    check_error(gc_task_group(self->task, "nobody", &world), GC_ERR_NOT_FOUND, "nobody");
+    check_ok(gc_task_group(self->task, "world", &world));
+    check(atomic_compare_exchange_strong(&self->world, &first, world) || first == world);
+    check_ok(gc_task_subscribe(self->task, NULL));
+    self->subscribed++;
+    while (self->events_taken < 2 * VISITORS) {
+        gc_status status = gc_group_status(world);
+        check(status == GC_OK || (status == GC_ERR_ABORTED && strstr(gc_last_error(), "again")));
+        gc_task_event event = {.struct_size = sizeof event};
+        status = gc_task_next_event(self->task, 0.001, &event);
+        check(status == GC_OK || status == GC_ERR_TIMEOUT);
+        if (status == GC_OK) {
+            self->seen[event.task] += (int)event.state;
+            self->events_taken++;
+        }
+    }
+    return NULL;
+}
+
+static void threads_share_the_events_while_epochs_change(void **state)
+{
+    (void)state;
+    gc_driver *driver = start_driver();
+    shared self = {.task = join(driver)};
+    pthread_t threads[WATCHERS];
+    for (int i = 0; i < WATCHERS; i++)
+        check(pthread_create(&threads[i], NULL, watch, &self) == 0);
+    while (self.subscribed < WATCHERS)
+        usleep(1000);
+    for (int i = 0; i < VISITORS; i++) {
+        check_ok(gc_group_abort(self.world, "again"));
+        check_error(gc_group_status(self.world), GC_ERR_ABORTED, "again");
+        check_ok(gc_task_leave(join(driver)));
+        check_ok(gc_group_update(self.world, NULL));
+    }
+    for (int i = 0; i < WATCHERS; i++)
+        pthread_join(threads[i], NULL);
+    for (gc_task_id id = 1; id <= VISITORS; id++)
+        assert_int_equal(self.seen[id], GC_TASK_RUNNING + GC_TASK_LEFT);
+    check_ok(gc_task_leave(self.task));
+    gc_driver_free(driver);
 }
 
 static void check_local_ranks(gc_task *task, gc_group *world, void *context)
@@ -117,9 +185,12 @@ static void local_ranks_count_a_group_s_members_on_one_host(void **state)
 
 int main(void)
 {
+    /* A failure on another thread cannot jump back into the runner. */
+    setenv("CMOCKA_TEST_ABORT", "1", 1);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_subscriber_hears_of_a_death_and_a_leave),
         cmocka_unit_test(local_ranks_count_a_group_s_members_on_one_host),
-        cmocka_unit_test(unread_events_keep_their_order_until_the_driver_is_lost)};
+        cmocka_unit_test(unread_events_keep_their_order_until_the_driver_is_lost),
+        cmocka_unit_test(threads_share_the_events_while_epochs_change)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
