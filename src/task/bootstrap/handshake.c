@@ -20,7 +20,8 @@ static gc_status expect(const gc_launch *launch, gc_connection *connection, gc_m
             return status;
         if (status != GC_OK) {
             *dropped = status == GC_ERR_DRIVER;
-            return gc_fail(GC_ERR_DRIVER, "the handshake with the driver failed: %s", gc_last_error());
+            return gc_fail(GC_ERR_DRIVER, "the handshake with the driver failed: %s",
+                           gc_last_error());
         }
         if (message->type == 0 &&
             !gc_socket_await(connection->fd, POLLIN | (unsent ? POLLOUT : 0), deadline))
