@@ -140,6 +140,28 @@ static void receivers_find_that_a_finished_send_was_lost(void **state)
     }
 }
 
+static void sum_once(gc_task *task, gc_group *world)
+{
+    (void)task;
+    cue_await(UNDER_WAY, 1);
+    check_ok(checked_sum(world, 0, 1));
+}
+
+/* The victim's provider answers its first caller, and gets a reset that the caller does not see. */
+static void a_connection_that_is_reset_half_made_is_made_again(void **state)
+{
+    (void)state;
+    victim = 2;
+    start_job(sum_once);
+    network_run(victim, "nft 'table ip cut { chain out { type filter hook output priority 0;"
+                        " ip daddr != 10.77.0.254 tcp flags & psh != 0"
+                        " limit rate 1/hour burst 1 packets counter reject with tcp reset; }; }'");
+    cue_give(UNDER_WAY);
+    stage_close();
+    network_run(victim, "nft list table ip cut | grep -q 'counter packets 1 '");
+    network_mend(victim);
+}
+
 static void wait_for_late_rank(gc_task *task, gc_group *world)
 {
     (void)task;
@@ -172,6 +194,7 @@ int main(void)
         cmocka_unit_test(a_firewall_fails_the_collective_on_all_members),
         cmocka_unit_test(a_rank_that_only_receives_finds_its_own_end_reset),
         cmocka_unit_test(receivers_find_that_a_finished_send_was_lost),
+        cmocka_unit_test(a_connection_that_is_reset_half_made_is_made_again),
         cmocka_unit_test(a_late_rank_is_not_failed),
     };
     return cmocka_run_group_tests(tests, prepare, NULL);

@@ -5,7 +5,7 @@
 #include "control/protocol.h"
 #include "transport/fabric/flusher.h"
 #include "transport/fabric/library.h"
-#include "transport/fabric/strays.h"
+#include "transport/fabric/sockets.h"
 
 #include <errno.h>
 #include <rdma/fabric.h>
@@ -159,6 +159,16 @@ gc_status gc_endpoint_add_peer(gc_endpoint *self, const void *address, uint64_t 
     if (added == 0 && errno == ENOMEM)
         return check(-FI_ENOMEM, "use a peer's address");
     return check(added == 0 ? -FI_EADDRNOTAVAIL : added, "use a peer's address");
+}
+
+void gc_endpoint_keep_alive(gc_endpoint *self, uint64_t peer)
+{
+    char address[GC_MAX_ADDRESS];
+    size_t size = sizeof address;
+    pthread_mutex_lock(&self->lock);
+    if (fi_av_lookup(self->peers, peer, address, &size) == 0)
+        gc_sockets_keep_alive(address, size);
+    pthread_mutex_unlock(&self->lock);
 }
 
 static gc_status register_buffer(gc_endpoint *self, gc_transfer *transfer)

@@ -21,6 +21,9 @@ void gc_endpoint_close(gc_endpoint *self);
 const void *gc_endpoint_address(const gc_endpoint *self, size_t *size);
 gc_status gc_endpoint_add_peer(gc_endpoint *self, const void *address, uint64_t *peer);
 
+/* For tcp and net: has the kernel check each second that a connection made to `peer` exists. */
+void gc_endpoint_keep_alive(gc_endpoint *self, uint64_t peer);
+
 /*
  * Not `accepted` means poll, then try again. A receive takes its tag from anyone. Of two endpoints,
  * one must not send until it has heard from the other: if both connect, messages can be lost.

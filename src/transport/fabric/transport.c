@@ -31,7 +31,8 @@ typedef struct peer {
     uint64_t address;
     uint64_t refused_in; /* The last pass in which a send to it had to wait. */
     int sends;           /* That the provider has. */
-    int transfers;       /* That the user has posted, and have not ended. */
+    unsigned periods_connecting;
+    int transfers; /* That the user has posted, and have not ended. */
 } peer;
 
 typedef struct fabric_transport {
@@ -200,6 +201,17 @@ static void post_probe_receive(fabric_transport *self)
         note_failure(self, gc_fail_memory());
 }
 
+/*
+ * A reset that only the accepting end sees leaves the provider waiting for ever for an answer. A
+ * frozen peer looks the same, and only the kernels can tell them apart. This asks ever more rarely.
+ */
+static void check_connecting(fabric_transport *self, peer *other)
+{
+    unsigned periods = ++other->periods_connecting;
+    if (periods >= 4 && (periods & (periods - 1)) == 0)
+        gc_endpoint_keep_alive(self->endpoint, other->address);
+}
+
 /* A send that is under way does as well as a probe. */
 static void probe_quiet_peers(fabric_transport *self)
 {
@@ -214,6 +226,8 @@ static void probe_quiet_peers(fabric_transport *self)
                 (gc_transfer){.sending = true, .peer = other->greeting.peer, .tag = PROBE_TAG};
             offer_send(self, &other->probe);
         }
+        if (other->known && !other->has_sent && other->greeting.sending)
+            check_connecting(self, other);
         other->quiet = true;
     }
 }

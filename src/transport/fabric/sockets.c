@@ -1,7 +1,9 @@
-#include "transport/fabric/strays.h"
+#include "transport/fabric/sockets.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <string.h>
 #include <sys/select.h>
 #include <sys/socket.h>
@@ -29,14 +31,20 @@ static uint64_t cookie_of(int fd)
     return cookie;
 }
 
+/* `get` is getsockname() or getpeername(). */
+static bool has_address(int fd, __typeof__(getsockname) *get, const void *address, size_t size)
+{
+    struct sockaddr_storage found;
+    socklen_t found_size = sizeof found;
+    return get(fd, (struct sockaddr *)&found, &found_size) == 0 && found_size == size &&
+           memcmp(&found, address, size) == 0;
+}
+
 gc_strays gc_strays_note(const void *address, size_t size)
 {
     gc_strays strays = {0};
     for (int fd = 0, end = count_to_search(); fd < end; fd++) {
-        struct sockaddr_storage local;
-        socklen_t local_size = sizeof local;
-        bool is_socket = getsockname(fd, (struct sockaddr *)&local, &local_size) == 0;
-        if (is_socket && local_size == size && memcmp(&local, address, size) == 0 &&
+        if (has_address(fd, getsockname, address, size) &&
             !gc_array_push(&strays, (gc_stray){fd, cookie_of(fd)}))
             break;
     }
@@ -49,4 +57,14 @@ void gc_strays_close(gc_strays strays)
         if (strays.items[i].cookie && cookie_of(strays.items[i].fd) == strays.items[i].cookie)
             close(strays.items[i].fd);
     free(strays.items);
+}
+
+void gc_sockets_keep_alive(const void *address, size_t size)
+{
+    for (int fd = 0, end = count_to_search(); fd < end; fd++) {
+        if (has_address(fd, getpeername, address, size)) {
+            setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+            setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){1}, sizeof(int));
+        }
+    }
 }

@@ -1,0 +1,30 @@
+/* The sockets of the TCP providers, which hand out none: they are found by their addresses. */
+#ifndef GC_TRANSPORT_FABRIC_SOCKETS_H
+#define GC_TRANSPORT_FABRIC_SOCKETS_H
+
+#include "base/array.h"
+
+#include <stdint.h>
+
+/*
+ * The TCP providers forget a socket that they have accepted but not yet heard from, so each
+ * endpoint closed during a connection's start, or with a stranger at its port, would leak some.
+ * net and tcp do so in every version tried, from 1.17 to 2.6.
+ */
+typedef struct gc_stray {
+    int fd;
+    uint64_t cookie; /* Tells the socket from a later one with its descriptor. */
+} gc_stray;
+
+typedef GC_ARRAY(gc_stray) gc_strays;
+
+/* Notes the sockets at an endpoint's `address`, while it is open and so still owns that port. */
+gc_strays gc_strays_note(const void *address, size_t size);
+
+/* Closes those that closing the endpoint did not, and frees the list. */
+void gc_strays_close(gc_strays strays);
+
+/* Turns on keepalives, after one idle second, for the sockets that are connected to `address`. */
+void gc_sockets_keep_alive(const void *address, size_t size);
+
+#endif
