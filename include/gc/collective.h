@@ -109,6 +109,31 @@ GC_EXPORT bool gc_test(const gc_request *request);
 /** Waits for @p request, frees it and returns its status. Any one thread may call it. */
 GC_EXPORT gc_status gc_wait(gc_request *request);
 
+/**
+ * Waits up to @p wait seconds, where 0 does not wait, until one of @p count requests has ended. It
+ * frees none: gc_wait() then returns that one's status at once. @p index gets its place, or -1 if
+ * none has ended. NULL entries are passed over, and if all are NULL it returns at once.
+ * Thread-safe, until gc_wait() is called on one of them. Fails only on a bad argument.
+ */
+GC_EXPORT gc_status gc_wait_any(gc_request *const *requests, int count, double wait, int *index);
+
+/**
+ * Ends a receive with GC_ERR_ABORTED, unless it is over already; gc_wait() must still free it, and
+ * says which. No message is lost: one that had begun to arrive stays whole for the next receive.
+ * Thread-safe, even while another thread waits, as long as that has not freed @p request.
+ *
+ * @retval GC_ERR_UNSUPPORTED It is not a receive into host memory, and goes on.
+ */
+GC_EXPORT gc_status gc_cancel(gc_request *request);
+
+/**
+ * Gives a descriptor that polls readable from when @p request has ended. Do not read or close it:
+ * gc_wait() closes it. One thread at a time may call this on a request.
+ *
+ * @retval GC_ERR_SYSTEM No descriptor is left; the request goes on.
+ */
+GC_EXPORT gc_status gc_request_fd(gc_request *request, int *fd);
+
 /** gc_start() and gc_wait() in one, without their hand-over between threads. */
 GC_EXPORT gc_status gc_run(gc_group *group, const gc_collective *collective);
 

@@ -14,7 +14,7 @@ typedef enum gc_purpose {
     GC_PURPOSE_DRIVER,
     GC_PURPOSE_JOB,
     GC_PURPOSE_DOOR_NAME,
-    GC_PURPOSE_PARCEL,
+    GC_PURPOSE_GRANT,
     GC_PURPOSE_TAG
 } gc_purpose;
 

@@ -14,14 +14,14 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-typedef struct sealed_parcel {
-    gc_parcel parcel;
+typedef struct sealed_grant {
+    gc_grant grant;
     uint8_t proof[GC_NONCE_SIZE];
-} sealed_parcel;
+} sealed_grant;
 
-/* A sealed parcel and one descriptor, ready for sendmsg() or recvmsg(). */
+/* A sealed grant and one descriptor, ready for sendmsg() or recvmsg(). */
 typedef struct packet {
-    sealed_parcel sealed;
+    sealed_grant sealed;
     struct iovec data;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
     struct msghdr header;
@@ -103,12 +103,12 @@ static int release_caller(gc_door *door, int slot)
     return fd;
 }
 
-/* Silent callers cannot fill the hall: the oldest gets a last hearing, which frees its place. */
+/* Silent callers cannot take all the slots: the oldest is read a last time, which frees its own. */
 static gc_status admit(gc_door *door, int *slot)
 {
     int oldest = door->callers[door->next_caller];
     if (oldest >= 0) {
-        /* A slow task's parcel is then either here or refused, never dropped unseen. */
+        /* A slow task's grant is then either here or refused, never dropped unseen. */
         if (!gc_socket_await(oldest, POLLIN, 0))
             shutdown(oldest, SHUT_RD);
         *slot = door->next_caller;
@@ -129,7 +129,7 @@ static gc_status admit(gc_door *door, int *slot)
     return GC_OK;
 }
 
-static gc_status hear(gc_door *door, int slot, gc_parcel *parcel, int *memory, int *caller)
+static gc_status hear(gc_door *door, int slot, gc_grant *grant, int *memory)
 {
     packet heard;
     packet_init(&heard);
@@ -147,21 +147,21 @@ static gc_status hear(gc_door *door, int slot, gc_parcel *parcel, int *memory, i
         *memory = gc_fd_own(*memory);
         shortage = ENOMEM;
     }
-    *caller = release_caller(door, slot);
-    *parcel = heard.sealed.parcel;
-    bool genuine = size == sizeof heard.sealed && gc_verify(&door->key, GC_PURPOSE_PARCEL, parcel,
-                                                            sizeof *parcel, heard.sealed.proof);
+    int caller = release_caller(door, slot);
+    gc_fd_close(&caller);
+    *grant = heard.sealed.grant;
+    bool genuine = size == sizeof heard.sealed && gc_verify(&door->key, GC_PURPOSE_GRANT, grant,
+                                                            sizeof *grant, heard.sealed.proof);
     if (genuine && *memory >= 0)
         return GC_OK;
     gc_fd_close(memory);
-    gc_fd_close(caller);
     errno = shortage;
     return genuine ? gc_fail_errno("cannot receive shared memory") : GC_OK;
 }
 
-gc_status gc_door_take(gc_door *door, gc_parcel *parcel, int *memory, int *caller)
+gc_status gc_door_take(gc_door *door, gc_grant *grant, int *memory)
 {
-    *memory = *caller = -1;
+    *memory = -1;
     struct epoll_event event;
     /* Bounded, so that a stream of strangers cannot hold up the heartbeat. */
     for (int turn = 0; turn < 64 && *memory < 0 && epoll_wait(door->poller, &event, 1, 0) == 1;
@@ -170,18 +170,17 @@ gc_status gc_door_take(gc_door *door, gc_parcel *parcel, int *memory, int *calle
         if (slot < 0)
             GC_TRY(admit(door, &slot));
         if (slot >= 0)
-            GC_TRY(hear(door, slot, parcel, memory, caller));
+            GC_TRY(hear(door, slot, grant, memory));
     }
     return GC_OK;
 }
 
-gc_status gc_door_deliver(const gc_key *job_key, gc_task_id task, const gc_parcel *parcel,
-                          int memory, int *connection)
+gc_status gc_door_send(const gc_key *job_key, gc_task_id task, const gc_grant *grant, int memory)
 {
     packet sent;
     packet_init(&sent);
-    sent.sealed.parcel = *parcel;
-    gc_prove(job_key, GC_PURPOSE_PARCEL, parcel, sizeof *parcel, sent.sealed.proof);
+    sent.sealed.grant = *grant;
+    gc_prove(job_key, GC_PURPOSE_GRANT, grant, sizeof *grant, sent.sealed.proof);
     struct cmsghdr rights = {
         .cmsg_len = CMSG_LEN(sizeof memory), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(sent.control, &rights, sizeof rights);
@@ -201,9 +200,6 @@ gc_status gc_door_deliver(const gc_key *job_key, gc_task_id task, const gc_parce
         gc_fd_close(&fd);
         return shortage ? status : busy ? GC_ERR_TIMEOUT : GC_ERR_TRANSPORT;
     }
-    if (connection)
-        *connection = fd;
-    else
-        gc_fd_close(&fd);
+    gc_fd_close(&fd);
     return GC_OK;
 }

@@ -6,11 +6,12 @@
 #include "base/array.h"
 #include "control/auth.h"
 
-typedef struct gc_parcel {
+/* Says what a piece of shared memory is for. */
+typedef struct gc_grant {
     uint64_t epoch;
-    uint32_t group; /* GC_NO_GROUP for a point-to-point pipe. */
+    uint32_t group; /* GC_NO_GROUP for messages. */
     gc_task_id sender;
-} gc_parcel;
+} gc_grant;
 
 enum {
     GC_DOOR_CALLERS = 32
@@ -19,7 +20,7 @@ enum {
 typedef struct gc_door {
     int poller; /* Readable when gc_door_take() may have something. */
     int listener;
-    int callers[GC_DOOR_CALLERS]; /* Connected, with no parcel yet; -1 where free. */
+    int callers[GC_DOOR_CALLERS]; /* Connected, with no grant yet; -1 where free. */
     int next_caller;
     gc_key key;
 } gc_door;
@@ -30,18 +31,13 @@ gc_status gc_door_open(gc_door *door, const gc_key *job_key, gc_task_id task);
 /* Accepts a zeroed door whose `poller` is -1. */
 void gc_door_close(gc_door *door);
 
-/*
- * Takes one parcel, or sets `memory` to -1 if there is none. The caller owns both descriptors;
- * `caller` is the connection that brought it.
- */
-gc_status gc_door_take(gc_door *door, gc_parcel *parcel, int *memory, int *caller);
+/* Takes one grant, or sets `memory` to -1 if there is none. The caller owns the descriptor. */
+gc_status gc_door_take(gc_door *door, gc_grant *grant, int *memory);
 
 /*
- * Leaves `memory` at the door of `task`, without waiting for it to be taken. `connection`, unless
- * NULL, gets the connection. GC_ERR_TRANSPORT means that nobody of this job is there, and
- * GC_ERR_TIMEOUT that the door is busy: try again.
+ * Leaves `memory` at the door of `task`, without waiting for it to be taken. GC_ERR_TRANSPORT means
+ * that nobody of this job is there, and GC_ERR_TIMEOUT that the door is busy: try again.
  */
-gc_status gc_door_deliver(const gc_key *job_key, gc_task_id task, const gc_parcel *parcel,
-                          int memory, int *connection);
+gc_status gc_door_send(const gc_key *job_key, gc_task_id task, const gc_grant *grant, int memory);
 
 #endif

@@ -7,6 +7,7 @@ void gc_address_entry_release(gc_address_entry *endpoint)
 {
     free(endpoint->address);
     free(endpoint->requesters.items);
+    free(endpoint->holders.items);
     *endpoint = (gc_address_entry){0};
 }
 
@@ -18,8 +19,12 @@ static void answer_requesters(gc_job *job, gc_address_entry *endpoint, gc_messag
     answer.type = GC_MSG_ADDRESS;
     answer.body = endpoint->address;
     answer.body_size = endpoint->size;
-    while (endpoint->requesters.count)
-        gc_job_send(job, endpoint->requesters.items[--endpoint->requesters.count], answer);
+    while (endpoint->requesters.count) {
+        gc_task_id requester = endpoint->requesters.items[--endpoint->requesters.count];
+        gc_job_send(job, requester, answer);
+        if (answer.group == GC_NO_GROUP)
+            endpoint->holders.items[endpoint->holders.count++] = requester;
+    }
 }
 
 static gc_status publish(gc_address_entry *endpoint, const gc_message *message)
@@ -87,6 +92,10 @@ gc_status gc_directory_receive_for_task(gc_job *job, gc_task_id id, const gc_mes
     if (message->type == GC_MSG_PUBLISH) {
         gc_address_entry *endpoint = &gc_job_task_of(job, id)->endpoint;
         GC_TRY(publish(endpoint, message));
+        while (endpoint->holders.count)
+            if (!gc_array_push(&endpoint->requesters,
+                               endpoint->holders.items[--endpoint->holders.count]))
+                return gc_fail_memory();
         answer_requesters(job, endpoint, (gc_message){.task = id});
         return GC_OK;
     }
@@ -102,7 +111,9 @@ gc_status gc_directory_receive_for_task(gc_job *job, gc_task_id id, const gc_mes
     gc_job_task *peer = gc_job_task_of(job, message->task);
     gc_task_list *list =
         message->type == GC_MSG_WATCH ? &peer->watchers : &peer->endpoint.requesters;
-    if (!gc_array_push(list, id))
+    gc_task_list *holders = &peer->endpoint.holders;
+    if (!gc_array_push(list, id) ||
+        !gc_array_reserve(holders, holders->count + peer->endpoint.requesters.count + 1))
         return gc_fail_memory();
     if (message->type == GC_MSG_RESOLVE && state == GC_TASK_RUNNING)
         route_requesters(job, message->task, list->count - 1);

@@ -12,11 +12,12 @@
 
 typedef GC_ARRAY(gc_task_id) gc_task_list;
 
-/* A fabric address, and who has asked for it before it was known. */
+/* A fabric address, and who has asked for it. */
 typedef struct gc_address_entry {
     void *address;
     uint32_t size;
-    gc_task_list requesters;
+    gc_task_list requesters; /* That still wait for it. */
+    gc_task_list holders;    /* Of a task's own address, which changes if a connection breaks. */
 } gc_address_entry;
 
 /* What the driver gathers from every member. One that is gone counts as having given all. */

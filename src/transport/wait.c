@@ -9,9 +9,23 @@
 /* A yield that lasts this long went to a busy program, not to a rank that soon waits in turn. */
 #define SLOW_YIELD (2 * GC_MILLISECOND)
 /* Yields then stop for this many times as long, which bounds the share of time that they lose. */
-#define HOLIDAY_FACTOR 20
-#define LONGEST_HOLIDAY (2 * GC_SECOND)
-#define HOLIDAY_SPIN_TIME (50 * GC_MICROSECOND)
+#define BACKOFF_FACTOR 20
+#define LONGEST_BACKOFF (2 * GC_SECOND)
+#define BACKOFF_SPIN_TIME (50 * GC_MICROSECOND)
+
+bool gc_wait_actively(gc_time now, gc_time waited, bool crowded, gc_time *yield_after)
+{
+    bool may_yield = now >= *yield_after;
+    if (waited < (may_yield ? SPIN_TIME : BACKOFF_SPIN_TIME) && !crowded)
+        return true;
+    if (waited >= YIELD_TIME || !may_yield)
+        return false;
+    sched_yield();
+    gc_time lost = gc_now() - now, backoff = BACKOFF_FACTOR * lost;
+    if (lost > SLOW_YIELD)
+        *yield_after = now + lost + (backoff < LONGEST_BACKOFF ? backoff : LONGEST_BACKOFF);
+    return true;
+}
 
 gc_status gc_wait_pause(gc_wait_state *wait, gc_wait_policy *policy, int peer, gc_time *sleep)
 {
@@ -24,17 +38,8 @@ gc_status gc_wait_pause(gc_wait_state *wait, gc_wait_policy *policy, int peer, g
         *wait = (gc_wait_state){now, now + FIRST_REPORT, FIRST_REPORT};
     gc_time waited = now - wait->since;
 
-    bool may_yield = now >= policy->yield_after;
-    if (waited < (may_yield ? SPIN_TIME : HOLIDAY_SPIN_TIME) && !policy->crowded)
+    if (gc_wait_actively(now, waited, policy->crowded, &policy->yield_after))
         return GC_OK;
-    if (waited < YIELD_TIME && may_yield) {
-        sched_yield();
-        gc_time lost = gc_now() - now, holiday = HOLIDAY_FACTOR * lost;
-        if (lost > SLOW_YIELD)
-            policy->yield_after =
-                now + lost + (holiday < LONGEST_HOLIDAY ? holiday : LONGEST_HOLIDAY);
-        return GC_OK;
-    }
     if (waited >= policy->timeout) {
         policy->report(policy->context, peer, true);
         return atomic_load(policy->revoked);

@@ -26,6 +26,9 @@ typedef struct gc_wait_state {
     gc_time next_report, report_gap;
 } gc_wait_state;
 
+/* Spins or yields once, or returns false if the wait is so long that it should sleep instead. */
+bool gc_wait_actively(gc_time now, gc_time waited, bool crowded, gc_time *yield_after);
+
 /*
  * Passes a moment of a wait for `peer`. `sleep` gets how long the caller should now sleep, or 0.
  * A failure is the group's revocation, and sets no error text.

@@ -13,7 +13,7 @@ enum {
     NOBODY = 65534
 };
 
-static const gc_parcel parcel = {.epoch = 3, .group = 2, .sender = 1};
+static const gc_grant grant = {.epoch = 3, .group = 2, .sender = 1};
 static gc_key key;
 static gc_door door;
 static struct sockaddr_un name;
@@ -39,30 +39,29 @@ static int close_door(void **state)
     return 0;
 }
 
-static int count_parcels(void)
+static int count_grants(void)
 {
     int count = 0;
     while (poll(&(struct pollfd){door.poller, POLLIN, 0}, 1, 0) == 1) {
-        gc_parcel taken;
-        int fd, caller;
-        check_ok(gc_door_take(&door, &taken, &fd, &caller));
-        check(fd < 0 || memcmp(&taken, &parcel, sizeof parcel) == 0);
+        gc_grant taken;
+        int fd;
+        check_ok(gc_door_take(&door, &taken, &fd));
+        check(fd < 0 || memcmp(&taken, &grant, sizeof grant) == 0);
         count += fd >= 0;
         gc_fd_close(&fd);
-        gc_fd_close(&caller);
     }
     return count;
 }
 
-static void a_parcel_sealed_with_another_key_is_dropped(void **state)
+static void a_grant_sealed_with_another_key_is_dropped(void **state)
 {
     (void)state;
     int held = count_descriptors(0);
-    check_ok(gc_door_deliver(&key, 0, &parcel, memory, NULL));
-    check(count_parcels() == 1);
+    check_ok(gc_door_send(&key, 0, &grant, memory));
+    check(count_grants() == 1);
     door.key.bytes[0] ^= 1;
-    check_ok(gc_door_deliver(&key, 0, &parcel, memory, NULL));
-    check(count_parcels() == 0 && count_descriptors(0) == held);
+    check_ok(gc_door_send(&key, 0, &grant, memory));
+    check(count_grants() == 0 && count_descriptors(0) == held);
 }
 
 static void a_caller_that_loses_its_place_can_tell(void **state)
@@ -72,14 +71,14 @@ static void a_caller_that_loses_its_place_can_tell(void **state)
     for (int i = 0; i < 3 * GC_DOOR_CALLERS; i++) {
         callers[i] = socket(AF_UNIX, SOCK_SEQPACKET, 0);
         check(connect(callers[i], (struct sockaddr *)&name, name_size) == 0);
-        check_ok(gc_door_deliver(&key, 0, &parcel, memory, NULL));
-        check(count_parcels() == 1);
+        check_ok(gc_door_send(&key, 0, &grant, memory));
+        check(count_grants() == 1);
     }
     check(count_descriptors(0) <= held + 4 * GC_DOOR_CALLERS);
     check(send(callers[0], "", 1, MSG_NOSIGNAL) < 0);
     for (int i = 0; i < 3 * GC_DOOR_CALLERS; i++)
         close(callers[i]);
-    check(count_parcels() == 0 && count_descriptors(0) == held);
+    check(count_grants() == 0 && count_descriptors(0) == held);
 }
 
 /* A door's name is visible to all, and free for the taking once its task has died. */
@@ -88,15 +87,15 @@ static void another_user_at_a_door_gets_and_gives_no_memory(void **state)
     (void)state;
     if (seteuid(NOBODY))
         skip();
-    gc_status status = gc_door_deliver(&key, 0, &parcel, memory, NULL);
-    check(seteuid(0) == 0 && status == GC_ERR_TRANSPORT && count_parcels() == 0);
+    gc_status status = gc_door_send(&key, 0, &grant, memory);
+    check(seteuid(0) == 0 && status == GC_ERR_TRANSPORT && count_grants() == 0);
 
     gc_door_close(&door);
     int squatter = socket(AF_UNIX, SOCK_SEQPACKET, 0);
     check(seteuid(NOBODY) == 0);
     bool listens = !bind(squatter, (struct sockaddr *)&name, name_size) && !listen(squatter, 1);
     check(seteuid(0) == 0 && listens);
-    check(gc_door_deliver(&key, 0, &parcel, memory, NULL) == GC_ERR_TRANSPORT);
+    check(gc_door_send(&key, 0, &grant, memory) == GC_ERR_TRANSPORT);
     int caller = accept(squatter, NULL, NULL);
     check(caller >= 0 && recv(caller, &(char){0}, 1, 0) == 0);
     close(caller);
@@ -106,7 +105,7 @@ static void another_user_at_a_door_gets_and_gives_no_memory(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(a_parcel_sealed_with_another_key_is_dropped, open_door,
+        cmocka_unit_test_setup_teardown(a_grant_sealed_with_another_key_is_dropped, open_door,
                                         close_door),
         cmocka_unit_test_setup_teardown(a_caller_that_loses_its_place_can_tell, open_door,
                                         close_door),

@@ -1,150 +1,276 @@
-/* Two mailboxes joined by a pipe, and pumped by hand: the moments that real tasks seldom hit. */
-#include "base/fork.h"
-#include "support/check.h"
+/* Two mailboxes on each transport, polled by hand: the moments that real tasks seldom hit. */
 #include "task/message/mailbox.h"
-#include "transport/shm/pipe.h"
-
-#include <sys/socket.h>
-#include <unistd.h>
+#include "transport/pair.h"
 
 #define HOUR (3600 * GC_SECOND)
 
 enum {
-    /* More than a pipe holds. */
-    LONG_SIZE = 2 * GC_PIPE_DEPTH * GC_CHUNK_SIZE
+    LONG_SIZE = 20 << 20, /* More than a transport moves at once. */
+    GROUP = 1,
+    SENDER = 0,
+    RECEIVER = 1
 };
 
-static gc_mailbox sender, receiver;
+static gc_mailbox mailboxes[2];
+static gc_mailbox *const sender = &mailboxes[SENDER], *const receiver = &mailboxes[RECEIVER];
+static gc_peer *peers[2]; /* What each knows of the other. */
 static char out[LONG_SIZE], in[LONG_SIZE];
+
+static gc_transfer *match(void *side, const gc_header *header)
+{
+    return gc_mailbox_match(&mailboxes[(test_side *)side - test_pair], header);
+}
+
+static void ended(void *side, gc_transfer *transfer)
+{
+    gc_mailbox_transfer_ended(&mailboxes[(test_side *)side - test_pair], transfer);
+}
 
 static int connect_both(void **state)
 {
-    (void)state;
-    int memory, sockets[2];
-    gc_mailbox_init(&sender);
-    gc_mailbox_init(&receiver);
-    check_ok(gc_shm_pipe_create_memory(&memory));
-    check(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, sockets) == 0);
-    check_ok(gc_shm_pipe_open(gc_fd_own(dup(memory)), gc_fd_own(sockets[0]),
-                              &gc_mailbox_add_peer(&sender, 0)->out));
-    check_ok(
-        gc_shm_pipe_open(memory, gc_fd_own(sockets[1]), &gc_mailbox_add_peer(&receiver, 0)->in));
-    for (int i = 0; i < LONG_SIZE; i++)
-        out[i] = (char)(i % 251);
+    test_pair_open(state);
+    for (int side = 0; side < 2; side++) {
+        gc_transport *transport = test_pair[side].transport;
+        transport->listener.match = match;
+        transport->listener.ended = ended;
+        gc_mailbox_init(&mailboxes[side]);
+        peers[side] = gc_mailbox_add_peer(&mailboxes[side], 1 - side);
+        check(peers[side]);
+        peers[side]->transport = transport;
+        gc_mailbox_open_sends(peers[side]);
+    }
+    for (int i = 0; i < LONG_SIZE; i += 101)
+        out[i] = (char)(1 + i % 251);
     memset(in, 0, sizeof in);
     return 0;
 }
 
 static int release_both(void **state)
 {
-    (void)state;
-    gc_mailbox_release(&sender);
-    gc_mailbox_release(&receiver);
+    test_pair_close(state);
+    gc_mailbox_release(sender);
+    gc_mailbox_release(receiver);
     return 0;
 }
 
-static void post(gc_mailbox *mailbox, gc_errand *errand, char *buffer, size_t size, gc_time left)
+static void post_for(int side, gc_operation *operation, gc_match_key key, char *buffer, size_t size)
 {
-    *errand = (gc_errand){.kind = mailbox == &sender ? GC_ERRAND_SEND : GC_ERRAND_RECEIVE,
-                          .buffer = buffer,
-                          .size = size,
-                          .timeout = HOUR,
-                          .deadline = gc_now() + left};
-    gc_mailbox_post(mailbox, errand);
+    *operation = (gc_operation){.sending = side == SENDER,
+                                .peer = key.peer == GC_ANY_TASK ? NULL : peers[side],
+                                .buffer = buffer,
+                                .size = size,
+                                .timeout = HOUR,
+                                .entry.key = key};
+    gc_request_init(&operation->request, NULL, &(gc_collective){0}, false);
+    gc_mailbox_post(&mailboxes[side], operation);
 }
 
-static void pump(int turns)
+static void post(int side, gc_operation *operation, char *buffer, size_t size)
 {
-    while (turns--) {
-        gc_mailbox_pump(&sender);
-        gc_mailbox_pump(&receiver);
-    }
+    post_for(side, operation, (gc_match_key){0, GROUP, 1 - side}, buffer, size);
 }
 
-static bool ended_with(const gc_mailbox *mailbox, const gc_errand *errand, gc_status status)
+static void take_turn(void)
 {
-    const gc_errand *each;
-    TAILQ_FOREACH (each, &mailbox->ended, link)
-        if (each == errand)
-            return errand->request.outcome.status == status;
-    return false;
+    gc_mailbox_resume(receiver);
+    test_poll_both();
+}
+
+static gc_status outcome(gc_operation *operation)
+{
+    while (operation->pending)
+        take_turn();
+    return gc_request_await(&operation->request);
+}
+
+static void await_part(void)
+{
+    while (!peers[RECEIVER]->incoming.moved)
+        take_turn();
+    check(!peers[RECEIVER]->incoming.done);
+}
+
+/* The first pass sees the movement, which puts the deadline off. */
+static void expire(gc_mailbox *mailbox, const gc_operation *operation)
+{
+    gc_mailbox_expire(mailbox, gc_now() + 2 * HOUR);
+    check(operation->pending);
+    gc_mailbox_expire(mailbox, gc_now() + 4 * HOUR);
 }
 
 static void a_receive_that_times_out_half_way_leaves_the_whole_message(void **state)
 {
     (void)state;
-    gc_errand send, first, second;
-    post(&sender, &send, out, LONG_SIZE, HOUR);
-    post(&receiver, &first, in, LONG_SIZE, HOUR);
-    pump(1);
-    check(in[1] == 1 && TAILQ_EMPTY(&receiver.ended));
-    gc_mailbox_expire(&receiver, gc_now() + 2 * HOUR);
-    check(ended_with(&receiver, &first, GC_ERR_TIMEOUT));
+    gc_operation send, first, second;
+    post(SENDER, &send, out, LONG_SIZE);
+    post(RECEIVER, &first, in, LONG_SIZE);
+    await_part();
+    expire(receiver, &first);
+    check_error(outcome(&first), GC_ERR_TIMEOUT, "receive from task 0");
 
     memset(in, 0, sizeof in);
-    pump(1);
-    check(in[LONG_SIZE * 3 / 4] == 0);
-    post(&receiver, &second, in, LONG_SIZE, HOUR);
-    pump(1);
-    check(ended_with(&receiver, &second, GC_OK) && memcmp(in, out, LONG_SIZE) == 0);
-    check(gc_mailbox_find_peer(&receiver, 0)->held == 0);
+    check_ok(outcome(&send));
+    check(!in[0] && memcmp(in, in + 1, LONG_SIZE - 1) == 0);
+    post(RECEIVER, &second, in, LONG_SIZE);
+    check(outcome(&second) == GC_OK && memcmp(in, out, LONG_SIZE) == 0);
+    check(peers[RECEIVER]->held == 0);
+}
+
+static void a_withdrawn_receive_passes_its_message_to_the_next(void **state)
+{
+    (void)state;
+    static char other[LONG_SIZE];
+    gc_operation send, first, second;
+    post(RECEIVER, &first, other, LONG_SIZE);
+    post(RECEIVER, &second, in, LONG_SIZE);
+    post(SENDER, &send, out, LONG_SIZE);
+    await_part();
+    gc_mailbox_withdraw(receiver, &first, GC_ERR_ABORTED, "on purpose");
+    check_error(outcome(&first), GC_ERR_ABORTED, "on purpose");
+    check(outcome(&second) == GC_OK && memcmp(in, out, LONG_SIZE) == 0);
+    check_ok(outcome(&send));
+}
+
+static void a_receive_takes_a_message_that_is_half_held(void **state)
+{
+    (void)state;
+    gc_operation send, first, second;
+    post(SENDER, &send, out, LONG_SIZE);
+    await_part();
+    post(RECEIVER, &first, in, LONG_SIZE);
+    gc_mailbox_withdraw(receiver, &first, GC_ERR_ABORTED, "");
+    check(outcome(&first) == GC_ERR_ABORTED);
+    post(RECEIVER, &second, memset(in, 0, sizeof in), LONG_SIZE);
+    check(outcome(&second) == GC_OK && memcmp(in, out, LONG_SIZE) == 0);
+    check(outcome(&send) == GC_OK && peers[RECEIVER]->held == 0);
 }
 
 static void a_send_that_times_out_half_way_gives_way_to_the_next(void **state)
 {
     (void)state;
-    gc_errand abandoned, next, receive;
-    post(&sender, &abandoned, out, LONG_SIZE, HOUR);
-    post(&receiver, &receive, in, LONG_SIZE, HOUR);
+    gc_operation abandoned, next, first, second;
+    post(SENDER, &abandoned, out, LONG_SIZE);
+    post(RECEIVER, &first, in, LONG_SIZE);
+    post(RECEIVER, &second, NULL, 0);
     gc_envelope envelope = {.struct_size = sizeof envelope};
-    receive.envelope = &envelope;
-    pump(1);
-    gc_mailbox_expire(&sender, gc_now() + 2 * HOUR);
-    check(ended_with(&sender, &abandoned, GC_ERR_TIMEOUT));
-    post(&sender, &next, out + 100, 3, HOUR);
-    pump(1);
-    check(ended_with(&receiver, &receive, GC_OK) && envelope.bytes == 3 && in[0] == 100);
+    first.envelope = &envelope;
+    await_part();
+    expire(sender, &abandoned);
+    check_error(outcome(&abandoned), GC_ERR_TIMEOUT, "send to task 1");
+    post(SENDER, &next, out + 101, 3);
+    check(outcome(&first) == GC_OK && envelope.bytes == 3 && in[0] == 102 && second.pending);
 }
 
-static void sends_do_not_time_out_while_those_ahead_move(void **state)
+static void a_send_does_not_time_out_while_one_ahead_moves(void **state)
 {
     (void)state;
-    static gc_errand sends[GC_PIPE_DEPTH + 2];
-    for (int i = 0; i < GC_PIPE_DEPTH + 2; i++)
-        post(&sender, &sends[i], out, 1, 0);
-    pump(1);
-    check(gc_mailbox_expire(&sender, gc_now()) > gc_now());
-    pump(1);
-    check(ended_with(&sender, &sends[GC_PIPE_DEPTH + 1], GC_OK));
+    gc_operation ahead, behind;
+    post(SENDER, &ahead, out, LONG_SIZE);
+    post(SENDER, &behind, out, 1);
+    while (!ahead.transfer.moved)
+        take_turn();
+    gc_mailbox_expire(sender, gc_now() + 2 * HOUR);
+    check(outcome(&behind) == GC_OK && outcome(&ahead) == GC_OK);
 }
 
-static void a_peer_that_ends_half_way_fails_the_receive(void **state)
+static void end_peer(int side)
+{
+    gc_failure_set(&peers[side]->failure, GC_ERR_MEMBERSHIP, "gone");
+    gc_mailbox_end_peer(&mailboxes[side], peers[side]);
+}
+
+static void a_peer_that_ends_half_way_fails_only_what_names_it(void **state)
 {
     (void)state;
-    gc_errand whole, cut, first, second;
-    post(&sender, &whole, out, 5, HOUR);
-    post(&sender, &cut, out, LONG_SIZE, HOUR);
-    gc_mailbox_pump(&sender);
-    gc_peer *peer = gc_mailbox_find_peer(&receiver, 0);
-    gc_failure_set(&peer->failure, GC_ERR_MEMBERSHIP, "gone");
-    peer->ending = true;
-    post(&receiver, &first, in, LONG_SIZE, HOUR);
-    post(&receiver, &second, in + 5, LONG_SIZE, HOUR);
-    gc_mailbox_pump(&receiver);
-    check(ended_with(&receiver, &first, GC_OK) &&
-          ended_with(&receiver, &second, GC_ERR_MEMBERSHIP));
-    gc_mailbox_fail(&sender, &peer->failure);
-    check(ended_with(&sender, &cut, GC_ERR_MEMBERSHIP));
+    gc_operation whole, cut, any, named, late;
+    post_for(SENDER, &whole, (gc_match_key){9, GROUP, RECEIVER}, out, 5);
+    post(SENDER, &cut, out, LONG_SIZE);
+    post_for(RECEIVER, &any, (gc_match_key){0, GROUP, GC_ANY_TASK}, in, LONG_SIZE);
+    post(RECEIVER, &named, in, LONG_SIZE);
+    while (!any.source || !any.source->incoming.moved)
+        take_turn();
+    end_peer(RECEIVER);
+    end_peer(SENDER);
+    check(outcome(&named) == GC_ERR_MEMBERSHIP && outcome(&cut) == GC_ERR_MEMBERSHIP);
+    check(any.pending && !any.source);
+    post_for(RECEIVER, &late, (gc_match_key){9, GROUP, SENDER}, in, 5);
+    check(outcome(&late) == GC_OK && outcome(&whole) == GC_OK);
 }
 
-#define joined_test(test) cmocka_unit_test_setup_teardown(test, connect_both, release_both)
+static void freeing_a_group_drops_a_message_half_way(void **state)
+{
+    (void)state;
+    static const gc_failure freed = {GC_ERR_ABORTED, "freed"};
+    gc_operation send, receive;
+    post(SENDER, &send, out, LONG_SIZE);
+    post(RECEIVER, &receive, in, LONG_SIZE);
+    await_part();
+    gc_mailbox_forget(receiver, GROUP, &freed);
+    check(outcome(&receive) == GC_ERR_ABORTED);
+    memset(in, 0, sizeof in);
+    check(outcome(&send) == GC_OK && peers[RECEIVER]->held == 0);
+    check(!in[0] && memcmp(in, in + 1, LONG_SIZE - 1) == 0);
+}
+
+enum {
+    DRAWS = 3000
+};
+
+/* Against the rule in its plainest form: the oldest of the other kind that matches. */
+static void matching_follows_the_order_of_posting_and_of_arrival(void **state)
+{
+    (void)state;
+    static gc_operation operations[DRAWS];
+    static int numbers[DRAWS], partner[DRAWS];
+    unsigned seed = 1;
+    for (int i = 0; i < DRAWS; i++) {
+        /* In phases, so that each kind piles up in turn. */
+        int side = rand_r(&seed) % 4 ? i / 500 % 2 : rand_r(&seed) % 2;
+        gc_match_key key = {rand_r(&seed) % 40, GROUP + rand_r(&seed) % 2, 1 - side};
+        if (side == RECEIVER && rand_r(&seed) % 4 == 0)
+            key.tag = GC_ANY_TAG;
+        if (side == RECEIVER && rand_r(&seed) % 2)
+            key.peer = GC_ANY_TASK;
+        numbers[i] = side == SENDER ? i : -1;
+        uint64_t arrived = peers[RECEIVER]->received.ended;
+        post_for(side, &operations[i], key, (char *)&numbers[i], sizeof i);
+        while (side == SENDER && peers[RECEIVER]->received.ended == arrived)
+            take_turn();
+
+        partner[i] = -1;
+        for (int j = 0; j < i && partner[i] < 0; j++) {
+            gc_match_key other = operations[j].entry.key;
+            if (partner[j] < 0 && operations[j].sending != operations[i].sending &&
+                other.group == key.group && (other.tag == key.tag || other.tag < 0 || key.tag < 0))
+                partner[partner[j] = i] = j;
+        }
+    }
+    for (int i = 0; i < DRAWS; i++)
+        check(operations[i].sending || numbers[i] == partner[i]);
+}
+
+#define ON(name, test, ...)                                                                        \
+    {                                                                                              \
+        name ": " #test, test, connect_both, release_both, &(test_kind)                            \
+        {                                                                                          \
+            .medium = __VA_ARGS__                                                                  \
+        }                                                                                          \
+    }
+
+#define ON_EACH(test)                                                                              \
+    ON("shm", test, TEST_SHM), ON("fabric", test, TEST_FABRIC, .reliable = true),                  \
+        ON("simulated", test, TEST_SIMULATED, .reliable = true)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        joined_test(a_receive_that_times_out_half_way_leaves_the_whole_message),
-        joined_test(a_send_that_times_out_half_way_gives_way_to_the_next),
-        joined_test(sends_do_not_time_out_while_those_ahead_move),
-        joined_test(a_peer_that_ends_half_way_fails_the_receive)};
+        ON_EACH(a_receive_that_times_out_half_way_leaves_the_whole_message),
+        ON_EACH(a_withdrawn_receive_passes_its_message_to_the_next),
+        ON_EACH(a_receive_takes_a_message_that_is_half_held),
+        ON_EACH(a_send_that_times_out_half_way_gives_way_to_the_next),
+        ON_EACH(a_send_does_not_time_out_while_one_ahead_moves),
+        ON_EACH(a_peer_that_ends_half_way_fails_only_what_names_it),
+        ON_EACH(freeing_a_group_drops_a_message_half_way),
+        ON_EACH(matching_follows_the_order_of_posting_and_of_arrival)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -29,12 +29,12 @@ static gc_status receive_segment(gc_channel *channel, int rank, int *memory)
 static gc_status send_segment(gc_channel *channel, int rank, int memory)
 {
     const gc_task_config *config = gc_membership_config(channel->membership);
-    gc_parcel parcel = {channel->members->change.epoch, gc_membership_group_id(channel->membership),
-                        config->id};
+    gc_grant grant = {channel->members->change.epoch, gc_membership_group_id(channel->membership),
+                      config->id};
     gc_wait_state wait = {0};
     for (;;) {
-        gc_status status = gc_door_deliver(&config->job_key, channel->members->roster.tasks[rank],
-                                           &parcel, memory, NULL);
+        gc_status status =
+            gc_door_send(&config->job_key, channel->members->roster.tasks[rank], &grant, memory);
         /* A rank with no door has ended, which the driver will report. */
         if (status != GC_ERR_TIMEOUT)
             return status == GC_ERR_TRANSPORT ? GC_OK : status;

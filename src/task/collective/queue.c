@@ -62,8 +62,7 @@ static void run_first(gc_queue *queue)
     pthread_mutex_unlock(&queue->lock);
 
     gc_status status = gc_sequence_perform(queue->sequence, &first->plan);
-    if (status != GC_OK)
-        gc_failure_set(&first->request.outcome, status, gc_last_error());
+    gc_request_fail(&first->request, status, gc_last_error());
     free(first->plan.tables);
     gc_request_end(&first->request);
 
@@ -91,11 +90,11 @@ static void *make_progress(void *self)
     return NULL;
 }
 
-static void help(gc_request *request)
+static void run_until_ended(gc_request *request)
 {
     gc_queue *queue = ((gc_queued *)request)->queue;
     pthread_mutex_lock(&queue->lock);
-    while (!request->ended && can_run(queue))
+    while (!gc_request_has_ended(request) && can_run(queue))
         run_first(queue);
     pthread_mutex_unlock(&queue->lock);
 }
@@ -120,8 +119,8 @@ gc_status gc_queue_add(gc_queue *queue, const gc_plan *plan, const gc_collective
         free(plan->tables);
         return gc_queue_reject(queue, status);
     }
-    gc_request_init(&queued->request, collective, !request);
-    queued->request.help = help;
+    static const gc_request_ops ops = {.run = run_until_ended};
+    gc_request_init(&queued->request, &ops, collective, !request);
     queued->queue = queue;
     queued->plan = *plan;
     if (request)

@@ -54,8 +54,7 @@ static void on_host_done(gc_status status, void *self)
 {
     staged_message *own = self;
     gc_staged_messages *staging = own->staging;
-    if (status != GC_OK)
-        gc_failure_set(&own->request.outcome, status, gc_last_error());
+    gc_request_fail(&own->request, status, gc_last_error());
     pthread_mutex_lock(&staging->lock);
     own->block->marks.released = MARK_ON_HOST;
     own->stage = FINISHING;
@@ -92,7 +91,7 @@ static bool is_complete(const staged_message *own)
 static void end(gc_staged_messages *staging, staged_message *own)
 {
     if (!is_complete(own))
-        own->request.outcome = staging->gpu->failure;
+        gc_request_fail(&own->request, staging->gpu->failure.status, staging->gpu->failure.text);
     TAILQ_REMOVE(&staging->messages, own, link);
     SLIST_INSERT_HEAD(&staging->spare, own->block, link);
     pthread_mutex_unlock(&staging->lock);
@@ -324,7 +323,7 @@ gc_status gc_device_start_message(gc_device_group *group, const gc_collective *g
     if (!own)
         return gc_fail_memory();
     own->staging = group->staged_messages;
-    gc_request_init(&own->request, given, !request);
+    gc_request_init(&own->request, NULL, given, !request);
     gc_status status = enqueue_message(own, given, bytes);
     if (status != GC_OK)
         free(own);

@@ -107,17 +107,14 @@ static gc_status keep_segment(gc_session *session, gc_early_segment segment)
 static gc_status serve_door(gc_session *session)
 {
     for (;;) {
-        gc_parcel parcel;
-        int memory, caller;
-        GC_TRY(gc_door_take(&session->door, &parcel, &memory, &caller));
+        gc_grant grant;
+        int memory;
+        GC_TRY(gc_door_take(&session->door, &grant, &memory));
         if (memory < 0)
             return GC_OK;
-        if (parcel.group == GC_NO_GROUP) {
-            GC_TRY(gc_messenger_accept(session->messenger, parcel.sender, memory, caller));
-        } else {
-            gc_fd_close(&caller);
-            GC_TRY(keep_segment(session, (gc_early_segment){parcel.group, parcel.epoch, memory}));
-        }
+        GC_TRY(grant.group == GC_NO_GROUP
+                   ? gc_messenger_accept(session->messenger, &grant, memory)
+                   : keep_segment(session, (gc_early_segment){grant.group, grant.epoch, memory}));
     }
 }
 

@@ -2,389 +2,463 @@
 
 #include "base/sized.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
-/* Past this much of one peer's unreceived messages, its pipe is left to fill. */
+/* Past this much of one peer's unreceived messages, its transport is left to fill. */
 #define MOST_HELD ((size_t)64 << 20)
 
-typedef struct chunk_header {
-    uint64_t size, offset; /* Offset 0 starts a message, and abandons any that is unfinished. */
-    int64_t tag;
-    uint64_t group;
-} chunk_header;
+/* A long message waits for its receive for about the time that a copy of it would take. */
+#define SHORTEST_DEFERRED ((size_t)16 << 10)
+#define LONGEST_DEFERRAL GC_MILLISECOND
+#define BYTES_PER_NANOSECOND 2
 
 enum {
-    CHUNK_PAYLOAD = GC_CHUNK_SIZE - sizeof(chunk_header)
+    ANY_TAG = 1,
+    ANY_PEER = 2
 };
 
-/* A message that has at least begun to arrive. */
+/* A message that came before its receive. It is indexed under every pattern that would take it. */
 typedef struct gc_arrival {
-    TAILQ_ENTRY(gc_arrival) link, peer_link;
+    LIST_ENTRY(gc_arrival) link;
+    gc_index_entry entries[GC_PATTERNS];
     gc_peer *peer;
-    chunk_header header;
-    size_t received;
-    char *bytes; /* Its own copy, if it is held. */
-    gc_errand *receive;
+    size_t size;
+    char *bytes; /* NULL while it is paused. */
 } gc_arrival;
 
-void gc_mailbox_init(gc_mailbox *mailbox)
+static gc_match_key key_of(const gc_peer *peer)
 {
-    *mailbox = (gc_mailbox){0};
-    TAILQ_INIT(&mailbox->peers);
-    TAILQ_INIT(&mailbox->receives);
-    TAILQ_INIT(&mailbox->arrivals);
-    TAILQ_INIT(&mailbox->ended);
+    return (gc_match_key){(int64_t)peer->incoming.tag, peer->incoming.group, peer->id};
 }
 
-gc_peer *gc_mailbox_find_peer(const gc_mailbox *mailbox, gc_task_id id)
+static gc_match_key under_pattern(gc_match_key key, int pattern)
 {
-    return id >= 0 && id < mailbox->by_id.count ? mailbox->by_id.items[id] : NULL;
+    return (gc_match_key){pattern & ANY_TAG ? GC_ANY_TAG : key.tag, key.group,
+                          pattern & ANY_PEER ? GC_ANY_TASK : key.peer};
 }
 
-gc_peer *gc_mailbox_add_peer(gc_mailbox *mailbox, gc_task_id id)
+static void count_posted(gc_mailbox *mailbox, const gc_operation *receive, int change)
 {
-    while (mailbox->by_id.count <= id)
-        if (!gc_array_push(&mailbox->by_id, NULL))
-            return NULL;
-    gc_peer *peer = calloc(1, sizeof *peer);
-    if (!peer)
-        return NULL;
-    peer->id = id;
-    TAILQ_INIT(&peer->sends);
-    TAILQ_INIT(&peer->arrivals);
-    TAILQ_INSERT_TAIL(&mailbox->peers, peer, link);
-    return mailbox->by_id.items[id] = peer;
+    int pattern =
+        (receive->entry.key.tag == GC_ANY_TAG ? ANY_TAG : 0) | (receive->peer ? 0 : ANY_PEER);
+    mailbox->posted_by_pattern[pattern] += change;
+    if (receive->peer)
+        receive->peer->awaited += change;
 }
 
-static void end_errand(gc_mailbox *mailbox, gc_errand *errand, gc_status status, const char *text)
+static void unpost(gc_mailbox *mailbox, gc_operation *receive)
 {
-    struct gc_errands *list = errand->kind == GC_ERRAND_SEND
-                                  ? &gc_mailbox_find_peer(mailbox, errand->peer)->sends
-                                  : &mailbox->receives;
-    TAILQ_REMOVE(list, errand, link);
-    TAILQ_INSERT_TAIL(&mailbox->ended, errand, link);
-    if (errand->arrival)
-        errand->arrival->receive = NULL;
+    gc_index_remove(&mailbox->posted, &receive->entry);
+    count_posted(mailbox, receive, -1);
+}
+
+/* The operation may be gone on return. */
+static void finish(gc_mailbox *mailbox, gc_operation *operation, gc_status status, const char *text)
+{
+    TAILQ_REMOVE(operation->sending ? &operation->peer->sends : &mailbox->receives, operation,
+                 link);
+    operation->pending = false;
     if (status != GC_OK)
-        gc_failure_set(&errand->request.outcome, status, text);
+        gc_request_fail(&operation->request, status, text);
+    if (operation->request.on_done)
+        TAILQ_INSERT_TAIL(&mailbox->callbacks, operation, link);
+    else
+        gc_request_end(&operation->request);
 }
 
-static bool hold(gc_arrival *arrival)
+/* Returns whether the receive takes the message. If not, it has ended. */
+static bool accepts(gc_mailbox *mailbox, gc_operation *receive, gc_match_key key, size_t size)
 {
-    arrival->bytes = malloc(arrival->header.size + 1);
-    if (arrival->bytes)
-        arrival->peer->held += sizeof *arrival + arrival->header.size;
-    return arrival->bytes != NULL;
-}
-
-static void unhold(gc_arrival *arrival)
-{
-    if (arrival->bytes)
-        arrival->peer->held -= sizeof *arrival + arrival->header.size;
-    free(arrival->bytes);
-    arrival->bytes = NULL;
-}
-
-static void drop(gc_mailbox *mailbox, gc_arrival *arrival)
-{
-    if (arrival->receive)
-        arrival->receive->arrival = NULL;
-    if (arrival->peer->arriving == arrival)
-        arrival->peer->arriving = NULL;
-    unhold(arrival);
-    TAILQ_REMOVE(&mailbox->arrivals, arrival, link);
-    TAILQ_REMOVE(&arrival->peer->arrivals, arrival, peer_link);
-    free(arrival);
-}
-
-static bool wants_peer(const gc_errand *errand, const gc_peer *peer)
-{
-    return !errand->arrival && (errand->peer == GC_ANY_TASK || errand->peer == peer->id);
-}
-
-static bool matches(const gc_errand *errand, const gc_arrival *arrival)
-{
-    return !arrival->receive && wants_peer(errand, arrival->peer) &&
-           errand->group == arrival->header.group &&
-           (errand->tag == GC_ANY_TAG || errand->tag == arrival->header.tag);
-}
-
-static void end_receive(gc_mailbox *mailbox, gc_arrival *arrival)
-{
-    end_errand(mailbox, arrival->receive, GC_OK, NULL);
-    drop(mailbox, arrival);
-}
-
-/* Returns whether the errand takes the message, which may then be gone. */
-static bool pair(gc_mailbox *mailbox, gc_errand *errand, gc_arrival *arrival)
-{
-    gc_envelope envelope = {
-        .source = arrival->peer->id, .tag = arrival->header.tag, .bytes = arrival->header.size};
-    gc_sized_write(errand->envelope, &envelope, sizeof envelope);
-    if (errand->kind == GC_ERRAND_PROBE) {
-        *errand->found = true;
-        end_errand(mailbox, errand, GC_OK, NULL);
+    if (receive->envelope)
+        gc_sized_write(receive->envelope,
+                       &(gc_envelope){.source = key.peer, .tag = key.tag, .bytes = size},
+                       sizeof(gc_envelope));
+    if (receive->found) {
+        *receive->found = true;
+        finish(mailbox, receive, GC_OK, NULL);
         return false;
     }
-    if (envelope.bytes > errand->size) {
-        gc_set_error(GC_ERR_TRUNCATED, "a message of %zu bytes from task %d does not fit in %zu",
-                     envelope.bytes, envelope.source, errand->size);
-        end_errand(mailbox, errand, GC_ERR_TRUNCATED, gc_last_error());
-        return false;
-    }
-    errand->arrival = arrival;
-    arrival->receive = errand;
-    if (arrival->bytes && arrival->received)
-        memcpy(errand->buffer, arrival->bytes, arrival->received);
-    unhold(arrival);
-    if (arrival->peer->arriving != arrival)
-        end_receive(mailbox, arrival);
-    return true;
-}
-
-static void seek_message(gc_mailbox *mailbox, gc_errand *errand)
-{
-    const gc_peer *peer = gc_mailbox_find_peer(mailbox, errand->peer);
-    gc_arrival *arrival = peer ? TAILQ_FIRST(&peer->arrivals) : TAILQ_FIRST(&mailbox->arrivals);
-    while (arrival && !matches(errand, arrival))
-        arrival = peer ? TAILQ_NEXT(arrival, peer_link) : TAILQ_NEXT(arrival, link);
-    if (arrival)
-        pair(mailbox, errand, arrival);
-    else if (peer && peer->failure.status && !peer->ending)
-        end_errand(mailbox, errand, peer->failure.status, peer->failure.text);
-}
-
-static void seek_for_all(gc_mailbox *mailbox)
-{
-    for (gc_errand *errand = TAILQ_FIRST(&mailbox->receives), *next; errand; errand = next) {
-        next = TAILQ_NEXT(errand, link);
-        if (!errand->arrival)
-            seek_message(mailbox, errand);
-    }
-}
-
-static void seek_receive(gc_mailbox *mailbox, gc_arrival *arrival)
-{
-    for (gc_errand *errand = TAILQ_FIRST(&mailbox->receives), *next; errand; errand = next) {
-        next = TAILQ_NEXT(errand, link);
-        if (matches(errand, arrival) && pair(mailbox, errand, arrival))
-            return;
-    }
-}
-
-void gc_mailbox_post(gc_mailbox *mailbox, gc_errand *errand)
-{
-    if (errand->deadline < mailbox->due)
-        mailbox->due = errand->deadline;
-    if (errand->kind == GC_ERRAND_SEND) {
-        TAILQ_INSERT_TAIL(&gc_mailbox_find_peer(mailbox, errand->peer)->sends, errand, link);
-        return;
-    }
-    TAILQ_INSERT_TAIL(&mailbox->receives, errand, link);
-    seek_message(mailbox, errand);
-}
-
-static void push(gc_mailbox *mailbox, gc_peer *peer)
-{
-    for (gc_errand *send; (send = TAILQ_FIRST(&peer->sends));) {
-        if (peer->failure.status) {
-            end_errand(mailbox, send, peer->failure.status, peer->failure.text);
-            continue;
-        }
-        chunk_header *chunk = peer->out ? peer->out->ops->reserve(peer->out) : NULL;
-        if (!chunk)
-            return;
-        size_t size =
-            send->size - send->sent < CHUNK_PAYLOAD ? send->size - send->sent : CHUNK_PAYLOAD;
-        *chunk = (chunk_header){send->size, send->sent, send->tag, send->group};
-        if (size)
-            memcpy(chunk + 1, send->buffer + send->sent, size);
-        peer->out->ops->commit(peer->out, sizeof *chunk + size);
-        send->sent += size;
-        peer->last_pushed = gc_now();
-        if (send->sent == send->size)
-            end_errand(mailbox, send, GC_OK, NULL);
-    }
-}
-
-/* Whether what the peer has sent cannot be left in its pipe. */
-static bool is_needed(const gc_mailbox *mailbox, const gc_peer *peer)
-{
-    if (peer->ending)
+    if (size <= receive->size)
         return true;
-    const gc_errand *errand;
-    TAILQ_FOREACH (errand, &mailbox->receives, link)
-        if (wants_peer(errand, peer))
-            return true;
+    gc_set_error(GC_ERR_TRUNCATED, "a message of %zu bytes from task %d does not fit in %zu", size,
+                 key.peer, receive->size);
+    finish(mailbox, receive, GC_ERR_TRUNCATED, gc_last_error());
     return false;
 }
 
-/* Past the limit a message is held only if it stands before one that someone waits for. */
-static bool may_hold(const gc_mailbox *mailbox, const gc_arrival *arrival)
+/* The oldest posted receive that takes the peer's incoming message, or NULL. */
+static gc_operation *take_receive(gc_mailbox *mailbox, const gc_peer *peer)
 {
-    return arrival->peer->held + arrival->header.size <= MOST_HELD ||
-           is_needed(mailbox, arrival->peer);
+    for (;;) {
+        gc_operation *oldest = NULL;
+        for (int pattern = 0; pattern < GC_PATTERNS; pattern++) {
+            gc_operation *first =
+                mailbox->posted_by_pattern[pattern]
+                    ? gc_index_first(&mailbox->posted, under_pattern(key_of(peer), pattern))
+                    : NULL;
+            if (first && (!oldest || first->entry.order < oldest->entry.order))
+                oldest = first;
+        }
+        if (!oldest)
+            return NULL;
+        unpost(mailbox, oldest);
+        if (accepts(mailbox, oldest, key_of(peer), peer->incoming.size))
+            return oldest;
+    }
 }
 
-static bool is_barred(const gc_mailbox *mailbox, uint64_t group)
+static void index_arrival(gc_mailbox *mailbox, gc_arrival *arrival)
 {
-    return group / 8 < (uint64_t)mailbox->barred.count &&
+    for (int pattern = 0; pattern < GC_PATTERNS; pattern++) {
+        arrival->entries[pattern] =
+            (gc_index_entry){.key = under_pattern(key_of(arrival->peer), pattern),
+                             .order = ++mailbox->last_order,
+                             .owner = arrival};
+        gc_index_add(&mailbox->arrivals, &arrival->entries[pattern]);
+    }
+}
+
+static void unindex_arrival(gc_mailbox *mailbox, gc_arrival *arrival)
+{
+    for (int pattern = 0; pattern < GC_PATTERNS && arrival->entries[pattern].owner; pattern++) {
+        gc_index_remove(&mailbox->arrivals, &arrival->entries[pattern]);
+        arrival->entries[pattern].owner = NULL;
+    }
+}
+
+static void direct_incoming(gc_mailbox *mailbox, gc_peer *peer, char *buffer)
+{
+    if (peer->incoming.paused) {
+        LIST_REMOVE(peer, paused_link);
+        mailbox->resumed = true;
+    }
+    peer->incoming.paused = false;
+    peer->incoming.buffer = buffer;
+}
+
+static void free_arrival(gc_mailbox *mailbox, gc_arrival *arrival)
+{
+    gc_peer *peer = arrival->peer;
+    if (peer->arrival == arrival) {
+        peer->arrival = NULL;
+        direct_incoming(mailbox, peer, NULL);
+    }
+    if (arrival->bytes)
+        peer->held -= sizeof *arrival + arrival->size;
+    unindex_arrival(mailbox, arrival);
+    LIST_REMOVE(arrival, link);
+    free(arrival->bytes);
+    free(arrival);
+}
+
+/* For the incoming message, which is then paused. False if there is no memory. */
+static bool add_arrival(gc_mailbox *mailbox, gc_peer *peer)
+{
+    peer->arrival = malloc(sizeof *peer->arrival);
+    if (!peer->arrival)
+        return false;
+    *peer->arrival = (gc_arrival){.peer = peer, .size = peer->incoming.size};
+    LIST_INSERT_HEAD(&mailbox->all_arrivals, peer->arrival, link);
+    index_arrival(mailbox, peer->arrival);
+    LIST_INSERT_HEAD(&mailbox->paused, peer, paused_link);
+    peer->incoming.paused = true;
+    peer->hold_at = 0;
+    return true;
+}
+
+static bool hold(gc_mailbox *mailbox, gc_peer *peer)
+{
+    gc_arrival *arrival = peer->arrival;
+    arrival->bytes = malloc(arrival->size + 1);
+    if (!arrival->bytes)
+        return false;
+    peer->held += sizeof *arrival + arrival->size;
+    direct_incoming(mailbox, peer, arrival->bytes);
+    return true;
+}
+
+/* Past the limit a message is held only if it stands before one that someone waits for. */
+static void hold_if_due(gc_mailbox *mailbox, gc_peer *peer)
+{
+    bool is_needed = peer->ending || peer->awaited || mailbox->posted_by_pattern[ANY_PEER] ||
+                     mailbox->posted_by_pattern[ANY_PEER | ANY_TAG];
+    if (!is_needed && peer->hold_at && gc_now() < peer->hold_at)
+        return;
+    peer->hold_at = 0;
+    if (is_needed || peer->held + peer->arrival->size <= MOST_HELD)
+        mailbox->starved |= !hold(mailbox, peer) && is_needed;
+}
+
+gc_time gc_mailbox_resume(gc_mailbox *mailbox)
+{
+    gc_time due = GC_FOREVER;
+    for (gc_peer *peer = LIST_FIRST(&mailbox->paused), *next; peer; peer = next) {
+        next = LIST_NEXT(peer, paused_link);
+        hold_if_due(mailbox, peer);
+        if (peer->hold_at && peer->hold_at < due)
+            due = peer->hold_at;
+    }
+    return due;
+}
+
+static void stream_into(gc_mailbox *mailbox, gc_peer *peer, gc_operation *receive)
+{
+    peer->receive = receive;
+    receive->source = peer;
+    if (peer->arrival && peer->incoming.pinned) {
+        unindex_arrival(mailbox, peer->arrival); /* It is copied once it is whole. */
+        return;
+    }
+    if (peer->arrival && peer->incoming.moved)
+        memcpy(receive->buffer, peer->arrival->bytes, peer->incoming.moved);
+    if (peer->arrival)
+        free_arrival(mailbox, peer->arrival);
+    peer->incoming.buffer = receive->buffer;
+}
+
+static void deliver(gc_mailbox *mailbox, gc_operation *receive, gc_arrival *arrival)
+{
+    if (arrival->size)
+        memcpy(receive->buffer, arrival->bytes, arrival->size);
+    free_arrival(mailbox, arrival);
+    finish(mailbox, receive, GC_OK, NULL);
+}
+
+/* Returns whether the receive is still pending. */
+static bool seek_message(gc_mailbox *mailbox, gc_operation *receive)
+{
+    const gc_peer *peer = receive->peer;
+    gc_arrival *arrival = gc_index_first(&mailbox->arrivals, receive->entry.key);
+    if (arrival) {
+        if (!accepts(mailbox, receive, arrival->entries[0].key, arrival->size))
+            return false;
+        bool is_whole = arrival->peer->arrival != arrival;
+        if (is_whole)
+            deliver(mailbox, receive, arrival);
+        else
+            stream_into(mailbox, arrival->peer, receive);
+        return !is_whole;
+    }
+    if (peer && peer->failure.status && !peer->ending) {
+        finish(mailbox, receive, peer->failure.status, peer->failure.text);
+        return false;
+    }
+    gc_index_add(&mailbox->posted, &receive->entry);
+    count_posted(mailbox, receive, 1);
+    return true;
+}
+
+static bool is_barred(const gc_mailbox *mailbox, uint32_t group)
+{
+    return group / 8 < (uint32_t)mailbox->barred.count &&
            mailbox->barred.items[group / 8] >> group % 8 & 1;
 }
 
-static bool begin_arrival(gc_mailbox *mailbox, gc_peer *peer, const chunk_header *header)
+gc_transfer *gc_mailbox_match(gc_mailbox *mailbox, const gc_header *header)
 {
-    if (peer->arriving) {
-        drop(mailbox, peer->arriving);
-        seek_for_all(mailbox);
-    }
+    gc_peer *peer = gc_table_find(&mailbox->peers, header->peer);
+    peer->incoming = (gc_transfer){
+        .peer = header->peer, .group = header->group, .tag = header->tag, .size = header->size};
     if (is_barred(mailbox, header->group))
+        return &peer->incoming;
+    gc_operation *receive = take_receive(mailbox, peer);
+    if (receive) {
+        stream_into(mailbox, peer, receive);
+    } else if (add_arrival(mailbox, peer)) {
+        gc_time deferral = (gc_time)(header->size / BYTES_PER_NANOSECOND);
+        if (header->size >= SHORTEST_DEFERRED && !peer->held)
+            peer->hold_at = gc_now() + (deferral < LONGEST_DEFERRAL ? deferral : LONGEST_DEFERRAL);
+        bool resumed = mailbox->resumed;
+        hold_if_due(mailbox, peer);
+        mailbox->resumed = resumed;
+    } else {
+        mailbox->starved = true;
+    }
+    return &peer->incoming;
+}
+
+static gc_operation *detach_receive(gc_peer *peer)
+{
+    gc_operation *receive = peer->receive;
+    if (receive)
+        receive->source = NULL;
+    peer->receive = NULL;
+    return receive;
+}
+
+/* Its receive, if it had one, waits again in its old place. */
+static void abandon_incoming(gc_mailbox *mailbox, gc_peer *peer)
+{
+    gc_operation *receive = detach_receive(peer);
+    if (peer->arrival)
+        free_arrival(mailbox, peer->arrival);
+    peer->incoming.buffer = NULL;
+    if (receive)
+        seek_message(mailbox, receive);
+}
+
+static void reclaim_incoming(gc_peer *peer)
+{
+    if (peer->incoming.pinned)
+        peer->transport->ops->reclaim(peer->transport, &peer->incoming);
+}
+
+void gc_mailbox_transfer_ended(gc_mailbox *mailbox, gc_transfer *transfer)
+{
+    if (transfer->sending) {
+        gc_operation *send = (gc_operation *)((char *)transfer - offsetof(gc_operation, transfer));
+        send->peer->sent.ended += 1 + transfer->size;
+        finish(mailbox, send, GC_OK, NULL);
+        return;
+    }
+    gc_peer *peer = (gc_peer *)((char *)transfer - offsetof(gc_peer, incoming));
+    peer->received.ended += 1 + transfer->size;
+    if (transfer->error)
+        abandon_incoming(mailbox, peer);
+    else if (peer->receive && peer->arrival)
+        deliver(mailbox, detach_receive(peer), peer->arrival);
+    else if (peer->receive)
+        finish(mailbox, detach_receive(peer), GC_OK, NULL);
+    peer->arrival = NULL;
+}
+
+/* Returns whether the send is still pending. */
+static bool post_send(gc_mailbox *mailbox, gc_operation *send)
+{
+    gc_peer *peer = send->peer;
+    send->transfer = (gc_transfer){.sending = true,
+                                   .peer = peer->id,
+                                   .group = send->entry.key.group,
+                                   .tag = send->entry.key.tag,
+                                   .buffer = send->buffer,
+                                   .size = send->size};
+    TAILQ_INSERT_TAIL(&peer->sends, send, link);
+    if (peer->failure.status)
+        finish(mailbox, send, peer->failure.status, peer->failure.text);
+    else if (peer->takes_sends)
+        peer->transport->ops->post(peer->transport, &send->transfer);
+    return send->pending;
+}
+
+void gc_mailbox_post(gc_mailbox *mailbox, gc_operation *operation)
+{
+    operation->pending = true;
+    operation->source = NULL;
+    operation->entry.order = ++mailbox->last_order;
+    operation->entry.owner = operation;
+    if (!operation->sending)
+        TAILQ_INSERT_TAIL(&mailbox->receives, operation, link);
+    if (operation->sending ? post_send(mailbox, operation) : seek_message(mailbox, operation)) {
+        operation->deadline = gc_now() + operation->timeout;
+        if (operation->timeout && operation->deadline < mailbox->due)
+            mailbox->due = operation->deadline;
+    }
+    if (!LIST_EMPTY(&mailbox->paused))
+        gc_mailbox_resume(mailbox);
+}
+
+void gc_mailbox_open_sends(gc_peer *peer)
+{
+    if (peer->takes_sends)
+        return;
+    peer->takes_sends = true;
+    for (gc_operation *send = TAILQ_FIRST(&peer->sends), *next; send; send = next) {
+        next = TAILQ_NEXT(send, link);
+        peer->transport->ops->post(peer->transport, &send->transfer);
+    }
+}
+
+/* Moves what a receive has taken of its message into an arrival. False if there is no memory. */
+static bool keep_incoming(gc_mailbox *mailbox, gc_peer *peer)
+{
+    if (peer->arrival) {
+        index_arrival(mailbox, peer->arrival);
         return true;
-    gc_arrival *arrival = peer->arriving = calloc(1, sizeof *arrival);
-    if (!arrival)
+    }
+    reclaim_incoming(peer);
+    const char *taken = peer->incoming.buffer;
+    if (!add_arrival(mailbox, peer) || (peer->incoming.moved && !hold(mailbox, peer)))
         return false;
-    arrival->peer = peer;
-    arrival->header = *header;
-    TAILQ_INSERT_TAIL(&mailbox->arrivals, arrival, link);
-    TAILQ_INSERT_TAIL(&peer->arrivals, arrival, peer_link);
-    seek_receive(mailbox, arrival);
+    if (peer->incoming.moved)
+        memcpy(peer->arrival->bytes, taken, peer->incoming.moved);
+    mailbox->resumed = true;
     return true;
 }
 
-/* Returns false if the chunk must stay in its pipe for now. */
-static bool take_chunk(gc_mailbox *mailbox, gc_peer *peer, const chunk_header *header, size_t size)
+void gc_mailbox_withdraw(gc_mailbox *mailbox, gc_operation *operation, gc_status status,
+                         const char *text)
 {
-    bool seen_before = peer->arriving && peer->arriving->received == 0;
-    if (header->offset == 0 && !seen_before && !begin_arrival(mailbox, peer, header))
-        return false;
-    gc_arrival *arrival = peer->arriving;
-    if (!arrival || size > arrival->header.size - arrival->received)
-        return true; /* The rest of a message that was dropped. */
-    if (!arrival->receive && !arrival->bytes && !(may_hold(mailbox, arrival) && hold(arrival)))
-        return false;
-
-    char *target = arrival->receive ? arrival->receive->buffer : arrival->bytes;
-    if (size)
-        memcpy(target + arrival->received, header + 1, size);
-    arrival->received += size;
-    if (arrival->received == arrival->header.size) {
-        peer->arriving = NULL;
-        if (arrival->receive)
-            end_receive(mailbox, arrival);
-    } else if (arrival->receive) {
-        arrival->receive->deadline = gc_now() + arrival->receive->timeout;
-    }
-    return true;
-}
-
-static void close_pipes(gc_peer *peer)
-{
-    if (peer->out && peer->out != peer->in)
-        peer->out->ops->close(peer->out);
-    if (peer->in)
-        peer->in->ops->close(peer->in);
-    peer->in = peer->out = NULL;
-}
-
-static bool pull(gc_mailbox *mailbox, gc_peer *peer)
-{
-    size_t size;
-    for (const chunk_header *chunk; peer->in && (chunk = peer->in->ops->peek(peer->in, &size));) {
-        if (!take_chunk(mailbox, peer, chunk, size - sizeof *chunk))
-            return !is_needed(mailbox, peer);
-        peer->in->ops->release(peer->in);
-    }
-    if (!peer->ending)
-        return true;
-    peer->ending = false;
-    close_pipes(peer);
-    if (peer->arriving)
-        drop(mailbox, peer->arriving);
-    seek_for_all(mailbox);
-    return true;
-}
-
-bool gc_mailbox_pump(gc_mailbox *mailbox)
-{
-    bool enough = true;
-    gc_peer *peer;
-    TAILQ_FOREACH (peer, &mailbox->peers, link) {
-        push(mailbox, peer);
-        enough &= pull(mailbox, peer);
-    }
-    return enough;
-}
-
-/* What a receive had taken of a message goes back, so that a later one gets it whole. */
-static void time_out(gc_mailbox *mailbox, gc_errand *errand)
-{
-    gc_arrival *arrival = errand->arrival;
-    if (arrival && arrival->received) {
-        if (!hold(arrival)) {
-            drop(mailbox, arrival);
-            end_errand(mailbox, errand, GC_ERR_NOMEM, "out of memory for a message that stalled");
+    gc_peer *peer = operation->peer, *source = operation->source;
+    if (operation->sending && peer->takes_sends)
+        peer->transport->ops->reclaim(peer->transport, &operation->transfer);
+    if (!operation->sending && !source)
+        unpost(mailbox, operation);
+    if (source) {
+        detach_receive(source);
+        if (!keep_incoming(mailbox, source)) {
+            abandon_incoming(mailbox, source);
+            finish(mailbox, operation, GC_ERR_NOMEM,
+                   "out of memory for a message that is half taken");
             return;
         }
-        memcpy(arrival->bytes, errand->buffer, arrival->received);
     }
-    char peer[32] = "any task";
-    if (errand->peer != GC_ANY_TASK)
-        snprintf(peer, sizeof peer, "task %d", errand->peer);
-    gc_set_error(GC_ERR_TIMEOUT, "a %s %s with tag %" PRId64 " waited %g s",
-                 errand->kind == GC_ERRAND_SEND ? "send to" : "receive from", peer, errand->tag,
-                 gc_seconds(errand->timeout));
-    end_errand(mailbox, errand, errand->kind == GC_ERRAND_PROBE ? GC_OK : GC_ERR_TIMEOUT,
-               gc_last_error());
+    finish(mailbox, operation, status, text);
+    gc_operation *next = source ? take_receive(mailbox, source) : NULL;
+    if (next)
+        stream_into(mailbox, source, next);
 }
 
-gc_time gc_mailbox_expire(gc_mailbox *mailbox, gc_time now)
+static void fail_sends(gc_mailbox *mailbox, gc_peer *peer, const gc_failure *failure)
 {
-    if (now < mailbox->due)
-        return mailbox->due;
-    gc_time due = GC_FOREVER;
-    bool freed_message = false;
-    for (gc_errand *errand = TAILQ_FIRST(&mailbox->receives), *next; errand; errand = next) {
-        next = TAILQ_NEXT(errand, link);
-        if (errand->deadline <= now) {
-            freed_message |= errand->arrival != NULL;
-            time_out(mailbox, errand);
-        } else if (errand->deadline < due) {
-            due = errand->deadline;
-        }
+    for (gc_operation *send = TAILQ_FIRST(&peer->sends), *next; send; send = next) {
+        next = TAILQ_NEXT(send, link);
+        gc_mailbox_withdraw(mailbox, send, failure->status, failure->text);
     }
-    if (freed_message)
-        seek_for_all(mailbox);
+}
 
-    gc_peer *peer;
-    TAILQ_FOREACH (peer, &mailbox->peers, link) {
-        for (gc_errand *send = TAILQ_FIRST(&peer->sends), *next; send; send = next) {
-            next = TAILQ_NEXT(send, link);
-            /* A send waits only while nothing moves to its peer. */
-            if (send->deadline < peer->last_pushed + send->timeout)
-                send->deadline = peer->last_pushed + send->timeout;
-            if (send->deadline <= now)
-                time_out(mailbox, send);
-            else if (send->deadline < due)
-                due = send->deadline;
+/* Those of one peer, or of one group, or with NULL and 0 all. */
+static void fail_receives(gc_mailbox *mailbox, const gc_peer *peer, uint32_t group,
+                          const gc_failure *failure)
+{
+    for (gc_operation *receive = TAILQ_FIRST(&mailbox->receives), *next; receive; receive = next) {
+        next = TAILQ_NEXT(receive, link);
+        gc_peer *source = receive->source;
+        if ((peer && receive->peer != peer) || (group && receive->entry.key.group != group))
+            continue;
+        if (source) {
+            detach_receive(source);
+            reclaim_incoming(source);
+            abandon_incoming(mailbox, source);
+        } else {
+            unpost(mailbox, receive);
         }
+        finish(mailbox, receive, failure->status, failure->text);
     }
-    return mailbox->due = due;
+}
+
+void gc_mailbox_end_peer(gc_mailbox *mailbox, gc_peer *peer)
+{
+    peer->ending = false;
+    fail_sends(mailbox, peer, &peer->failure);
+    reclaim_incoming(peer);
+    abandon_incoming(mailbox, peer);
+    fail_receives(mailbox, peer, 0, &peer->failure);
+    if (peer->transport)
+        peer->transport->ops->remove_peer(peer->transport, peer->id);
+    peer->transport = NULL;
+    peer->takes_sends = false;
 }
 
 void gc_mailbox_forget(gc_mailbox *mailbox, uint32_t group, const gc_failure *failure)
 {
-    for (gc_arrival *arrival = TAILQ_FIRST(&mailbox->arrivals), *next; arrival; arrival = next) {
-        next = TAILQ_NEXT(arrival, link);
-        if (arrival->header.group == group)
-            drop(mailbox, arrival);
+    fail_receives(mailbox, NULL, group, failure);
+    gc_match_key any = {GC_ANY_TAG, group, GC_ANY_TASK};
+    for (gc_arrival *arrival; (arrival = gc_index_first(&mailbox->arrivals, any));) {
+        if (arrival->peer->arrival == arrival)
+            reclaim_incoming(arrival->peer);
+        free_arrival(mailbox, arrival);
     }
-    for (gc_errand *errand = TAILQ_FIRST(&mailbox->receives), *next; errand; errand = next) {
-        next = TAILQ_NEXT(errand, link);
-        if (errand->group == group)
-            end_errand(mailbox, errand, failure->status, failure->text);
-    }
+    gc_mailbox_resume(mailbox);
 }
 
 void gc_mailbox_bar(gc_mailbox *mailbox, uint32_t group)
@@ -397,31 +471,37 @@ void gc_mailbox_bar(gc_mailbox *mailbox, uint32_t group)
 
 void gc_mailbox_fail(gc_mailbox *mailbox, const gc_failure *failure)
 {
-    for (gc_errand *errand = TAILQ_FIRST(&mailbox->receives), *next; errand; errand = next) {
-        next = TAILQ_NEXT(errand, link);
-        gc_arrival *half_taken = errand->arrival;
-        end_errand(mailbox, errand, failure->status, failure->text);
-        if (half_taken)
-            drop(mailbox, half_taken);
+    fail_receives(mailbox, NULL, 0, failure);
+    for (int i = 0; i < mailbox->peers.all.count; i++)
+        fail_sends(mailbox, mailbox->peers.all.items[i], failure);
+}
+
+gc_peer *gc_mailbox_add_peer(gc_mailbox *mailbox, gc_task_id id)
+{
+    gc_peer *peer = gc_table_add(&mailbox->peers, id, sizeof *peer);
+    if (peer) {
+        peer->id = id;
+        TAILQ_INIT(&peer->sends);
     }
-    gc_peer *peer;
-    TAILQ_FOREACH (peer, &mailbox->peers, link)
-        while (!TAILQ_EMPTY(&peer->sends))
-            end_errand(mailbox, TAILQ_FIRST(&peer->sends), failure->status, failure->text);
+    return peer;
+}
+
+void gc_mailbox_init(gc_mailbox *mailbox)
+{
+    *mailbox = (gc_mailbox){0};
+    TAILQ_INIT(&mailbox->receives);
+    TAILQ_INIT(&mailbox->callbacks);
 }
 
 void gc_mailbox_release(gc_mailbox *mailbox)
 {
-    for (gc_arrival *arrival = TAILQ_FIRST(&mailbox->arrivals), *next; arrival; arrival = next) {
-        next = TAILQ_NEXT(arrival, link);
-        drop(mailbox, arrival);
+    for (gc_arrival *arrival = LIST_FIRST(&mailbox->all_arrivals), *next; arrival; arrival = next) {
+        next = LIST_NEXT(arrival, link);
+        free(arrival->bytes);
+        free(arrival);
     }
-    for (gc_peer *peer = TAILQ_FIRST(&mailbox->peers), *next; peer; peer = next) {
-        next = TAILQ_NEXT(peer, link);
-        close_pipes(peer);
-        free(peer->address);
-        free(peer);
-    }
-    free(mailbox->by_id.items);
+    gc_index_release(&mailbox->posted);
+    gc_index_release(&mailbox->arrivals);
+    gc_table_release(&mailbox->peers);
     free(mailbox->barred.items);
 }

@@ -1,87 +1,113 @@
-/* Matching messages to receives, and cutting them into chunks. The caller serialises all calls. */
-#ifndef GC_TASK_MAILBOX_H
-#define GC_TASK_MAILBOX_H
+/* Matching messages to receives, and the life of both. The caller serialises all calls. */
+#ifndef GC_TASK_MESSAGE_MAILBOX_H
+#define GC_TASK_MESSAGE_MAILBOX_H
 
-#include "base/array.h"
-#include "base/clock.h"
+#include "base/table.h"
+#include "task/message/index.h"
 #include "task/request/request.h"
-#include "transport/pipe.h"
+#include "transport/transport.h"
 
 #include <sys/queue.h>
 
+typedef struct gc_peer gc_peer;
+
 /* A send, a receive or a probe. */
-typedef struct gc_errand {
+typedef struct gc_operation {
     gc_request request;
-    TAILQ_ENTRY(gc_errand) link;
-    enum {
-        GC_ERRAND_SEND,
-        GC_ERRAND_RECEIVE,
-        GC_ERRAND_PROBE
-    } kind;
-    uint32_t group;
-    gc_task_id peer;
-    int64_t tag;
+    struct gc_messenger *messenger;
+    TAILQ_ENTRY(gc_operation) link;
+    bool sending, pending;
+    bool *found;     /* Makes it a probe. */
+    gc_peer *peer;   /* NULL for any task. */
+    gc_peer *source; /* While a message is streaming into this receive. */
     char *buffer;
     size_t size;
-    size_t sent;
     gc_envelope *envelope;
-    bool *found; /* Of a probe. */
     gc_time timeout, deadline;
-    struct gc_arrival *arrival; /* The message that is streaming into this receive. */
-} gc_errand;
+    gc_index_entry entry;
+    gc_transfer transfer; /* Of a send. */
+} gc_operation;
 
-TAILQ_HEAD(gc_errands, gc_errand);
+TAILQ_HEAD(gc_operations, gc_operation);
 
-typedef struct gc_peer {
-    TAILQ_ENTRY(gc_peer) link;
+/* A count of what has moved one way, and when it was last seen to change. */
+typedef struct gc_activity {
+    uint64_t ended, seen;
+    gc_time seen_at;
+} gc_activity;
+
+struct gc_peer {
     gc_task_id id;
-    gc_pipe *out, *in; /* One and the same over a fabric. */
-    struct gc_errands sends;
-    gc_time last_pushed;
-    TAILQ_HEAD(, gc_arrival) arrivals;
-    struct gc_arrival *arriving;
+    gc_transport *transport; /* NULL while it has no route. */
+    bool takes_sends;
+    bool ending; /* It has failed, but what it sent has yet to be read. */
+    struct gc_operations sends;
+    int awaited; /* By receives that name it and have no message. */
     size_t held; /* Bytes of its messages that wait for a receive. */
-    gc_failure failure;
-    bool ending; /* It fails once what it has sent has been read. */
 
-    /* The messenger's. */
-    bool route_asked, route_is_local;
-    void *address; /* On a fabric, until the pipe is connected. */
-} gc_peer;
+    /* The message that is arriving: into `arrival` if there is one, else into `receive`. */
+    gc_transfer incoming;
+    struct gc_arrival *arrival;
+    gc_operation *receive;
+    LIST_ENTRY(gc_peer) paused_link;
+    gc_time hold_at;
+
+    gc_activity sent, received;
+    gc_failure failure;
+};
+
+enum {
+    GC_PATTERNS = 4 /* Of a receive: its peer, its tag, both or neither may be a wildcard. */
+};
 
 typedef struct gc_mailbox {
-    TAILQ_HEAD(, gc_peer) peers;
-    GC_ARRAY(gc_peer *) by_id;
-    struct gc_errands receives; /* Probes too. */
-    TAILQ_HEAD(, gc_arrival) arrivals;
+    gc_table peers;
+    struct gc_operations receives; /* Probes too. */
+    gc_index posted, arrivals;
+    int posted_by_pattern[GC_PATTERNS];
+    uint64_t last_order;
+    LIST_HEAD(, gc_arrival) all_arrivals;
+    LIST_HEAD(, gc_peer) paused;
     GC_ARRAY(uint8_t) barred; /* A bit for each group id. */
-    gc_time due;              /* No errand's deadline is earlier. */
-    struct gc_errands ended;  /* For the caller to take, and end outside its lock. */
+    gc_time due;              /* No deadline is earlier. */
+    gc_time next_sample;
+
+    /* For the caller to act on, and reset. */
+    struct gc_operations callbacks; /* Over, but with an on_done to run outside any lock. */
+    bool resumed;                   /* A transport has new work. */
+    bool starved;                   /* A message is lost or stuck for want of memory. */
 } gc_mailbox;
 
 void gc_mailbox_init(gc_mailbox *mailbox);
-/* No errand may be pending. */
+/* After its transports are closed. No operation may be pending. */
 void gc_mailbox_release(gc_mailbox *mailbox);
 
-/* NULL if the peer is new. */
-gc_peer *gc_mailbox_find_peer(const gc_mailbox *mailbox, gc_task_id id);
 /* NULL if there is no memory. */
 gc_peer *gc_mailbox_add_peer(gc_mailbox *mailbox, gc_task_id id);
+/* Posts the sends that waited for the peer's transport. */
+void gc_mailbox_open_sends(gc_peer *peer);
+/* For a peer that is `ending`, once its transport has nothing more. */
+void gc_mailbox_end_peer(gc_mailbox *mailbox, gc_peer *peer);
 
-/* A named peer must have been added. */
-void gc_mailbox_post(gc_mailbox *mailbox, gc_errand *errand);
+/* What the transports' listener does. */
+gc_transfer *gc_mailbox_match(gc_mailbox *mailbox, const gc_header *header);
+void gc_mailbox_transfer_ended(gc_mailbox *mailbox, gc_transfer *transfer);
 
-/* Moves what the pipes allow. False if a message that is needed is stuck for want of memory. */
-bool gc_mailbox_pump(gc_mailbox *mailbox);
+/* With the request, the entry's key, and the fields from `sending` to `timeout` set. */
+void gc_mailbox_post(gc_mailbox *mailbox, gc_operation *operation);
+/* Ends a pending operation. A message that it had begun to take is kept for another receive. */
+void gc_mailbox_withdraw(gc_mailbox *mailbox, gc_operation *operation, gc_status status,
+                         const char *text);
 
-/* Ends errands that are out of time, and returns when to call again. */
+/* Each of these does what time has made due, and returns when to call it again. */
+gc_time gc_mailbox_resume(gc_mailbox *mailbox);
 gc_time gc_mailbox_expire(gc_mailbox *mailbox, gc_time now);
 
 /* Ends the receives of `group` with `failure`, and drops its messages. */
 void gc_mailbox_forget(gc_mailbox *mailbox, uint32_t group, const gc_failure *failure);
 /* Drops the messages of `group` that arrive from now on. Short of memory, it holds them instead. */
 void gc_mailbox_bar(gc_mailbox *mailbox, uint32_t group);
-/* Ends every errand. */
+/* Ends every operation. The transports must not be polled again. */
 void gc_mailbox_fail(gc_mailbox *mailbox, const gc_failure *failure);
 
 #endif

@@ -1,46 +1,161 @@
-/* Point-to-point calls, and the driver's news about peers. */
-#include "task/message/couriers.h"
+/* The messenger's life and lock, and its operations as requests. */
+#include "task/message/private.h"
 
-#include "base/fork.h"
 #include "base/sized.h"
-#include "transport/shm/pipe.h"
-
-#include <string.h>
 
 gc_status gc_messenger_create(const gc_messenger_options *options, gc_messenger **out)
 {
-    gc_messenger *messenger = malloc(sizeof *messenger);
+    gc_messenger *messenger = aligned_alloc(_Alignof(gc_messenger), sizeof *messenger);
     if (!messenger)
         return gc_fail_memory();
     *messenger = (gc_messenger){.options = *options,
+                                .references = 1,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .pumped = PTHREAD_COND_INITIALIZER,
-                                .wake = -1};
+                                .local.messenger = messenger,
+                                .remote.messenger = messenger,
+                                .doorbell_memory = -1,
+                                .progressed = PTHREAD_COND_INITIALIZER};
     gc_mailbox_init(&messenger->mailbox);
     *out = messenger;
     return GC_OK;
+}
+
+static void drop_reference(gc_messenger *messenger)
+{
+    if (--messenger->references == 0)
+        free(messenger);
 }
 
 void gc_messenger_free(gc_messenger *messenger)
 {
     if (!messenger)
         return;
-    gc_couriers_stop(messenger);
+    gc_messenger_lock(messenger);
+    messenger->stopping = true;
+    gc_messenger_fail_locked(messenger, GC_ERR_ABORTED, "the task has left");
+    gc_messenger_unlock_and_call_back(messenger);
+    gc_progress_stop(messenger);
+    gc_routes_release(messenger);
     gc_mailbox_release(&messenger->mailbox);
-    gc_hub_close(messenger->hub);
-    gc_fd_close(&messenger->wake);
-    free(messenger);
+    drop_reference(messenger);
 }
 
-static gc_status describe_errand(const gc_messenger *messenger, uint32_t group,
-                                 const gc_collective *given, gc_errand *errand)
+void gc_messenger_lock(gc_messenger *messenger)
+{
+    if (pthread_mutex_trylock(&messenger->lock) == 0)
+        return;
+    messenger->contenders++;
+    pthread_mutex_lock(&messenger->lock);
+    messenger->contenders--;
+}
+
+void gc_messenger_unlock(gc_messenger *messenger)
+{
+    gc_mailbox *mailbox = &messenger->mailbox;
+    /* A failure has woken the threads for the last time, and the transports may be closed. */
+    if (!messenger->failure.status) {
+        if (mailbox->resumed)
+            gc_progress_nudge(messenger);
+        mailbox->resumed = false;
+        if (!TAILQ_EMPTY(&mailbox->callbacks) || mailbox->due < messenger->next_look)
+            gc_progress_wake(&messenger->local);
+    }
+    pthread_mutex_unlock(&messenger->lock);
+}
+
+void gc_messenger_unlock_and_call_back(gc_messenger *messenger)
+{
+    struct gc_operations due = TAILQ_HEAD_INITIALIZER(due);
+    TAILQ_CONCAT(&due, &messenger->mailbox.callbacks, link);
+    gc_messenger_unlock(messenger);
+    for (gc_operation *operation = TAILQ_FIRST(&due), *next; operation; operation = next) {
+        next = TAILQ_NEXT(operation, link);
+        gc_request_end(&operation->request);
+    }
+}
+
+void gc_messenger_fail_locked(gc_messenger *messenger, gc_status status, const char *text)
+{
+    if (status == GC_OK || messenger->failure.status)
+        return;
+    gc_failure_set(&messenger->failure, status, text);
+    /* Sends that have returned may never arrive now, and peers would wait for them in vain. */
+    if (!messenger->stopping)
+        messenger->options.fail(messenger->options.context, status, messenger->failure.text);
+    gc_mailbox_fail(&messenger->mailbox, &messenger->failure);
+    gc_progress_wake(&messenger->local);
+    gc_progress_wake(&messenger->remote);
+    pthread_cond_broadcast(&messenger->progressed);
+}
+
+void gc_messenger_fail(gc_messenger *messenger, const gc_failure *failure)
+{
+    gc_messenger_lock(messenger);
+    gc_messenger_fail_locked(messenger, failure->status, failure->text);
+    gc_messenger_unlock(messenger);
+}
+
+bool gc_messenger_poll(gc_messenger *messenger, gc_transport *transport, int peer)
+{
+    if (messenger->failure.status)
+        return false;
+    if (!LIST_EMPTY(&messenger->mailbox.paused))
+        gc_mailbox_resume(&messenger->mailbox);
+    bool moved = false;
+    gc_status status = transport->ops->poll(transport, peer, &moved);
+    if (messenger->mailbox.starved)
+        status = gc_fail(GC_ERR_NOMEM, "out of memory for a message that has arrived");
+    if (status != GC_OK)
+        gc_messenger_fail_locked(messenger, status, gc_last_error());
+    return moved;
+}
+
+static bool poll_request(gc_request *request)
+{
+    const gc_operation *operation = (gc_operation *)request;
+    gc_messenger *messenger = operation->messenger;
+    if (atomic_load_explicit(&messenger->contenders, memory_order_relaxed) ||
+        pthread_mutex_trylock(&messenger->lock))
+        return false;
+    bool moved = operation->pending && gc_progress_poll(messenger, operation->peer);
+    gc_messenger_unlock(messenger);
+    return moved;
+}
+
+static void hand_over(gc_request *request)
+{
+    gc_progress_hand_over(((gc_operation *)request)->messenger);
+}
+
+static gc_status cancel(gc_request *request)
+{
+    gc_operation *receive = (gc_operation *)request;
+    gc_messenger *messenger = receive->messenger;
+    gc_messenger_lock(messenger);
+    if (receive->pending)
+        gc_mailbox_withdraw(&messenger->mailbox, receive, GC_ERR_ABORTED,
+                            "the receive was cancelled");
+    gc_messenger_unlock(messenger);
+    return GC_OK;
+}
+
+static void release(gc_request *request)
+{
+    drop_reference(((gc_operation *)request)->messenger);
+}
+
+static const gc_request_ops send_ops = {NULL, poll_request, hand_over, NULL, release};
+static const gc_request_ops receive_ops = {NULL, poll_request, hand_over, cancel, release};
+
+static gc_status describe(gc_messenger *messenger, uint32_t group, const gc_collective *given,
+                          bool detached, gc_operation *operation)
 {
     bool sending = given->kind == GC_SEND;
     size_t element_size = gc_type_size(given->type), size;
     char *buffer = sending ? (char *)given->send : given->recv;
     gc_envelope *envelope = sending ? NULL : given->envelope;
     if (given->memory != GC_MEMORY_HOST)
-        return gc_fail(GC_ERR_UNSUPPORTED, "messages go from and to host memory only");
+        return gc_fail(GC_ERR_UNSUPPORTED, "the message's memory is of an unknown kind");
     if (element_size == 0 || __builtin_mul_overflow(given->count, element_size, &size) ||
         size > PTRDIFF_MAX)
         return gc_fail(GC_ERR_INVALID, "a message needs a type, and a size that memory can hold");
@@ -51,104 +166,99 @@ static gc_status describe_errand(const gc_messenger *messenger, uint32_t group,
     if (!(given->timeout >= 0))
         return gc_fail(GC_ERR_INVALID, "the timeout is not a number of seconds");
     GC_TRY(gc_sized_check(envelope, "gc_envelope"));
-    *errand = (gc_errand){.kind = sending ? GC_ERRAND_SEND : GC_ERRAND_RECEIVE,
-                          .group = group,
-                          .peer = given->peer,
-                          .tag = given->tag,
-                          .buffer = buffer,
-                          .size = size,
-                          .envelope = envelope,
-                          .timeout = given->timeout > 0 ? gc_duration(given->timeout)
-                                                        : messenger->options.timeout};
+    gc_request_init(&operation->request, sending ? &send_ops : &receive_ops, given, detached);
+    operation->messenger = messenger;
+    operation->sending = sending;
+    operation->found = NULL;
+    operation->peer = NULL;
+    operation->buffer = buffer;
+    operation->size = size;
+    operation->envelope = envelope;
+    operation->timeout =
+        given->timeout > 0 ? gc_duration(given->timeout) : messenger->options.timeout;
+    operation->entry.key = (gc_match_key){given->tag, group, given->peer};
     return GC_OK;
 }
 
-static gc_status fail_if_short(const gc_messenger *messenger, gc_status status)
+static gc_status post_locked(gc_messenger *messenger, gc_operation *operation)
 {
-    if (gc_is_shortage(status))
-        messenger->options.fail(messenger->options.context, status, gc_last_error());
-    return status;
-}
+    if (messenger->failure.status)
+        return gc_failure_raise(&messenger->failure);
+    if (!messenger->local.thread.running)
+        GC_TRY(gc_progress_start(&messenger->local));
+    gc_task_id id = operation->entry.key.peer;
+    if (operation->sending || id != GC_ANY_TASK)
+        GC_TRY(gc_routes_peer(messenger, id, &operation->peer));
+    if (operation->sending && !operation->peer->takes_sends)
+        gc_routes_request(messenger, id);
+    gc_mailbox_post(&messenger->mailbox, operation);
 
-static gc_status post_locked(gc_messenger *messenger, gc_errand *errand)
-{
-    GC_TRY(gc_failure_raise(&messenger->failure));
-    gc_peer *peer = NULL;
-    if (errand->kind == GC_ERRAND_SEND || errand->peer != GC_ANY_TASK)
-        GC_TRY(gc_couriers_peer(messenger, errand->peer, &peer));
-    bool needs_pipe = peer && errand->kind == GC_ERRAND_SEND && !peer->out;
-    if (needs_pipe)
-        gc_couriers_route(messenger, peer);
-    gc_time now = gc_now();
-    errand->deadline = now + errand->timeout;
-    if (needs_pipe || !messenger->local.running ||
-        (errand->timeout && errand->deadline < messenger->next_look))
-        GC_TRY(gc_couriers_rouse_local(messenger));
-    gc_mailbox_post(&messenger->mailbox, errand);
-    gc_couriers_pump(messenger);
-    if (errand->timeout == 0)
-        gc_mailbox_expire(&messenger->mailbox, now);
-    return GC_OK;
-}
-
-/* On success the errand may be over, and if detached gone, by the time this returns. */
-static gc_status post(gc_messenger *messenger, gc_errand *errand)
-{
-    pthread_mutex_lock(&messenger->lock);
-    gc_status status = fail_if_short(messenger, post_locked(messenger, errand));
-    /* A callback runs on a courier, never inside the call that starts a request. */
-    gc_errand *ended;
-    TAILQ_FOREACH (ended, &messenger->mailbox.ended, link) {
-        if (ended->request.on_done) {
-            gc_event_raise(messenger->wake);
-            pthread_mutex_unlock(&messenger->lock);
-            return status;
-        }
+    if (operation->timeout == 0 && operation->pending) {
+        gc_progress_poll(messenger, operation->peer);
+        if (operation->pending)
+            gc_mailbox_withdraw(&messenger->mailbox, operation,
+                                operation->found ? GC_OK : GC_ERR_TIMEOUT,
+                                "the message's timeout is too short");
     }
-    gc_couriers_unlock(messenger);
+    if (operation->request.on_done && operation->pending)
+        gc_progress_hand_over(messenger);
+    return GC_OK;
+}
+
+/* On success the operation may be over, and if detached gone, by the time this returns. */
+static gc_status post(gc_messenger *messenger, gc_operation *operation)
+{
+    gc_messenger_lock(messenger);
+    gc_status status = post_locked(messenger, operation);
+    if (gc_is_shortage(status))
+        gc_messenger_fail_locked(messenger, status, gc_last_error());
+    gc_messenger_unlock(messenger);
     return status;
 }
 
 gc_status gc_messenger_start(gc_messenger *messenger, uint32_t group,
                              const gc_collective *collective, gc_request **request)
 {
-    gc_errand *errand = malloc(sizeof *errand);
-    if (!errand)
-        return fail_if_short(messenger, gc_fail_memory());
-    gc_status status = describe_errand(messenger, group, collective, errand);
-    if (status == GC_OK) {
-        gc_request_init(&errand->request, collective, !request);
-        status = post(messenger, errand);
+    gc_operation *operation = malloc(sizeof *operation);
+    if (!operation) {
+        messenger->options.fail(messenger->options.context, GC_ERR_NOMEM, "out of memory");
+        return gc_fail_memory();
     }
-    if (status != GC_OK)
-        free(errand);
-    else if (request)
-        *request = &errand->request;
+    messenger->references++;
+    gc_status status = describe(messenger, group, collective, !request, operation);
+    if (status == GC_OK)
+        status = post(messenger, operation);
+    if (status != GC_OK) {
+        messenger->references--;
+        free(operation);
+    } else if (request) {
+        *request = &operation->request;
+    }
     return status;
 }
 
 gc_status gc_messenger_run(gc_messenger *messenger, uint32_t group, const gc_collective *collective,
                            bool *found)
 {
-    gc_errand errand;
-    GC_TRY(describe_errand(messenger, group, collective, &errand));
+    gc_operation operation;
+    GC_TRY(describe(messenger, group, collective, false, &operation));
     if (found) {
         *found = false;
-        errand.kind = GC_ERRAND_PROBE;
-        errand.found = found;
-        errand.timeout = gc_duration(collective->timeout);
+        operation.found = found;
+        operation.timeout = gc_duration(collective->timeout);
     }
-    gc_request_init(&errand.request, collective, false);
-    GC_TRY(post(messenger, &errand));
-    return gc_request_await(&errand.request);
+    GC_TRY(post(messenger, &operation));
+    return gc_request_await(&operation.request);
 }
 
 static const gc_peer *find_unflushed(const gc_messenger *messenger)
 {
-    const gc_peer *peer;
-    TAILQ_FOREACH (peer, &messenger->mailbox.peers, link)
-        if (!TAILQ_EMPTY(&peer->sends) || (peer->out && !peer->out->ops->is_delivered(peer->out)))
+    for (int i = 0; i < messenger->mailbox.peers.all.count; i++) {
+        const gc_peer *peer = messenger->mailbox.peers.all.items[i];
+        if (!TAILQ_EMPTY(&peer->sends) ||
+            (peer->transport && !peer->transport->ops->is_flushed(peer->transport, peer->id)))
             return peer;
+    }
     return NULL;
 }
 
@@ -156,105 +266,29 @@ gc_status gc_messenger_flush(gc_messenger *messenger)
 {
     gc_status status = GC_OK;
     gc_time timeout = messenger->options.timeout, deadline = gc_now() + timeout;
-    pthread_mutex_lock(&messenger->lock);
+    gc_progress_hand_over(messenger);
+    gc_messenger_lock(messenger);
+    messenger->flushing = true;
     for (const gc_peer *peer; status == GC_OK && (peer = find_unflushed(messenger));) {
         gc_task_id id = peer->id;
         status = gc_failure_raise(&messenger->failure);
-        if (status == GC_OK && !gc_cond_wait_until(&messenger->pumped, &messenger->lock, deadline))
+        if (status == GC_OK &&
+            !gc_cond_wait_until(&messenger->progressed, &messenger->lock, deadline))
             status =
                 gc_fail(GC_ERR_TIMEOUT, "task %d did not take this task's messages within %g s", id,
                         gc_seconds(timeout));
     }
-    pthread_mutex_unlock(&messenger->lock);
+    messenger->flushing = false;
+    gc_messenger_unlock(messenger);
     return status;
 }
 
 void gc_messenger_forget(gc_messenger *messenger, uint32_t group, bool for_good)
 {
     static const gc_failure freed = {GC_ERR_ABORTED, "the group was freed"};
-    pthread_mutex_lock(&messenger->lock);
+    gc_messenger_lock(messenger);
     gc_mailbox_forget(&messenger->mailbox, group, &freed);
     if (for_good)
         gc_mailbox_bar(&messenger->mailbox, group);
-    gc_couriers_pump(messenger);
-    gc_couriers_unlock(messenger);
-}
-
-static void mark_gone(const gc_messenger_options *options, gc_peer *peer, gc_task_state state)
-{
-    static const char *const fates[] = {[GC_TASK_LEFT] = "has left",
-                                        [GC_TASK_DEAD] = "died",
-                                        [GC_TASK_EVICTED] = "was evicted: it is frozen or cut off"};
-    bool ended = state >= GC_TASK_LEFT && state <= GC_TASK_EVICTED;
-    gc_status status = gc_fail(ended ? GC_ERR_MEMBERSHIP : GC_ERR_NOT_FOUND, "task %d %s", peer->id,
-                               ended ? fates[state] : "is not in the job");
-    if (ended)
-        options->explain(options->context, status, gc_last_error());
-    gc_failure_set(&peer->failure, status, gc_last_error());
-    peer->ending = true;
-}
-
-static gc_status receive_locked(gc_messenger *messenger, const gc_message *message)
-{
-    gc_peer *peer = gc_mailbox_find_peer(&messenger->mailbox, message->task);
-    if (message->type == GC_MSG_WANTED) {
-        /* It has joined since the driver said that it had not. */
-        if (peer && peer->failure.status == GC_ERR_NOT_FOUND)
-            peer->ending = false;
-        GC_TRY(gc_couriers_peer(messenger, message->task, &peer));
-        gc_couriers_route(messenger, peer);
-        return gc_couriers_rouse_remote(messenger);
-    }
-    if (!peer || peer->failure.status)
-        return GC_OK;
-    if (message->type == GC_MSG_GONE) {
-        mark_gone(&messenger->options, peer, message->value);
-        return gc_couriers_rouse_local(messenger);
-    }
-    if (message->body_size == 0) {
-        peer->route_is_local = true;
-        return gc_couriers_rouse_local(messenger);
-    }
-    free(peer->address);
-    peer->address = malloc(message->body_size);
-    if (!peer->address)
-        return gc_fail_memory();
-    memcpy(peer->address, message->body, message->body_size);
-    return gc_couriers_rouse_remote(messenger);
-}
-
-gc_status gc_messenger_receive(gc_messenger *messenger, const gc_message *message)
-{
-    pthread_mutex_lock(&messenger->lock);
-    gc_status status = receive_locked(messenger, message);
-    pthread_mutex_unlock(&messenger->lock);
-    return status;
-}
-
-gc_status gc_messenger_accept(gc_messenger *messenger, gc_task_id sender, int memory, int socket)
-{
-    gc_pipe *pipe;
-    gc_peer *peer;
-    GC_TRY(gc_shm_pipe_open(memory, socket, &pipe));
-    pthread_mutex_lock(&messenger->lock);
-    gc_status status = gc_couriers_peer(messenger, sender, &peer);
-    if (status == GC_OK && !peer->in && !peer->failure.status) {
-        peer->in = pipe;
-        status = gc_couriers_rouse_local(messenger);
-    } else {
-        pipe->ops->close(pipe);
-    }
-    pthread_mutex_unlock(&messenger->lock);
-    return status;
-}
-
-/* A courier ends the requests, since this thread runs no user code. */
-void gc_messenger_fail(gc_messenger *messenger, const gc_failure *failure)
-{
-    pthread_mutex_lock(&messenger->lock);
-    gc_couriers_fail(messenger, failure->status, failure->text);
-    if (messenger->local.running)
-        gc_couriers_rouse_local(messenger);
-    pthread_cond_broadcast(&messenger->pumped);
-    pthread_mutex_unlock(&messenger->lock);
+    gc_messenger_unlock_and_call_back(messenger);
 }

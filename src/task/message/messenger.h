@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "control/auth.h"
+#include "control/door.h"
 #include "control/socket.h"
 
 typedef struct gc_messenger gc_messenger;
@@ -23,7 +23,7 @@ typedef struct gc_messenger_options {
     void *context;
 } gc_messenger_options;
 
-/* Its threads and pipes are made on first use. */
+/* Its threads and transports are made on first use. */
 gc_status gc_messenger_create(const gc_messenger_options *options, gc_messenger **out);
 /* Ends what is still pending. NULL is ignored. */
 void gc_messenger_free(gc_messenger *messenger);
@@ -44,8 +44,8 @@ void gc_messenger_forget(gc_messenger *messenger, uint32_t group, bool for_good)
 
 /* For the session's thread, without the session's lock. A failure is the task's. */
 gc_status gc_messenger_receive(gc_messenger *messenger, const gc_message *message);
-/* Takes over both descriptors of a pipe that came to the door. */
-gc_status gc_messenger_accept(gc_messenger *messenger, gc_task_id sender, int memory, int socket);
+/* Takes over shared memory that came to the door. */
+gc_status gc_messenger_accept(gc_messenger *messenger, const gc_grant *grant, int memory);
 void gc_messenger_fail(gc_messenger *messenger, const gc_failure *failure);
 
 #endif
