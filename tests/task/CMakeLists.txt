@@ -5,4 +5,5 @@ gc_add_test(task.groups.exhaustive LABELS long TIMEOUT 900 ENVIRONMENT TEST_EXHA
             COMMAND test.task.groups)
 gc_add_cmocka_test(events LIBRARIES test-trials LABELS threads)
 gc_add_cmocka_test(threads LIBRARIES test-trials LABELS threads)
+gc_add_cmocka_test(waiting LIBRARIES test-trials LABELS threads)
 gc_add_cmocka_test(mailbox LIBRARIES test-pair)

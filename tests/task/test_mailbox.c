@@ -85,7 +85,7 @@ static gc_status outcome(gc_operation *operation)
 
 static void await_part(void)
 {
-    while (!peers[RECEIVER]->incoming.moved)
+    while (!peers[RECEIVER]->incoming.moved || !TAILQ_FIRST(&peers[SENDER]->sends)->transfer.moved)
         take_turn();
     check(!peers[RECEIVER]->incoming.done);
 }
