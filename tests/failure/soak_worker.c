@@ -6,7 +6,21 @@
 #include <malloc.h>
 #include <stdio.h>
 
+enum {
+    MOST_TASKS = 1 << 14,
+    LONGEST_MESSAGE = 40000 /* Words. */
+};
+
+/* Where a message was sent. Its other words follow from its number. */
+enum {
+    WORD_NUMBER,
+    WORD_EPOCH,
+    WORD_STEP,
+    HEADER_WORDS
+};
+
 typedef struct worker {
+    gc_task *task;
     soak_board *board;
     soak_slot *slot;
     gc_group *world;
@@ -19,6 +33,8 @@ typedef struct worker {
     long resets_before; /* Those that had ended before the epoch began. */
     int descriptors;
     size_t heap;
+    uint32_t sent[MOST_TASKS], received[MOST_TASKS]; /* Messages, by task. */
+    uint64_t words[LONGEST_MESSAGE];
 } worker;
 
 static uint64_t members_of(const gc_group *group)
@@ -52,6 +68,7 @@ static int count_segments(void)
 /*
  * Between epochs a worker holds no more than it did in its first, bar what is at its door: this
  * epoch's segment and its caller, and the same from each maker that was late or is frozen.
+ * Messages add an endpoint, and rings or a connection for each live worker.
  */
 static void check_for_leaks(worker *self)
 {
@@ -60,8 +77,9 @@ static void check_for_leaks(worker *self)
         self->descriptors = count_descriptors(0);
         self->heap = heap;
     }
-    check(count_descriptors(0) <= self->descriptors + 6 && count_segments() == 0);
-    check(heap < self->heap + (1 << 20));
+    check(count_descriptors(0) <= self->descriptors + 6 + 4 * SOAK_SLOTS);
+    check(count_segments() <= 4 * SOAK_SLOTS);
+    check(heap < self->heap + (32 << 20));
 }
 
 static gc_status take_state(worker *self)
@@ -83,12 +101,74 @@ static gc_status take_state(worker *self)
     return status;
 }
 
+static size_t words_in(uint64_t number)
+{
+    return (size_t[]){HEADER_WORDS, 100, LONGEST_MESSAGE, 5000}[number % 4];
+}
+
+static gc_task_id neighbour(const worker *self, int distance)
+{
+    int size = gc_group_size(self->world);
+    gc_task_id task =
+        gc_group_member(self->world, (gc_group_rank(self->world) + distance + size) % size);
+    check(task < MOST_TASKS);
+    return task;
+}
+
+/* A message may fail only because one of its two tasks is out, as the next collective will say. */
+static bool got_through(const worker *self, gc_status status, gc_task_id peer)
+{
+    gc_task_state state = GC_TASK_UNKNOWN;
+    if (status == GC_ERR_MEMBERSHIP)
+        check(gc_task_peer_state(self->task, peer, &state) != GC_OK || state != GC_TASK_RUNNING);
+    else
+        check(status == GC_OK || status == GC_ERR_EVICTED ||
+              (status == GC_ERR_DRIVER && self->slot->cut_off));
+    return status == GC_OK;
+}
+
+static void send_to_next(worker *self)
+{
+    gc_task_id peer = neighbour(self, 1);
+    uint64_t number = self->sent[peer]++;
+    self->words[WORD_NUMBER] = number;
+    self->words[WORD_EPOCH] = self->change.epoch;
+    self->words[WORD_STEP] = self->state.step;
+    for (size_t i = HEADER_WORDS; i < words_in(number); i++)
+        self->words[i] = number * LONGEST_MESSAGE + i;
+    size_t bytes = words_in(number) * sizeof *self->words;
+    got_through(self, gc_send(self->world, peer, 0, self->words, bytes), peer);
+}
+
+/* Takes this step's message, and before it any that were sent for steps that failed. */
+static void receive_from_previous(worker *self)
+{
+    gc_task_id peer = neighbour(self, -1);
+    do {
+        gc_envelope envelope = {.struct_size = sizeof envelope};
+        gc_status status =
+            gc_receive(self->world, peer, 0, self->words, sizeof self->words, &envelope);
+        if (!got_through(self, status, peer))
+            return;
+        uint64_t number = self->received[peer]++;
+        check(self->words[WORD_NUMBER] == number);
+        check(envelope.bytes == words_in(number) * sizeof *self->words);
+        for (size_t i = HEADER_WORDS; i < words_in(number); i++)
+            check(self->words[i] == number * LONGEST_MESSAGE + i);
+        self->board->messages++;
+    } while (self->words[WORD_EPOCH] != self->change.epoch ||
+             self->words[WORD_STEP] != self->state.step);
+}
+
 /* Odd steps are committed by agreement, and even ones by whoever finishes them. */
 static gc_status take_step(worker *self)
 {
     uint64_t step = self->state.step;
     size_t count = (size_t[]){1, 100, 5000, 1, SUM_MEBIBYTE / 8}[step % 5];
+    send_to_next(self);
     gc_status status = checked_sum(self->world, self->state.history % 1000, count);
+    if (status == GC_OK)
+        receive_from_previous(self);
     if (step % 2) {
         bool verdict;
         gc_status agreed = gc_group_agree(self->world, status == GC_OK, &verdict);
@@ -134,8 +214,10 @@ void soak_work(soak_board *board, int slot)
     worker self = {
         .board = board, .slot = &board->slots[slot], .resets_before = board->resets_ended};
     int held = count_descriptors(0);
+    size_t heap = mallinfo2().uordblks;
     gc_task *task = NULL;
     gc_status status = stage_join(-1, &task);
+    self.task = task;
     self.slot->task = gc_task_self(task);
     if (status == GC_OK)
         status = gc_task_group(task, "world", &self.world);
@@ -146,4 +228,5 @@ void soak_work(soak_board *board, int slot)
           (!self.world && self.slot->told_to_leave && status == GC_ERR_MEMBERSHIP));
     gc_task_leave(task);
     check(count_descriptors(0) == held && count_segments() == 0);
+    check(mallinfo2().uordblks < heap + (1 << 20));
 }

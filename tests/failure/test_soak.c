@@ -202,7 +202,7 @@ static void the_job_survives_random_blows(void **state)
                   tally.kills, tally.freezes, tally.long_freezes, tally.cuts, tally.resets,
                   tally.leaves, tally.joins, (long)board->epoch, (long)board->step,
                   (long)board->messages);
-    check(board->epoch > blows / 4);
+    check(board->epoch > blows / 4 && board->messages > board->step / 2);
 }
 
 int main(int argc, char **argv)
