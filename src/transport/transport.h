@@ -46,7 +46,7 @@ typedef struct gc_header {
 /* What a transport tells its user. Any function may be NULL, and none may call the transport. */
 typedef struct gc_listener {
     void *context;
-    /* A send waits for add_peer(). */
+    /* A transfer waits for add_peer(). */
     void (*need_address)(void *context, int peer);
     /* Peers must be given the new address. */
     void (*address_changed)(void *context);

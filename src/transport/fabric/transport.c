@@ -1,6 +1,7 @@
 #include "transport/fabric/transport.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/table.h"
 #include "transport/fabric/endpoint.h"
 #include "transport/fabric/library.h"
@@ -10,12 +11,13 @@
 
 #define STALLED_SLEEP (10 * GC_MILLISECOND)
 #define PROBE_PERIOD (150 * GC_MILLISECOND)
-#define GREETING_TAG UINT64_C(0x4772656574000000) /* Plus its sender's number. */
-#define PROBE_TAG (GREETING_TAG - 1)
+#define PROBE_TAG UINT64_C(0x50726f6265000000)
 
 /*
  * Of two peers only the lower connects, by sending a greeting, and the other holds its sends until
  * then. When both connect at once, the provider may later drop the connection with its messages.
+ * A greeting that finds no receive blocks its connection, so each has a tag that names its sender's
+ * address, and goes exactly once to each address.
  *
  * The TCP providers do not tell a receive that its connection is gone, so a peer that waits sends
  * empty probes: the first draws a reset from the other kernel, and the next is refused. The higher
@@ -26,9 +28,9 @@ typedef struct peer {
     bool greeting_lent, greeting_is_stale;
     bool unreached; /* Its greeting is under way. */
     bool connected, has_sent;
-    bool asked, known, removed;
+    bool removed;
     bool quiet; /* No transfer with it has begun or ended in this period of probes. */
-    uint64_t address;
+    uint64_t address, greeting_tag;
     uint64_t refused_in; /* The last pass in which a send to it had to wait. */
     int sends;           /* That the provider has. */
     unsigned periods_connecting;
@@ -39,6 +41,7 @@ typedef struct fabric_transport {
     gc_transport base;
     gc_endpoint *endpoint;
     int self;
+    uint64_t greeting_tag;
     gc_table peers;
     gc_transfer_queue waiting; /* Not accepted yet. */
     gc_transfer_queue failed;  /* For the next poll to end. */
@@ -66,24 +69,15 @@ static bool fail_transfer(fabric_transport *self, gc_transfer *transfer, int err
     return true;
 }
 
-static void ask_for_address(fabric_transport *self, peer *other, int id)
-{
-    const gc_listener *listener = &self->base.listener;
-    if (!other->known && !other->asked && listener->need_address)
-        listener->need_address(listener->context, id);
-    other->asked = true;
-}
-
 /* Returns false if the transfer must wait. */
 static bool offer_send(fabric_transport *self, gc_transfer *send)
 {
     peer *other = gc_table_find(&self->peers, send->peer);
     if (other->removed)
         return fail_transfer(self, send, ECANCELED);
-    ask_for_address(self, other, send->peer);
     bool accepted = false, is_greeting = send == &other->greeting;
     bool is_next = send == &other->probe || (other->connected && other->refused_in != self->pass);
-    if (other->known && (is_greeting || is_next)) {
+    if (is_greeting || is_next) {
         gc_status status = gc_endpoint_post(self->endpoint, send, other->address, &accepted);
         if (status != GC_ERR_TRANSPORT || !self->base.listener.ended)
             note_failure(self, status);
@@ -127,26 +121,42 @@ static void set_unreached(fabric_transport *self, peer *other, bool unreached)
     other->unreached = unreached;
 }
 
+static uint64_t greeting_tag(const fabric_transport *self, int id, const void *address)
+{
+    size_t size;
+    gc_endpoint_address(self->endpoint, &size);
+    return gc_hash(address, size, id);
+}
+
 static void post_greeting(fabric_transport *self, peer *other, int id, bool sending)
 {
     other->greeting = (gc_transfer){
-        .sending = sending, .peer = id, .tag = GREETING_TAG + (sending ? self->self : id)};
+        .sending = sending, .peer = id, .tag = sending ? self->greeting_tag : other->greeting_tag};
     other->greeting_lent = true;
     other->greeting_is_stale = false;
     submit(self, &other->greeting);
 }
 
+static bool reclaim(gc_transport *base, gc_transfer *transfer)
+{
+    fabric_transport *self = (fabric_transport *)base;
+    if (gc_transfer_remove(&self->waiting, transfer))
+        fail_transfer(self, transfer, ECANCELED);
+    else if (!transfer->sending)
+        gc_endpoint_cancel(self->endpoint, transfer);
+    return false;
+}
+
+/* A greeting for an earlier address must end first. */
 static void greet(fabric_transport *self, peer *other, int id)
 {
-    bool connects = self->self < id;
     other->connected = other->has_sent = false;
     set_unreached(self, other, true);
-    if (self->probes)
-        ask_for_address(self, other, id);
+    other->greeting_is_stale = other->greeting_lent;
     if (other->greeting_lent)
-        other->greeting_is_stale = connects;
+        reclaim(&self->base, &other->greeting);
     else
-        post_greeting(self, other, id, connects);
+        post_greeting(self, other, id, self->self < id);
 }
 
 static void end_greeting(fabric_transport *self, peer *other)
@@ -183,10 +193,10 @@ static void post(gc_transport *base, gc_transfer *transfer)
     /* Each send has its receive, so both ends of a pair's first transfer come here. */
     if (has_peer && !other) {
         other = gc_table_add(&self->peers, transfer->peer, sizeof *other);
-        if (other)
-            greet(self, other, transfer->peer);
-        else
+        if (!other)
             note_failure(self, gc_fail_memory());
+        else if (base->listener.need_address)
+            base->listener.need_address(base->listener.context, transfer->peer);
     }
     count_transfer(other, 1);
     submit(self, transfer);
@@ -226,7 +236,7 @@ static void probe_quiet_peers(fabric_transport *self)
                 (gc_transfer){.sending = true, .peer = other->greeting.peer, .tag = PROBE_TAG};
             offer_send(self, &other->probe);
         }
-        if (other->known && !other->has_sent && other->greeting.sending)
+        if (!other->has_sent && other->greeting.sending)
             check_connecting(self, other);
         other->quiet = true;
     }
@@ -314,31 +324,19 @@ static void interrupt(gc_transport *base)
     gc_endpoint_interrupt(((fabric_transport *)base)->endpoint);
 }
 
-static bool reclaim(gc_transport *base, gc_transfer *transfer)
-{
-    fabric_transport *self = (fabric_transport *)base;
-    if (gc_transfer_remove(&self->waiting, transfer))
-        fail_transfer(self, transfer, ECANCELED);
-    else if (!transfer->sending)
-        gc_endpoint_cancel(self->endpoint, transfer);
-    return false;
-}
-
 static gc_status add_peer(gc_transport *base, int id, const void *address, size_t size)
 {
     (void)size;
     fabric_transport *self = (fabric_transport *)base;
     peer *other = gc_table_find(&self->peers, id);
-    bool is_awaited = other && !other->known && !other->removed;
     if (!other)
         other = gc_table_add(&self->peers, id, sizeof *other);
     if (!other)
         return gc_fail_memory();
     GC_TRY(gc_endpoint_add_peer(self->endpoint, address, &other->address));
-    other->known = true;
+    other->greeting_tag = greeting_tag(self, id, address);
     other->removed = false;
-    if (!is_awaited)
-        greet(self, other, id);
+    greet(self, other, id);
     return GC_OK;
 }
 
@@ -378,6 +376,8 @@ static gc_status open_endpoint(const gc_transport_options *options, gc_transport
         free(self);
         return status;
     }
+    self->greeting_tag =
+        greeting_tag(self, self->self, gc_endpoint_address(self->endpoint, &(size_t){0}));
     self->probes = !options->listener.ended && gc_endpoint_tcp_depth(self->endpoint);
     if (self->probes)
         post_probe_receive(self);
