@@ -28,7 +28,8 @@ typedef struct core_handle {
 
 extern PyTypeObject *core_handle_type, *core_request_type, *core_buffer_type;
 extern PyType_Spec core_handle_spec, core_request_spec, core_buffer_spec;
-extern PyMethodDef core_task_methods[], core_group_methods[], core_operation_methods[];
+extern PyMethodDef core_task_methods[], core_group_methods[], core_operation_methods[],
+    core_request_methods[];
 
 /* Raises the exception for `status` and returns NULL. */
 PyObject *core_raise(gc_status status, const char *text);
@@ -72,7 +73,17 @@ void core_interrupt_disarm(void);
 /* The tuple (source, tag, bytes). */
 PyObject *core_envelope(const gc_envelope *envelope);
 
-/* Lets go of the buffers of requests that have ended. */
-void core_requests_reap(void);
+/* Starts `operation` on the group `handle`. The request holds `buffers` until it has ended. */
+PyObject *core_request_start(PyObject *handle, gc_collective *operation, PyObject *buffers);
+
+/* Waits for the envelope. If a signal's handler raises, the receive is cancelled. */
+PyObject *core_request_finish_receive(PyObject *object);
+
+/*
+ * These let go of the buffers of ended requests that nobody waits for. The first looks at them in
+ * turn, and stops at one that is in progress. Both may change gc_last_error().
+ */
+void core_requests_collect_some(void);
+void core_requests_collect_all(void);
 
 #endif

@@ -27,13 +27,19 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *handle)
         return PyErr_NoMemory();
     for (int rank = 0; rank < size; rank++)
         members[rank] = gc_group_member(group, rank);
-    PyObject *description =
-        Py_BuildValue("iN(KNNiK)", gc_group_rank(group), list_tasks(members, size),
-                      (unsigned long long)change.epoch, list_tasks(change.left, change.left_count),
-                      list_tasks(change.joined, change.joined_count), change.source,
-                      (unsigned long long)change.step);
+    PyObject *description = Py_BuildValue(
+        "iiiN(KNNiK)", gc_group_rank(group), gc_group_local_rank(group), gc_group_local_size(group),
+        list_tasks(members, size), (unsigned long long)change.epoch,
+        list_tasks(change.left, change.left_count), list_tasks(change.joined, change.joined_count),
+        change.source, (unsigned long long)change.step);
     PyMem_Free(members);
     return description;
+}
+
+static PyObject *is_revoked(PyObject *Py_UNUSED(module), PyObject *handle)
+{
+    gc_group *group = core_handle_peek(handle);
+    return group ? PyBool_FromLong(gc_group_status(group) != GC_OK) : NULL;
 }
 
 typedef gc_status meeting_fn(gc_group *group, bool vote, bool *answer);
@@ -133,8 +139,9 @@ static PyObject *free_group(PyObject *Py_UNUSED(module), PyObject *handle)
         return NULL;
     gc_status status = gc_group_free(group);
     core_call_end(&call);
-    core_requests_reap();
-    return core_result(status);
+    PyObject *result = core_result(status);
+    core_requests_collect_all();
+    return result;
 }
 
 static PyObject *probe(PyObject *Py_UNUSED(module), PyObject *args)
@@ -156,9 +163,14 @@ static PyObject *probe(PyObject *Py_UNUSED(module), PyObject *args)
     return status == GC_OK && found ? core_envelope(&envelope) : core_result(status);
 }
 
-PyMethodDef core_group_methods[] = {
-    {"describe", describe, METH_O, NULL},       {"update", update, METH_VARARGS, NULL},
-    {"poll", poll_joiners, METH_VARARGS, NULL}, {"agree", agree, METH_VARARGS, NULL},
-    {"split", split, METH_VARARGS, NULL},       {"set_step", set_step, METH_VARARGS, NULL},
-    {"abort", abort_group, METH_VARARGS, NULL}, {"free_group", free_group, METH_O, NULL},
-    {"probe", probe, METH_VARARGS, NULL},       {0}};
+PyMethodDef core_group_methods[] = {{"describe", describe, METH_O, NULL},
+                                    {"update", update, METH_VARARGS, NULL},
+                                    {"poll", poll_joiners, METH_VARARGS, NULL},
+                                    {"agree", agree, METH_VARARGS, NULL},
+                                    {"split", split, METH_VARARGS, NULL},
+                                    {"set_step", set_step, METH_VARARGS, NULL},
+                                    {"abort", abort_group, METH_VARARGS, NULL},
+                                    {"free_group", free_group, METH_O, NULL},
+                                    {"probe", probe, METH_VARARGS, NULL},
+                                    {"is_revoked", is_revoked, METH_O, NULL},
+                                    {0}};

@@ -48,6 +48,7 @@ static bool fill(PyObject *module)
            PyModule_AddFunctions(module, core_task_methods) == 0 &&
            PyModule_AddFunctions(module, core_group_methods) == 0 &&
            PyModule_AddFunctions(module, core_operation_methods) == 0 &&
+           PyModule_AddFunctions(module, core_request_methods) == 0 &&
            PyModule_AddStringConstant(module, "version", gc_version()) == 0;
 }
 

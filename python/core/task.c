@@ -27,8 +27,9 @@ static PyObject *leave(PyObject *Py_UNUSED(module), PyObject *handle)
     PyThreadState *thread = PyEval_SaveThread();
     gc_status status = gc_task_leave(task);
     PyEval_RestoreThread(thread);
-    core_requests_reap();
-    return core_result(status);
+    PyObject *result = core_result(status);
+    core_requests_collect_all();
+    return result;
 }
 
 static PyObject *peer_state(PyObject *Py_UNUSED(module), PyObject *args)
@@ -45,6 +46,30 @@ static PyObject *peer_state(PyObject *Py_UNUSED(module), PyObject *args)
     gc_status status = gc_task_peer_state(task, peer, &state);
     core_call_end(&call);
     return status == GC_OK ? PyLong_FromLong(state) : core_result(status);
+}
+
+static PyObject *subscribe(PyObject *Py_UNUSED(module), PyObject *handle)
+{
+    core_call call;
+    gc_task *task = core_call_begin(&call, handle, false);
+    if (!task)
+        return NULL;
+    int fd;
+    gc_status status = gc_task_subscribe(task, &fd);
+    core_call_end(&call);
+    return status == GC_OK ? PyLong_FromLong(fd) : core_result(status);
+}
+
+static PyObject *take_event(PyObject *Py_UNUSED(module), PyObject *handle)
+{
+    gc_task *task = core_handle_peek(handle);
+    if (!task)
+        return NULL;
+    gc_task_event event = {.struct_size = sizeof event};
+    gc_status status = gc_task_next_event(task, 0, &event);
+    if (status == GC_OK)
+        return Py_BuildValue("ii", event.task, event.state);
+    return status == GC_ERR_TIMEOUT ? Py_NewRef(Py_None) : core_result(status);
 }
 
 static PyObject *enter_group(PyObject *Py_UNUSED(module), PyObject *args)
@@ -108,6 +133,8 @@ static PyObject *stop_driver(PyObject *Py_UNUSED(module), PyObject *args)
 PyMethodDef core_task_methods[] = {{"join", join, METH_VARARGS, NULL},
                                    {"leave", leave, METH_O, NULL},
                                    {"peer_state", peer_state, METH_VARARGS, NULL},
+                                   {"subscribe", subscribe, METH_O, NULL},
+                                   {"take_event", take_event, METH_O, NULL},
                                    {"enter_group", enter_group, METH_VARARGS, NULL},
                                    {"start_driver", start_driver, METH_VARARGS, NULL},
                                    {"stop_driver", stop_driver, METH_VARARGS, NULL},

@@ -22,9 +22,10 @@ from ._errors import (
     TruncatedError,
     UnsupportedError,
 )
+from ._events import Event, Events, TaskState
 from ._group import Change, Group
-from ._request import Envelope, Request
-from ._task import Task, TaskState, join
+from ._request import Envelope, Request, wait_any
+from ._task import Task, join
 
 __version__ = _core.version
 __all__ = [
@@ -34,6 +35,8 @@ __all__ = [
     "DriverError",
     "Envelope",
     "Error",
+    "Event",
+    "Events",
     "EvictedError",
     "Group",
     "InvalidError",
@@ -50,6 +53,7 @@ __all__ = [
     "UnsupportedError",
     "join",
     "register_torch_backend",
+    "wait_any",
 ]
 
 

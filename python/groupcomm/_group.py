@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from . import _abi, _core
-from ._arrays import Array
+from ._arrays import CUDA_DEVICES, Array
 from ._collectives import Collectives, message
 from ._errors import InvalidError, TimeoutError
 from ._request import Envelope, Request
@@ -76,6 +76,9 @@ class Group(Collectives[None]):
 
     rank: int
     size: int
+    local_rank: int
+    """This task's place among the `local_size` members on its host."""
+    local_size: int
     members: tuple[int, ...]
     """The task id of each rank."""
     change: Change
@@ -96,8 +99,14 @@ class Group(Collectives[None]):
     def __repr__(self) -> str:
         return f"<groupcomm.Group: rank {self.rank} of {self.size}, epoch {self.change.epoch}>"
 
+    @property
+    def revoked(self) -> bool:
+        """Whether this task knows that collectives will raise until `update`. It does not wait."""
+        return _core.is_revoked(self._handle)
+
     def _read_epoch(self) -> None:
-        self.rank, self.members, change = _core.describe(self._handle)
+        epoch = _core.describe(self._handle)
+        self.rank, self.local_rank, self.local_size, self.members, change = epoch
         self.size = len(self.members)
         self.change = Change(*change)
 
@@ -193,7 +202,28 @@ class Group(Collectives[None]):
         timeout: float | None = None,
     ) -> None:
         """Sends `array` to the task with the id `peer`. It rarely needs to wait for the receive."""
-        self._transfer(*message(_abi.SEND, array, peer, tag, stream, timeout))
+        operation, buffer = message(_abi.SEND, array, peer, tag, stream, timeout)
+        if buffer.device in CUDA_DEVICES:
+            Request[None](self._handle, operation, buffer).wait()
+        elif on_main_thread():
+            self._send_in_slices(operation, operation[-1] or self._timeout)
+        else:
+            _core.run(self._handle, False, operation)
+
+    def _send_in_slices(self, operation: _abi.Operation, timeout: float) -> None:
+        """Lets Ctrl-C end a send, which cannot be cancelled, but is withdrawn by its timeout."""
+        left, patience = timeout, SLICE
+        deadline = _core.running_time() + timeout
+        while left > 0:
+            try:
+                _core.run(self._handle, False, (*operation[:-1], min(patience, left)))
+                return
+            except TimeoutError:
+                # A long message that has begun to move loses its progress at each slice.
+                patience = min(2 * patience, _LONGEST_STALLED_SEND)
+                left = deadline - _core.running_time()
+        _, _, _, _, _, _, peer, _, _, _, tag, _ = operation
+        raise TimeoutError(f"a send to task {peer} with tag {tag} waited {timeout:g} s")
 
     def receive(
         self,
@@ -205,7 +235,12 @@ class Group(Collectives[None]):
         timeout: float | None = None,
     ) -> Envelope:
         """Receives the oldest message from task `peer` with `tag`. None matches any."""
-        envelope = self._transfer(*message(_abi.RECEIVE, array, peer, tag, stream, timeout))
+        operation, buffer = message(_abi.RECEIVE, array, peer, tag, stream, timeout)
+        if buffer.device in CUDA_DEVICES:
+            return Request[Envelope](self._handle, operation, buffer).wait()
+        if on_main_thread():
+            return Envelope(*_core.receive(self._handle, operation, buffer))
+        envelope = _core.run(self._handle, False, operation)
         assert envelope
         return Envelope(*envelope)
 
@@ -222,29 +257,3 @@ class Group(Collectives[None]):
             if wait <= 0:
                 return None
         return Envelope(*envelope)
-
-    def _transfer(self, operation: _abi.Operation, buffers: object) -> tuple[int, int, int] | None:
-        """Only a timeout withdraws a message, so one that Ctrl-C may end is tried in slices."""
-        kind, _, _, _, _, _, peer, _, _, stream, tag, timeout = operation
-        if stream is not None:
-            return Request[Envelope | None](self._handle, operation, buffers).wait()
-        if not on_main_thread():
-            return _core.run(self._handle, False, operation)
-        timeout = left = timeout or self._timeout
-        deadline = _core.running_time() + timeout
-        patience = SLICE
-        while left > 0:
-            try:
-                return _core.run(self._handle, False, (*operation[:-1], min(patience, left)))
-            except TimeoutError:
-                # A long message that has begun to move would lose its progress at each slice.
-                if kind == _abi.SEND:
-                    patience = min(2 * patience, _LONGEST_STALLED_SEND)
-                else:
-                    patience = 2 * patience if _core.probe(self._handle, peer, tag, 0) else SLICE
-                left = deadline - _core.running_time()
-        raise TimeoutError(
-            f"a {'send to' if kind == _abi.SEND else 'receive from'} "
-            f"{'any task' if peer == _abi.ANY else f'task {peer}'} with "
-            f"{'any tag' if tag == _abi.ANY else f'tag {tag}'} waited {timeout:g} s"
-        )

@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import enum
 import os
 import sys
 import threading
@@ -13,6 +12,7 @@ from typing import Literal, Self
 from . import _core
 from ._collectives import seconds
 from ._errors import Error, InvalidError, MismatchError
+from ._events import Events, TaskState
 from ._group import Group
 from ._waiting import abandonable
 
@@ -21,17 +21,6 @@ _DEFAULT_TIMEOUT = 600  # As GC_TIMEOUT's.
 
 joined: list["Task"] = []
 """This process's tasks that have not left."""
-
-
-class TaskState(enum.Enum):
-    """What has become of a task."""
-
-    UNKNOWN = 0
-    EXPECTED = 1
-    RUNNING = 2
-    LEFT = 3
-    DEAD = 4
-    EVICTED = 5
 
 
 class Task:
@@ -102,6 +91,10 @@ class Task:
     def peer_state(self, peer: int) -> TaskState:
         """Asks the driver what has become of the task `peer`."""
         return TaskState(abandonable(lambda: _core.peer_state(self._handle, peer)))
+
+    def subscribe(self) -> Events:
+        """The job's membership events, from the first call on. All calls share one queue."""
+        return Events(self._handle, abandonable(lambda: _core.subscribe(self._handle)))
 
     def leave(self) -> None:
         """Finishes started collectives, delivers messages and leaves. A second call does nothing.

@@ -1,8 +1,10 @@
 """What each rank of test_numpy.py does: the scenarios named on the command line."""
 
+import asyncio
 import ctypes
 import gc
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -152,11 +154,77 @@ def messages(task: Task, world: Group) -> None:
         world.receive(received, before, 1, timeout=0.12)
 
 
+def any_and_cancel(task: Task, world: Group) -> None:
+    after, before = (task.id + 1) % world.size, (task.id - 1) % world.size
+    arrays = np.zeros((3, 1), int)
+    pending = [world.start.receive(arrays[tag], before, tag) for tag in range(3)]
+    with raises(groupcomm.TimeoutError, "every request"):
+        groupcomm.wait_any(pending, 0.01)
+    with raises(TypeError, ""):
+        pending[0].wait([])
+    for tag in (2, 0):
+        world.barrier()
+        world.send(np.array([10 + tag]), after, tag)
+        done = groupcomm.wait_any(pending)
+        assert not done.cancel() and done.wait(0).tag == tag
+        pending.remove(done)
+
+    # Several threads wait for the receive that is cancelled.
+    with ThreadPoolExecutor(3) as pool:
+        waits = [pool.submit(pending[0].wait) for _ in range(2)]
+        any_wait = pool.submit(groupcomm.wait_any, pending)
+        time.sleep(0.02)
+        assert pending[0].cancel()
+    assert any_wait.result() is pending[0]
+    for wait in waits:
+        with raises(groupcomm.AbortedError, "cancelled"):
+            wait.result()
+    barrier = world.start.barrier()
+    with raises(groupcomm.UnsupportedError, "only a receive"):
+        barrier.cancel()
+    assert groupcomm.wait_any([barrier]).wait(0) is None
+    world.send(b"late", after, 1)
+    assert world.receive(bytearray(4), before, 1).bytes == 4
+    same(arrays, [[10], [0], [12]])
+    with raises(groupcomm.InvalidError, "at least one"):
+        groupcomm.wait_any([])
+    with raises(TypeError, "takes requests"):
+        groupcomm.wait_any([None])
+
+
+def awaiting(task: Task, world: Group) -> None:
+    after, before = (task.id + 1) % world.size, (task.id - 1) % world.size
+
+    async def send_later() -> None:
+        await asyncio.sleep(0.02)
+        await world.start.barrier()
+        await world.start.send(b"abc", after, 5)
+
+    async def main() -> None:
+        text, values = bytearray(3), np.ones(4)
+        with raises(TimeoutError, ""):
+            await asyncio.wait_for(world.start.receive(bytearray(3), before, 5), 0.01)
+        receive = world.start.receive(text, before, 5)
+        ends = await asyncio.gather(receive, asyncio.wait_for(receive, 60), send_later())
+        assert ends == [(before, 5, 3), (before, 5, 3), None] and text == b"abc"
+        assert (await receive).source == before
+        await world.start.allreduce(values)
+        same(values, world.size)
+        with raises(groupcomm.TimeoutError, "waited"):
+            await world.start.receive(text, timeout=0.01, tag=6)
+
+    asyncio.run(main())
+    descriptors = len(os.listdir("/proc/self/fd"))
+    asyncio.run(main())
+    assert len(os.listdir("/proc/self/fd")) == descriptors
+
+
 def subgroups(task: Task, world: Group) -> None:
     pair = world.split(None if world.rank == 1 else 0)
     assert (pair is None) == (world.rank == 1)
     if pair:
         assert pair.members == (0, 2)
+        assert (pair.local_rank, pair.local_size) == (task.id // 2, 2)
         pair.free()
         with raises(groupcomm.InvalidError, "freed"):
             pair.barrier()
@@ -205,6 +273,7 @@ def statuses(task: Task, world: Group) -> None:
     with raises(groupcomm.MismatchError, "") as caught:
         world.allreduce(np.zeros(1 + world.rank))
     assert caught.exception.status == "GC_ERR_MISMATCH"
+    assert world.revoked
     world.update()
     if world.rank == 0:
         with raises(groupcomm.TimeoutError, "1"):
@@ -338,6 +407,7 @@ def interrupts(task: Task, world: Group) -> None:
     waits = (
         lambda: world.allreduce(array),
         lambda: world.start.allreduce(array).wait(),
+        lambda: groupcomm.wait_any([world.start.receive(array), world.start.allreduce(array)]),
         lambda: world.receive(array),
         lambda: world.probe(wait=600),
         lambda: world.split(0),
@@ -387,6 +457,32 @@ def interrupts(task: Task, world: Group) -> None:
         assert world.receive(np.zeros(10_000_000), 0).bytes == 4
 
 
+def interrupted_receives(task: Task, world: Group) -> None:
+    """Each is withdrawn: the group stays usable, and a later receive gets the message."""
+
+    async def awaited(array: np.ndarray) -> None:
+        await world.start.receive(array)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for wait in (
+        world.receive,
+        lambda array: world.start.receive(array).wait(),
+        lambda array: groupcomm.wait_any([world.start.receive(array) for _ in range(2)]),
+        lambda array: asyncio.run(awaited(array)),
+    ):
+        first, second = np.zeros(3), np.zeros(3)
+        if world.rank == 0:
+            interrupt(lambda wait=wait, first=first: wait(first))
+        assert not world.revoked
+        world.barrier()
+        world.send(np.ones(3), 1 - task.id)
+        world.receive(second, timeout=30)
+        same([first, second], [[0] * 3, [1] * 3])
+        world.barrier()
+    interrupt(task.subscribe().get)
+    world.barrier()
+
+
 def overtaken(task: Task, world: Group) -> None:
     """A collective waits for its turn, with arrays that fit the group before another's update."""
     trio = world.split(0)
@@ -408,13 +504,20 @@ def overtaken(task: Task, world: Group) -> None:
 
 def loss(task: Task, world: Group) -> None:
     world.set_step(10 + task.id)
+    events = task.subscribe()
+    assert not select.select([events], [], [], 0)[0]
+    with raises(groupcomm.TimeoutError, "no event"):
+        events.get(0.01)
     world.agree()
     if task.id == 1:
         os.kill(os.getpid(), signal.SIGKILL)
+    assert select.select([events], [], [], 60)[0]
+    assert events.get(0) == groupcomm.Event(1, groupcomm.TaskState.DEAD)
     with raises(groupcomm.MembershipError, "1"):
         world.barrier()
     assert world.update() == groupcomm.Change(epoch=1, left=(1,), joined=(), source=1, step=12)
     assert (world.members, world.rank) == ((0, 2), task.id // 2)
+    assert (world.local_rank, world.local_size, world.revoked) == (world.rank, 2, False)
     assert task.peer_state(1) == groupcomm.TaskState.DEAD
     world.barrier()
 

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import signal
 import sys
 import time
 import unittest
@@ -159,6 +160,17 @@ def messages(rank: int, size: int) -> None:
     same(received, -grid)
     dist.recv(received, before, tag=1)
     same(received, grid)
+
+    # An interrupted receive is withdrawn, so the next one gets the message.
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    work = dist.irecv(torch.zeros(2, 3), before, tag=3)
+    with raises(KeyboardInterrupt, ""):
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        work.wait()
+    future = dist.irecv(received, before, tag=3).get_future()
+    dist.barrier()
+    dist.send(2 * grid, after, tag=3)
+    same(future.wait()[0], 2 * grid)
 
 
 def subgroups(rank: int, size: int) -> None:

@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 import unittest
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -28,6 +29,9 @@ class Jobs(unittest.TestCase):
 
     def test_errors_and_interrupts(self) -> None:
         self.check(2, "bad_arguments", "statuses", "threads_run_meanwhile", "interrupts")
+
+    def test_ways_to_wait(self) -> None:
+        self.check(2, "any_and_cancel", "awaiting", "interrupted_receives")
 
     def test_input_is_never_changed(self) -> None:
         self.check(2, "different_types", "same_types", "exact_integers")
@@ -98,6 +102,40 @@ class Alone(unittest.TestCase):
                 freeing.result()
                 others.free()
                 self.assertRaises(groupcomm.Error, asking.result)
+
+    def test_local_ranks_and_events_until_leaving(self) -> None:
+        driver, address, token = _core.start_driver(3, None)
+        self.addCleanup(_core.stop_driver, driver, 60)
+        join = functools.partial(groupcomm.join, driver=address, token=token, size=3, timeout=60)
+        with ThreadPoolExecutor(3) as pool:
+            tasks = list(pool.map(lambda rank: join(rank=rank, host="aba"[rank]), range(3)))
+            with tasks[0], tasks[1], tasks[2]:
+                places = [(task.group().local_rank, task.group().local_size) for task in tasks]
+                self.assertEqual(places, [(0, 2), (0, 1), (1, 2)])
+                events = tasks[0].subscribe()
+                stream = iter(events)
+                for peer in (2, 1):
+                    coming = pool.submit(next, stream)
+                    tasks[peer].leave()
+                    self.assertEqual(coming.result(60), (peer, groupcomm.TaskState.LEFT))
+                rest = pool.submit(list, stream)
+                time.sleep(0.02)
+            self.assertLessEqual(set(rest.result(60)), {(0, groupcomm.TaskState.LEFT)})
+        self.assertRaisesRegex(groupcomm.InvalidError, "has left", events.fileno)
+
+    def test_dropped_receives_keep_their_arrays_until_they_end(self) -> None:
+        with groupcomm.join() as task:
+            world, arrays = task.group(), [np.zeros(1) for _ in range(3)]
+            alive = [weakref.ref(array) for array in arrays]
+            for tag in range(3):
+                world.start.receive(arrays.pop(0), tag=tag)
+            world.send(b"", 0, 1)
+            world.send(b"", 0, 3)
+            world.receive(bytearray(), tag=3)  # So the message before it has come.
+            for _ in range(3):
+                world.barrier()
+            self.assertEqual([each() is not None for each in alive], [True, False, True])
+        self.assertEqual([each() for each in alive], [None] * 3)
 
     def test_bad_options(self) -> None:
         for options in ({"rank": 1}, {"timeout": 0}, {"transport": "x"}, {"rank": 0, "size": 2}):

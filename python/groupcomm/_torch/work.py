@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 
 from .._errors import Error
-from .._request import Request
+from .._request import Request, wait_any
 
 # Each pair is a tensor of the caller's, and the contiguous one that stands in for it.
 Staged = list[tuple[torch.Tensor, torch.Tensor]]
@@ -110,13 +110,13 @@ class Work(dist.Work):
 
         def complete() -> None:
             for request in self._requests:
-                request._ends_within(float("inf"))
+                wait_any([request])  # Unlike wait(), it leaves a failure for the future to report.
             ended.set_result(None)
 
         if self._completer:
             self._completer.submit(complete)
         else:
-            # A receive may wait for long, and must hold up no other.
+            # Messages end in any order, and one's callback may wait for another's future.
             runs_here = all(request.test() for request in self._requests)
             complete() if runs_here else threading.Thread(target=complete, daemon=True).start()
         return future
