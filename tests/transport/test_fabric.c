@@ -1,4 +1,5 @@
 /* The providers' faults that the fabric transport works around. */
+#include "transport/fabric/transport.h"
 #include "transport/pair.h"
 
 #include <fcntl.h>
@@ -65,6 +66,22 @@ static void connect_ranks(void)
     test_settle();
 }
 
+/* A greeting too many would wait in the socket for ever, ahead of everything else. */
+static void a_peer_whose_address_changes_is_greeted_once(void **state)
+{
+    (void)state;
+    gc_transport *lower = test_pair[0].transport, *replaced;
+    check_ok(gc_fabric_transport.open(&(gc_transport_options){.self = 1, .host = "127.0.0.1"},
+                                      &replaced));
+    size_t size;
+    const void *address = replaced->ops->address(replaced, &size);
+    check_ok(lower->ops->add_peer(lower, 1, address, size));
+    gc_transport_close(replaced);
+    test_pair[0].address_is_owed = true;
+    connect_ranks();
+    check(test_pair[0].failures == 0);
+}
+
 /* A provider that ends a send twice has freed it twice. */
 static void each_send_to_a_lost_peer_ends_once(void **state)
 {
@@ -114,6 +131,7 @@ int main(void)
                            counted = {.medium = TEST_FABRIC, .counts = true};
     const struct CMUnitTest tests[] = {
         on_fabric(a_stray_socket_is_closed_however_high_its_descriptor, fabric),
+        on_fabric(a_peer_whose_address_changes_is_greeted_once, counted),
         on_fabric(each_send_to_a_lost_peer_ends_once, counted),
         on_fabric(a_receive_fails_if_its_message_came_early_and_in_part, fabric),
         on_fabric(no_send_ends_before_the_greeting_is_answered, fabric),
