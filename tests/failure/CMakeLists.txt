@@ -7,6 +7,8 @@ foreach(name loss diagnosis senders split growth guest scarcity soak)
   gc_add_cmocka_test(${name} LIBRARIES test-stage ENVIRONMENT GC_TRANSPORT=auto)
   gc_add_test(failure.${name}.fabric ENVIRONMENT GC_TRANSPORT=fabric COMMAND test.failure.${name})
 endforeach()
+# libfabric's tcp provider would clear 16 MiB for each of its thousands of endpoints.
+set_property(TEST failure.scarcity.fabric APPEND PROPERTY ENVIRONMENT FI_TCP_MAX_RX_SIZE=1024)
 # Their hundreds of jobs each end in a leak check, which takes minutes in all.
 if(GC_SANITIZE)
   set_tests_properties(failure.scarcity failure.scarcity.fabric PROPERTIES LABELS long TIMEOUT 900)

@@ -14,7 +14,8 @@ gc_add_test(operators.namespaces COMMAND ${PROJECT_SOURCE_DIR}/tests/support/wit
 
 gc_add_cmocka_test(kinds LIBRARIES test-trials)
 gc_add_cmocka_test(arguments LIBRARIES test-trials)
-gc_add_cmocka_test(memory LIBRARIES test-trials)
+# As under gcrun. Otherwise libfabric's tcp provider takes 16 MiB by itself.
+gc_add_cmocka_test(memory LIBRARIES test-trials ENVIRONMENT FI_TCP_MAX_RX_SIZE=1024)
 # It needs 8 GiB of memory.
 gc_add_cmocka_test(huge LIBRARIES test-trials LABELS long TIMEOUT 900)
 

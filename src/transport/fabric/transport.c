@@ -336,6 +336,9 @@ static gc_status add_peer(gc_transport *base, int id, const void *address, size_
     GC_TRY(gc_endpoint_add_peer(self->endpoint, address, &other->address));
     other->greeting_tag = greeting_tag(self, id, address);
     other->removed = false;
+    /* Not before it is needed: tcp takes megabytes for its first transfer. */
+    if (self->probes && self->probe_receive.tag != PROBE_TAG)
+        post_probe_receive(self);
     greet(self, other, id);
     return GC_OK;
 }
@@ -379,8 +382,6 @@ static gc_status open_endpoint(const gc_transport_options *options, gc_transport
     self->greeting_tag =
         greeting_tag(self, self->self, gc_endpoint_address(self->endpoint, &(size_t){0}));
     self->probes = !options->listener.ended && gc_endpoint_tcp_depth(self->endpoint);
-    if (self->probes)
-        post_probe_receive(self);
     *out = &self->base;
     return GC_OK;
 }
