@@ -88,7 +88,8 @@ struct gc_transport_ops {
     void (*post)(gc_transport *transport, gc_transfer *transfer);
     /*
      * Takes back a send, or the buffer of a listener's receive. A bare network returns false: the
-     * transfer stays lent, though it may now end sooner.
+     * transfer stays lent, though it may now end sooner. A send that may have arrived goes on from
+     * a copy, and is `done` without a call to the listener.
      */
     bool (*reclaim)(gc_transport *transport, gc_transfer *transfer);
     /* Moves what can move, at least for `peer`. Sets `moved` if it is worth calling again at once.

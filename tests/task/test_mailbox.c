@@ -1,6 +1,8 @@
 /* Two mailboxes on each transport, polled by hand: the moments that real tasks seldom hit. */
+#include "support/simulated.h"
 #include "task/message/mailbox.h"
 #include "transport/pair.h"
+#include "transport/reliable/private.h"
 
 #define HOUR (3600 * GC_SECOND)
 
@@ -145,6 +147,23 @@ static void a_receive_takes_a_message_that_is_half_held(void **state)
     check(outcome(&send) == GC_OK && peers[RECEIVER]->held == 0);
 }
 
+/* No receive lasts as long as a piece takes, and taking a buffer back reopens the network. */
+static void a_message_arrives_although_its_receives_keep_being_withdrawn(void **state)
+{
+    (void)state;
+    gc_operation send, receive;
+    post(SENDER, &send, out, LONG_SIZE);
+    for (;;) {
+        post(RECEIVER, &receive, in, LONG_SIZE);
+        take_turn();
+        if (!receive.pending)
+            break;
+        gc_mailbox_withdraw(receiver, &receive, GC_ERR_ABORTED, "");
+        check(outcome(&receive) == GC_ERR_ABORTED && test_pair[RECEIVER].openings <= 2);
+    }
+    check(outcome(&receive) == GC_OK && outcome(&send) == GC_OK && memcmp(in, out, LONG_SIZE) == 0);
+}
+
 static void a_send_that_times_out_half_way_gives_way_to_the_next(void **state)
 {
     (void)state;
@@ -159,6 +178,43 @@ static void a_send_that_times_out_half_way_gives_way_to_the_next(void **state)
     check_error(outcome(&abandoned), GC_ERR_TIMEOUT, "send to task 1");
     post(SENDER, &next, out + 101, 3);
     check(outcome(&first) == GC_OK && envelope.bytes == 3 && in[0] == 102 && second.pending);
+}
+
+/* Its sender, told of a failure, would send it twice. */
+static void a_send_that_has_arrived_does_not_time_out(void **state)
+{
+    (void)state;
+    gc_operation send, receive;
+    post(RECEIVER, &receive, in, LONG_SIZE);
+    post(SENDER, &send, out, LONG_SIZE);
+    check(outcome(&receive) == GC_OK && send.pending);
+    gc_mailbox_withdraw(sender, &send, GC_ERR_TIMEOUT, "");
+    check_ok(outcome(&send));
+}
+
+static void a_send_whose_last_piece_is_under_way_ends_from_a_copy(void **state)
+{
+    (void)state;
+    enum {
+        SIZE = 1 << 20
+    };
+    static char lent[SIZE];
+    gc_operation send, receive;
+    post(RECEIVER, &receive, in, SIZE);
+    post(SENDER, &send, memcpy(lent, out, SIZE), SIZE);
+    while (!((gc_reliable_peer *)gc_table_find(&((gc_reliable *)test_pair[SENDER].transport)->peers,
+                                               RECEIVER))
+                ->out.session) {
+        check_ok(test_poll(RECEIVER));
+        check_ok(test_poll(SENDER));
+    }
+    gc_mailbox_withdraw(sender, &send, GC_ERR_TIMEOUT, "");
+    check_ok(outcome(&send));
+    memset(lent, 0, SIZE);
+    gc_reliable_reopen((gc_reliable *)test_pair[RECEIVER].transport);
+    check(outcome(&receive) == GC_OK && memcmp(in, out, SIZE) == 0);
+    post(SENDER, &send, out, LONG_SIZE);
+    check_ok(outcome(&send));
 }
 
 static void a_send_does_not_time_out_while_one_ahead_moves(void **state)
@@ -212,6 +268,73 @@ static void freeing_a_group_drops_a_message_half_way(void **state)
     check(!in[0] && memcmp(in, in + 1, LONG_SIZE - 1) == 0);
 }
 
+static gc_transfer *match_for_receiver(void *context, const gc_header *header)
+{
+    (void)context;
+    return gc_mailbox_match(receiver, header);
+}
+
+static void ended_for_receiver(void *context, gc_transfer *transfer)
+{
+    (void)context;
+    gc_mailbox_transfer_ended(receiver, transfer);
+}
+
+static void poll_once(gc_transport *transport)
+{
+    check_ok(transport->ops->poll(transport, GC_ANY_PEER, &(bool){false}));
+}
+
+/* One poll finds that a receive's send is withdrawn, and that another task's piece has landed. */
+static void a_receive_that_changes_source_gets_a_piece_that_has_just_landed(void **state)
+{
+    (void)state;
+    enum {
+        SIZE = 1 << 20,
+        HUB = 2
+    };
+    test_simulated_begin(3, false, 0);
+    gc_mailbox_init(receiver);
+    gc_transport *ends[3];
+    for (int i = 0; i < 3; i++) {
+        gc_transport_options options = {.self = i, .host = "", .inner = &test_simulated_transport};
+        if (i == HUB)
+            options.listener =
+                (gc_listener){.match = match_for_receiver, .ended = ended_for_receiver};
+        check_ok(gc_reliable_transport.open(&options, &ends[i]));
+    }
+    gc_operation receive, other;
+    post_for(RECEIVER, &receive, (gc_match_key){0, GROUP, GC_ANY_TASK}, memset(in, 0, SIZE), SIZE);
+    /* With this posted, a message is held at once. */
+    post_for(RECEIVER, &other, (gc_match_key){1, GROUP, GC_ANY_TASK}, NULL, 0);
+    gc_transfer sends[2];
+    for (int i = 0; i < 2; i++) {
+        size_t size;
+        const void *address = ends[i]->ops->address(ends[i], &size);
+        check_ok(ends[HUB]->ops->add_peer(ends[HUB], i, address, size));
+        address = ends[HUB]->ops->address(ends[HUB], &size);
+        check_ok(ends[i]->ops->add_peer(ends[i], HUB, address, size));
+        check(gc_mailbox_add_peer(receiver, i));
+        sends[i] = (gc_transfer){
+            .sending = true, .peer = HUB, .group = GROUP, .buffer = out, .size = SIZE};
+        ends[i]->ops->post(ends[i], &sends[i]);
+    }
+    memset(out, 7, SIZE);
+    poll_once(ends[HUB]);
+    check(receive.source);
+    int quitter = receive.source->id;
+    ends[quitter]->ops->reclaim(ends[quitter], &sends[quitter]);
+    poll_once(ends[quitter]);
+    poll_once(ends[HUB]);
+    poll_once(ends[1 - quitter]);
+    poll_once(ends[HUB]);
+    check(!receive.pending && outcome(&receive) == GC_OK && memcmp(in, out, SIZE) == 0);
+    for (int i = 0; i < 3; i++)
+        gc_transport_close(ends[i]);
+    gc_mailbox_release(receiver);
+    test_simulated_end();
+}
+
 enum {
     DRAWS = 3000
 };
@@ -257,9 +380,11 @@ static void matching_follows_the_order_of_posting_and_of_arrival(void **state)
         }                                                                                          \
     }
 
-#define ON_EACH(test)                                                                              \
-    ON("shm", test, TEST_SHM), ON("fabric", test, TEST_FABRIC, .reliable = true),                  \
+#define ON_NETWORKS(test)                                                                          \
+    ON("fabric", test, TEST_FABRIC, .reliable = true),                                             \
         ON("simulated", test, TEST_SIMULATED, .reliable = true)
+
+#define ON_EACH(test) ON("shm", test, TEST_SHM), ON_NETWORKS(test)
 
 int main(void)
 {
@@ -267,7 +392,11 @@ int main(void)
         ON_EACH(a_receive_that_times_out_half_way_leaves_the_whole_message),
         ON_EACH(a_withdrawn_receive_passes_its_message_to_the_next),
         ON_EACH(a_receive_takes_a_message_that_is_half_held),
+        ON_EACH(a_message_arrives_although_its_receives_keep_being_withdrawn),
+        cmocka_unit_test(a_receive_that_changes_source_gets_a_piece_that_has_just_landed),
         ON_EACH(a_send_that_times_out_half_way_gives_way_to_the_next),
+        ON_NETWORKS(a_send_that_has_arrived_does_not_time_out),
+        ON_NETWORKS(a_send_whose_last_piece_is_under_way_ends_from_a_copy),
         ON_EACH(a_send_does_not_time_out_while_one_ahead_moves),
         ON_EACH(a_peer_that_ends_half_way_fails_only_what_names_it),
         ON_EACH(freeing_a_group_drops_a_message_half_way),

@@ -181,6 +181,23 @@ static void a_started_receive_progresses_while_its_caller_is_away(gc_task *task,
     check(!receive || (gc_wait(receive) == GC_OK && bytes[LONG_SIZE - 1] == 1));
 }
 
+/* The progress thread stands by, so the probe must read past the other messages itself. */
+static void a_probe_that_does_not_wait_finds_what_has_arrived(gc_task *task, gc_group *world,
+                                                              void *context)
+{
+    (void)context;
+    gc_task_id self = gc_task_self(task);
+    check_ok(gc_send(world, self, 9, NULL, 0)); /* It opens the route. */
+    for (int round = 0; round < 2000; round++) {
+        for (int tag = 0; tag < 4; tag++)
+            check_ok(gc_send(world, self, tag, NULL, 0));
+        bool found;
+        check(gc_probe(world, self, 3, 0, &found, NULL) == GC_OK && found);
+        for (int tag = 0; tag < 4; tag++)
+            check_ok(gc_receive(world, self, tag, NULL, 0, NULL));
+    }
+}
+
 /* Matching in quadratic time would run into the test's time limit. */
 static void many_match_in_reverse(gc_task *task, gc_group *world, void *context)
 {
@@ -212,6 +229,7 @@ int main(void)
         job_test(a_cancelled_receive_loses_no_message),
         job_test(requests_progress_behind_a_descriptor),
         job_test(a_started_receive_progresses_while_its_caller_is_away),
+        job_test(a_probe_that_does_not_wait_finds_what_has_arrived),
         job_test(many_match_in_reverse)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 /* Sends arrive once and in order, although connections break. */
 #include "support/simulated.h"
 #include "transport/pair.h"
-#include "transport/reliable/transport.h"
+#include "transport/reliable/private.h"
 
 #include <sys/socket.h>
 
@@ -98,6 +98,36 @@ static void a_last_send_outlasts_a_reset_that_its_sender_does_not_see(void **sta
     check(got == sent);
 }
 
+/* A connection that never comes about, until the second reopening. */
+static void post_unless_connecting(gc_transport *network, gc_transfer *transfer)
+{
+    if (!transfer->sending || test_pair[0].openings + test_pair[1].openings > 3)
+        test_simulated_transport.post(network, transfer);
+}
+
+static void a_stuck_connection_is_reopened_while_both_ends_await_a_piece(void **state)
+{
+    (void)state;
+    static char sent[LONGEST], got[2][LONGEST];
+    gc_transfer sends[2], receives[2];
+    for (int i = 0; i < 2; i++) {
+        sends[i] = (gc_transfer){.sending = true, .peer = 1 - i, .buffer = sent, .size = LONGEST};
+        receives[i] = (gc_transfer){.peer = 1 - i, .buffer = got[i], .size = LONGEST};
+        test_post(i, &sends[i]);
+        test_post(i, &receives[i]);
+    }
+    static gc_transport_ops stuck;
+    stuck = test_simulated_transport;
+    stuck.post = post_unless_connecting;
+    gc_reliable *first = (gc_reliable *)test_pair[0].transport;
+    first->inner->ops = ((gc_reliable *)test_pair[1].transport)->inner->ops = &stuck;
+    while (!receives[0].pinned || !receives[1].pinned)
+        test_poll_both();
+    gc_reliable_reopen(first);
+    first->inner->ops = &stuck;
+    test_settle();
+}
+
 static void sends_of_another_job_are_dropped(void **state)
 {
     (void)state;
@@ -129,6 +159,7 @@ int main(void)
         ON(TEST_FABRIC, sends_outlast_resets, .seed = 1),
         ON(TEST_FABRIC, sends_outlast_resets, .seed = 2),
         ON(TEST_SIMULATED, a_last_send_outlasts_a_reset_that_its_sender_does_not_see, .seed = 1),
+        ON(TEST_SIMULATED, a_stuck_connection_is_reopened_while_both_ends_await_a_piece, .seed = 1),
         ON(TEST_SIMULATED, sends_of_another_job_are_dropped, .matches = true)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -24,6 +24,7 @@ typedef struct gc_arrival {
     gc_peer *peer;
     size_t size;
     char *bytes; /* NULL while it is paused. */
+    bool stays;  /* A receive gave it up half way, and the next may too. */
 } gc_arrival;
 
 static gc_match_key key_of(const gc_peer *peer)
@@ -205,7 +206,7 @@ static void stream_into(gc_mailbox *mailbox, gc_peer *peer, gc_operation *receiv
 {
     peer->receive = receive;
     receive->source = peer;
-    if (peer->arrival && peer->incoming.pinned) {
+    if (peer->arrival && (peer->incoming.pinned || peer->arrival->stays)) {
         unindex_arrival(mailbox, peer->arrival); /* It is copied once it is whole. */
         return;
     }
@@ -375,9 +376,13 @@ static bool keep_incoming(gc_mailbox *mailbox, gc_peer *peer)
         index_arrival(mailbox, peer->arrival);
         return true;
     }
+    bool has_begun = peer->incoming.moved || peer->incoming.pinned;
     reclaim_incoming(peer);
     const char *taken = peer->incoming.buffer;
-    if (!add_arrival(mailbox, peer) || (peer->incoming.moved && !hold(mailbox, peer)))
+    if (!add_arrival(mailbox, peer))
+        return false;
+    peer->arrival->stays = has_begun && hold(mailbox, peer);
+    if (peer->incoming.moved && !peer->arrival->stays)
         return false;
     if (peer->incoming.moved)
         memcpy(peer->arrival->bytes, taken, peer->incoming.moved);
@@ -389,8 +394,10 @@ void gc_mailbox_withdraw(gc_mailbox *mailbox, gc_operation *operation, gc_status
                          const char *text)
 {
     gc_peer *peer = operation->peer, *source = operation->source;
-    if (operation->sending && peer->takes_sends)
+    if (operation->sending && peer->takes_sends) {
         peer->transport->ops->reclaim(peer->transport, &operation->transfer);
+        status = operation->transfer.done ? GC_OK : status;
+    }
     if (!operation->sending && !source)
         unpost(mailbox, operation);
     if (source) {

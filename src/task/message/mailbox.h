@@ -95,7 +95,10 @@ void gc_mailbox_transfer_ended(gc_mailbox *mailbox, gc_transfer *transfer);
 
 /* With the request, the entry's key, and the fields from `sending` to `timeout` set. */
 void gc_mailbox_post(gc_mailbox *mailbox, gc_operation *operation);
-/* Ends a pending operation. A message that it had begun to take is kept for another receive. */
+/*
+ * Ends a pending operation. A message that it had begun to take is kept for another receive. A send
+ * that may have arrived succeeds instead.
+ */
 void gc_mailbox_withdraw(gc_mailbox *mailbox, gc_operation *operation, gc_status status,
                          const char *text);
 

@@ -194,7 +194,7 @@ static gc_status post_locked(gc_messenger *messenger, gc_operation *operation)
     gc_mailbox_post(&messenger->mailbox, operation);
 
     if (operation->timeout == 0 && operation->pending) {
-        gc_progress_poll(messenger, operation->peer);
+        gc_progress_poll(messenger, NULL); /* For one peer it might read only one message. */
         if (operation->pending)
             gc_mailbox_withdraw(&messenger->mailbox, operation,
                                 operation->found ? GC_OK : GC_ERR_TIMEOUT,

@@ -86,6 +86,7 @@ typedef struct gc_reliable_peer {
     uint64_t numbered, acknowledged, granted, withdrawn;
     size_t window_bytes;
     gc_direct out;
+    gc_transfer *copy; /* Owned: it stands in for a reclaimed send as the user of `out`. */
 
     /* Receiving. */
     struct gc_packets inbox; /* By number. */

@@ -111,6 +111,8 @@ static bool consume(gc_reliable *self, gc_reliable_peer *peer, const gc_packet *
             gc_direct_abandon(self, &peer->in);
         return false;
     }
+    if (peer->in.arrived)
+        peer->in.user->pinned = false;
     if (peer->arriving &&
         (is_withdrawn || (header->flags & GC_PACKET_FIRST && peer->arriving->moved)))
         end_arrival(self, peer, ECANCELED);

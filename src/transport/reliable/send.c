@@ -84,8 +84,10 @@ static bool retire_acknowledged(gc_reliable *self, gc_reliable_peer *peer)
             if (peer->out.lent)
                 break;
             peer->out = (gc_direct){0};
-            if (send)
+            if (send != peer->copy)
                 note_moved(self, peer, send, packet->header.length);
+            free(peer->copy);
+            peer->copy = NULL;
         }
         if (peer->unposted == packet)
             peer->unposted = TAILQ_NEXT(packet, link);

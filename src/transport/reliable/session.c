@@ -81,6 +81,8 @@ static void on_ended(void *context, gc_transfer *transfer)
             note_break(self, peer, direct->session);
         direct->arrived = !transfer->error;
         take_back(direct);
+        /* Until `moved` counts the piece, a listener that changed the buffer would lose it. */
+        direct->user->pinned = direct->arrived && !transfer->sending;
         peer->silent_since = 0;
         return;
     }
@@ -199,8 +201,8 @@ bool gc_reliable_watch(gc_reliable *self, gc_reliable_peer *peer, gc_time now)
     if (peer->owes_state || has_passed(self, now, peer->unreported_since, ACKNOWLEDGE_DELAY))
         gc_reliable_send_state(self, peer, 0);
 
-    /* An answer may be waiting behind a piece that is on its way here. */
-    if (!peer->in.lent &&
+    /* Once the peer has been heard in this session, an answer may be waiting behind its piece. */
+    if (!(peer->in.lent && peer->announced) &&
         has_passed(self, now, peer->silent_since, FIRST_PATIENCE + peer->patience)) {
         peer->patience = 2 * peer->patience + FIRST_PATIENCE;
         return false;

@@ -122,6 +122,22 @@ static void post(gc_transport *base, gc_transfer *transfer)
     wake_sleeper(self);
 }
 
+/* Once a send's last piece has been posted, it is too late to withdraw it. */
+static bool go_on_from_copy(gc_reliable_peer *peer, gc_transfer *send)
+{
+    size_t left = send->size - send->moved;
+    if (!peer->out.session || peer->out.transfer.size != left)
+        return false;
+    peer->copy = malloc(sizeof *peer->copy + left);
+    if (!peer->copy)
+        return false;
+    void *bytes = memcpy(peer->copy + 1, (char *)send->buffer + send->moved, left);
+    *peer->copy = (gc_transfer){.sending = true, .buffer = bytes, .size = left};
+    peer->out.user = peer->copy;
+    send->done = true;
+    return true;
+}
+
 static bool reclaim(gc_transport *base, gc_transfer *transfer)
 {
     gc_reliable *self = (gc_reliable *)base;
@@ -133,7 +149,7 @@ static bool reclaim(gc_transport *base, gc_transfer *transfer)
     if (!peer || !transfer->sending)
         return true;
     base->pending -= gc_transfer_remove(&peer->sends, transfer);
-    if (peer->out.user == transfer) {
+    if (peer->out.user == transfer && !go_on_from_copy(peer, transfer)) {
         peer->out.user = NULL;
         peer->withdrawn = peer->out.number;
         peer->owes_state = true;
@@ -178,6 +194,10 @@ static void remove_peer(gc_transport *base, int id)
     evict_sleeper(self);
     peer->removed = true;
     peer->address_size = 0;
+    if (peer->out.lent)
+        gc_reliable_reopen(self);
+    free(peer->copy);
+    peer->copy = NULL;
     base->pending -= peer->arriving != NULL;
     peer->arriving = NULL;
     drop_packets(self, &peer->unacknowledged);
