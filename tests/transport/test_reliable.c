@@ -4,6 +4,7 @@
 #include "transport/reliable/private.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 enum {
     SENDS = 200,
@@ -128,6 +129,37 @@ static void a_stuck_connection_is_reopened_while_both_ends_await_a_piece(void **
     test_settle();
 }
 
+/* Timeouts see movement only between pieces, and a waiter spins while `moved` is set. */
+static void a_slow_link_gets_short_pieces_and_is_not_spun_on(void **state)
+{
+    (void)state;
+    enum {
+        PIECE = 1 << 20
+    };
+    static char sent[3 * PIECE], got[sizeof sent];
+    gc_transfer send = {.sending = true, .peer = 1, .buffer = sent, .size = sizeof sent};
+    gc_transfer receive = {.buffer = got, .size = sizeof got};
+    test_post(0, &send);
+    test_post(1, &receive);
+    gc_transport *receiver = test_pair[1].transport;
+    for (size_t before = 0; before < sizeof sent; before += PIECE) {
+        while (!receive.pinned)
+            test_poll_both();
+        usleep(5000);
+        bool moved = false;
+        for (int turn = 0; turn < 100; turn++) {
+            moved = false;
+            check_ok(receiver->ops->poll(receiver, GC_ANY_PEER, &moved));
+        }
+        check(!moved);
+        while (receive.moved == before)
+            test_poll_both();
+        check(receive.moved == before + PIECE);
+        usleep(20000);
+    }
+    test_settle();
+}
+
 static void sends_of_another_job_are_dropped(void **state)
 {
     (void)state;
@@ -160,6 +192,7 @@ int main(void)
         ON(TEST_FABRIC, sends_outlast_resets, .seed = 2),
         ON(TEST_SIMULATED, a_last_send_outlasts_a_reset_that_its_sender_does_not_see, .seed = 1),
         ON(TEST_SIMULATED, a_stuck_connection_is_reopened_while_both_ends_await_a_piece, .seed = 1),
+        ON(TEST_SIMULATED, a_slow_link_gets_short_pieces_and_is_not_spun_on, .seed = 1),
         ON(TEST_SIMULATED, sends_of_another_job_are_dropped, .matches = true)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -85,6 +85,7 @@ typedef struct gc_reliable_peer {
     gc_packet *unposted; /* The first of those that this session has not posted. */
     uint64_t numbered, acknowledged, granted, withdrawn;
     size_t window_bytes;
+    bool is_fast; /* The link, going by the last piece that was long enough to tell. */
     gc_direct out;
     gc_transfer *copy; /* Owned: it stands in for a reclaimed send as the user of `out`. */
 

@@ -5,7 +5,9 @@
 
 enum {
     LONGEST_COPIED = 256 << 10, /* Below this, a copy costs less than an offer's round trip. */
-    LONGEST_PIECE = 8 << 20
+    LONGEST_PIECE = 8 << 20,
+    SLOW_PIECE = 1 << 20, /* On a slow link, since timeouts see movement only between pieces. */
+    SLOW_NANOSECONDS_PER_BYTE = 12
 };
 
 static gc_packet *new_packet(gc_reliable *self, gc_packet_header header, size_t bytes)
@@ -83,6 +85,9 @@ static bool retire_acknowledged(gc_reliable *self, gc_reliable_peer *peer)
             gc_transfer *send = peer->out.user;
             if (peer->out.lent)
                 break;
+            gc_time length = packet->header.length;
+            if (length >= SLOW_PIECE)
+                peer->is_fast = gc_now() - peer->out.posted_at < length * SLOW_NANOSECONDS_PER_BYTE;
             peer->out = (gc_direct){0};
             if (send != peer->copy)
                 note_moved(self, peer, send, packet->header.length);
@@ -109,7 +114,8 @@ static bool has_room(const gc_reliable_peer *peer)
 static bool make_packet(gc_reliable *self, gc_reliable_peer *peer, gc_transfer *send)
 {
     bool offers = send->size > LONGEST_COPIED;
-    size_t longest = offers ? LONGEST_PIECE : GC_PACKET_BYTES, left = send->size - send->moved;
+    size_t longest = !offers ? GC_PACKET_BYTES : peer->is_fast ? LONGEST_PIECE : SLOW_PIECE;
+    size_t left = send->size - send->moved;
     gc_packet_header header = {.number = peer->numbered + 1,
                                .tag = send->tag,
                                .size = send->size,

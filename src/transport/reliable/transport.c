@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-/* The network reports nothing of a piece until it is whole, so polling goes on for this long. */
-#define PIECE_TIME (20 * GC_MILLISECOND)
+/* The network reports nothing of a piece until it is whole, so polling goes on at this rate. */
+#define NANOSECONDS_PER_BYTE 2
 
 gc_reliable_peer *gc_reliable_peer_of(gc_reliable *self, int id)
 {
@@ -66,7 +66,8 @@ static void sleep_in_network(gc_transport *base, gc_time longest, pthread_mutex_
 
 static bool is_under_way(const gc_direct *direct, gc_time now)
 {
-    return direct->lent && now - direct->posted_at < PIECE_TIME;
+    return direct->lent &&
+           now - direct->posted_at < (gc_time)direct->transfer.size * NANOSECONDS_PER_BYTE;
 }
 
 static bool is_idle(const gc_reliable_peer *peer)
