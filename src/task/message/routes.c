@@ -166,7 +166,7 @@ static gc_status accept_locked(gc_messenger *messenger, const gc_grant *grant, i
         return GC_OK;
     char *base;
     GC_TRY(gc_shared_map(memory, is_ring ? gc_shm_ring_size(RING_CAPACITY) : sizeof(gc_doorbell),
-                         is_ring ? PROT_READ : PROT_READ | PROT_WRITE, &base));
+                         PROT_READ | PROT_WRITE, &base));
     if (is_ring)
         path->shared.theirs = base;
     else
@@ -237,7 +237,7 @@ static void release(route *path)
     if (path->shared.own)
         munmap(path->shared.own, gc_shm_ring_size(RING_CAPACITY));
     if (path->shared.theirs)
-        munmap((void *)path->shared.theirs, gc_shm_ring_size(RING_CAPACITY));
+        munmap(path->shared.theirs, gc_shm_ring_size(RING_CAPACITY));
     if (path->shared.doorbell)
         munmap(path->shared.doorbell, sizeof(gc_doorbell));
     gc_fd_close(&path->ring_memory);

@@ -31,11 +31,6 @@ static size_t header_size(int count)
     return whole_pages(sizeof(gc_segment_header) + count * sizeof(gc_doorbell));
 }
 
-static size_t rings_offset(void)
-{
-    return whole_pages(GC_RINGS_OFFSET);
-}
-
 static gc_segment measure(int count)
 {
     gc_segment segment = {.count = count,
@@ -43,10 +38,10 @@ static gc_segment measure(int count)
                           .ring_capacity = LARGEST_RING};
     while (segment.ring_capacity > SMALLEST_RING && segment.ring_capacity * count > RING_BUDGET)
         segment.ring_capacity /= 2;
-    segment.region_size =
-        whole_pages(rings_offset() + count * gc_shm_ring_size(segment.ring_capacity));
-    segment.size = header_size(count) + whole_pages(segment.pair_buffer_size * count * count) +
-                   count * segment.region_size;
+    segment.region_size = whole_pages(GC_REGION_SIZE);
+    size_t pair_size = segment.pair_buffer_size + gc_shm_ring_size(segment.ring_capacity);
+    segment.size =
+        header_size(count) + whole_pages(pair_size * count * count) + count * segment.region_size;
     return segment;
 }
 
@@ -83,8 +78,9 @@ void gc_segment_unmap(gc_segment *segment)
 
 static char *ring_of(const gc_segment *segment, int owner, int other)
 {
-    return gc_segment_region(segment, owner) + rings_offset() +
-           other * gc_shm_ring_size(segment->ring_capacity);
+    size_t count = segment->count;
+    return segment->pair_buffers + count * count * segment->pair_buffer_size +
+           (owner * count + other) * gc_shm_ring_size(segment->ring_capacity);
 }
 
 gc_shm_address gc_segment_address(const gc_segment *segment, int index)

@@ -1,6 +1,7 @@
 /*
- * The memory that one epoch's ranks on one host share: doorbells and pair buffers, which all may
- * write, then a region for each rank, which only it can. Here ranks go by their index on the host.
+ * The memory that one epoch's ranks on one host share: doorbells, pair buffers and rings, which all
+ * may write, then a region for each rank, which only it can. Here ranks go by their index on the
+ * host.
  */
 #ifndef GC_TRANSPORT_SHM_SEGMENT_H
 #define GC_TRANSPORT_SHM_SEGMENT_H
@@ -11,14 +12,14 @@
 
 #include <stdatomic.h>
 
-/* A region holds what the whole-host algorithms use, then a ring to each peer. */
+/* A region holds what the whole-host algorithms use. */
 enum {
     GC_SLOT_COUNT = 16,
     GC_SLOT_SIZE = 2048 + 2 * GC_CACHE_LINE,
     GC_BUFFER_SIZE = 64 << 10, /* Each slot has one. */
     GC_LATENCY_TARGET_OFFSET = GC_SLOT_COUNT * GC_SLOT_SIZE,
     GC_BUFFERS_OFFSET = GC_LATENCY_TARGET_OFFSET + sizeof(gc_latency_target),
-    GC_RINGS_OFFSET = GC_BUFFERS_OFFSET + GC_SLOT_COUNT * GC_BUFFER_SIZE
+    GC_REGION_SIZE = GC_BUFFERS_OFFSET + GC_SLOT_COUNT * GC_BUFFER_SIZE
 };
 
 typedef struct gc_segment_header {

@@ -8,7 +8,9 @@
 #include <string.h>
 
 enum {
-    LONGEST_FRAGMENT = 32 << 10,
+    SLOTS = 32,
+    BUFFERS = 16, /* Of each side, and the most that one side's fragments take at once. */
+    NO_BUFFER = 2 * BUFFERS,
     AWAITS_RINGS = -1
 };
 
@@ -17,32 +19,44 @@ typedef struct slot {
     _Alignas(GC_CACHE_LINE) _Atomic uint32_t number; /* From 1; written last. */
     uint32_t length;
     uint32_t group;
-    uint32_t is_first; /* It also cancels a send that is unfinished. */
+    uint16_t is_first; /* It also cancels a send that is unfinished. */
+    uint16_t buffer;   /* Of a fragment that does not fit in here. The writer's own come first. */
     uint64_t tag, size;
-    char bytes[32]; /* A longer fragment takes the next whole lines of the ring's data. */
+    char bytes[32];
 } slot;
 
-/* All that one side of a pair writes. The data follows the slots. */
+/*
+ * Either side of a pair may fill any of its buffers, and prefers those that it has just read: it
+ * then stores into cache lines that it owns, instead of taking each back from the reader.
+ */
+typedef struct buffer {
+    _Alignas(GC_CACHE_LINE) atomic_bool busy;
+    _Alignas(GC_CACHE_LINE) char bytes[];
+} buffer;
+
+/* One side's slots, and its half of the buffers. */
 typedef struct ring {
     _Alignas(GC_CACHE_LINE) _Atomic uint32_t slots_read; /* From the other side's ring. */
-    _Atomic uint32_t bytes_read;
+    _Atomic uint32_t buffers_read;
     _Alignas(2 * GC_CACHE_LINE) atomic_bool wants_room;
-    _Alignas(2 * GC_CACHE_LINE) slot slots[];
+    _Alignas(2 * GC_CACHE_LINE) slot slots[SLOTS];
+    char buffers[];
 } ring;
 
 /* Counts that wrap around. */
 typedef struct position {
-    uint32_t slots, bytes;
+    uint32_t slots, buffers;
 } position;
 
 typedef struct peer {
     int id;
-    ring *own;
-    const ring *theirs;
+    ring *own, *theirs;
     gc_doorbell *doorbell;
-    position capacity;
+    size_t buffer_size;
     position written, limit; /* The limit is a copy, so that the reader's line is seldom read. */
     position read;
+    uint8_t recent[BUFFERS]; /* A stack of the buffers last read, which overwrites its bottom. */
+    unsigned recent_top, recent_count, next_buffer;
     bool wants_room;
     gc_transfer_queue sends, receives;
     gc_transfer *arriving;
@@ -55,38 +69,45 @@ typedef struct shm_transport {
     gc_table peers;
 } shm_transport;
 
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
-static uint32_t slot_count(size_t capacity)
-{
-    return capacity < 16 << 10 ? 16 : least(capacity / 1024, 256);
-}
-
 size_t gc_shm_ring_size(size_t capacity)
 {
-    return sizeof(ring) + slot_count(capacity) * sizeof(slot) + capacity;
+    return sizeof(ring) + BUFFERS * sizeof(buffer) + capacity;
 }
 
-static slot *slot_at(const peer *other, const ring *side, position at)
+static buffer *buffer_at(const peer *other, unsigned index)
 {
-    return (slot *)&side->slots[at.slots & (other->capacity.slots - 1)];
+    ring *side = index < BUFFERS ? other->own : other->theirs;
+    return (buffer *)(side->buffers + index % BUFFERS * (sizeof(buffer) + other->buffer_size));
 }
 
-static char *bytes_at(const peer *other, const ring *side, position at, uint32_t length)
+static bool claim(const peer *other, unsigned index)
 {
-    if (length <= sizeof side->slots->bytes)
-        return slot_at(other, side, at)->bytes;
-    return (char *)&side->slots[other->capacity.slots] + (at.bytes & (other->capacity.bytes - 1));
+    return (index < BUFFERS || other->theirs) &&
+           !atomic_exchange_explicit(&buffer_at(other, index)->busy, true, memory_order_acquire);
 }
 
-static void advance(position *at, uint32_t length)
+static unsigned claim_buffer(peer *other)
 {
-    at->slots++;
-    if (length > sizeof((slot *)0)->bytes)
-        at->bytes += (length + GC_CACHE_LINE - 1) / GC_CACHE_LINE * GC_CACHE_LINE;
+    while (other->recent_count) {
+        other->recent_count--;
+        unsigned index = other->recent[--other->recent_top % BUFFERS];
+        if (claim(other, index))
+            return index;
+    }
+    for (int tries = 0; tries < 2 * BUFFERS; tries++) {
+        unsigned index = other->next_buffer++ % (2 * BUFFERS);
+        if (claim(other, index))
+            return index;
+    }
+    return NO_BUFFER;
+}
+
+static void release_buffer(peer *other, unsigned index)
+{
+    atomic_store_explicit(&buffer_at(other, index)->busy, false, memory_order_release);
+    other->recent[other->recent_top++ % BUFFERS] = index;
+    other->recent_count += other->recent_count < BUFFERS;
+    atomic_store_explicit(&other->own->buffers_read, ++other->read.buffers, memory_order_release);
 }
 
 /* Orders earlier stores before later loads, so that no sleeper is missed. */
@@ -103,22 +124,29 @@ static void fence(void)
 /* Returns false if there is no room. */
 static bool write_fragment(peer *other, gc_transfer *send)
 {
-    position at = other->written;
-    uint32_t length = least(send->size - send->moved, LONGEST_FRAGMENT);
-    if (at.slots == other->limit.slots || (length && at.bytes == other->limit.bytes))
+    size_t left = send->size - send->moved;
+    size_t length = left < other->buffer_size ? left : other->buffer_size;
+    slot *next = &other->own->slots[other->written.slots % SLOTS];
+    char *bytes = next->bytes;
+    unsigned index = NO_BUFFER;
+    if (other->written.slots == other->limit.slots)
         return false;
-    length = least(length, least(other->limit.bytes - at.bytes,
-                                 other->capacity.bytes - (at.bytes & (other->capacity.bytes - 1))));
+    if (length > sizeof next->bytes) {
+        if (other->written.buffers == other->limit.buffers ||
+            (index = claim_buffer(other)) == NO_BUFFER)
+            return false;
+        other->written.buffers++;
+        bytes = buffer_at(other, index)->bytes;
+    }
     if (length)
-        memcpy(bytes_at(other, other->own, at, length), (char *)send->buffer + send->moved, length);
-    slot *next = slot_at(other, other->own, at);
+        memcpy(bytes, (char *)send->buffer + send->moved, length);
     next->length = length;
     next->group = send->group;
     next->is_first = send->moved == 0;
+    next->buffer = index;
     next->tag = send->tag;
     next->size = send->size;
-    atomic_store_explicit(&next->number, at.slots + 1, memory_order_release);
-    advance(&other->written, length);
+    atomic_store_explicit(&next->number, ++other->written.slots, memory_order_release);
     send->moved += length;
     return true;
 }
@@ -149,8 +177,8 @@ static bool push(shm_transport *self, peer *other)
     if (!write_sends(self, other)) {
         set_wants_room(other, true);
         if (other->theirs)
-            other->limit = (position){other->theirs->slots_read + other->capacity.slots,
-                                      other->theirs->bytes_read + other->capacity.bytes};
+            other->limit = (position){other->theirs->slots_read + SLOTS,
+                                      other->theirs->buffers_read + BUFFERS};
         write_sends(self, other);
     }
     set_wants_room(other, other->sends.first != NULL);
@@ -171,7 +199,7 @@ static void end_arrival(shm_transport *self, peer *other, int error)
 
 static bool read_fragment(shm_transport *self, peer *other)
 {
-    const slot *next = slot_at(other, other->theirs, other->read);
+    const slot *next = &other->theirs->slots[other->read.slots % SLOTS];
     if (atomic_load(&next->number) != other->read.slots + 1)
         return false;
     if (next->is_first && other->arriving && other->arriving->moved)
@@ -185,25 +213,25 @@ static bool read_fragment(shm_transport *self, peer *other)
         return false;
 
     uint32_t length = next->length;
+    unsigned index = next->buffer == NO_BUFFER ? NO_BUFFER : next->buffer ^ BUFFERS;
     if (length && receive->buffer)
         memcpy((char *)receive->buffer + receive->moved,
-               bytes_at(other, other->theirs, other->read, length), length);
+               index == NO_BUFFER ? next->bytes : buffer_at(other, index)->bytes, length);
     receive->moved += length;
-    advance(&other->read, length);
-    atomic_store_explicit(&other->own->bytes_read, other->read.bytes, memory_order_release);
-    atomic_store_explicit(&other->own->slots_read, other->read.slots, memory_order_release);
+    if (index != NO_BUFFER)
+        release_buffer(other, index);
+    atomic_store_explicit(&other->own->slots_read, ++other->read.slots, memory_order_release);
     if (receive->moved == receive->size)
         end_arrival(self, other, 0);
     return true;
 }
 
-/* It reads one ringful at most, so that sends get their turn. */
+/* While sends wait, it reads one buffer at a time, for them to fill. */
 static bool pull(shm_transport *self, peer *other, bool one_send)
 {
     position start = other->read;
     while (read_fragment(self, other) && (other->arriving || !one_send) &&
-           other->read.slots - start.slots < other->capacity.slots &&
-           other->read.bytes - start.bytes < other->capacity.bytes)
+           other->read.slots - start.slots < SLOTS && !other->sends.first)
         continue;
     if (other->read.slots == start.slots)
         return false;
@@ -284,8 +312,10 @@ static gc_status add_peer(gc_transport *base, int id, const void *address, size_
         other = gc_table_add(&self->peers, id, sizeof *other);
         if (!other)
             return gc_fail_memory();
-        position capacity = {slot_count(given->capacity), given->capacity};
-        *other = (peer){.id = id, .own = given->own, .capacity = capacity, .limit = capacity};
+        *other = (peer){.id = id,
+                        .own = given->own,
+                        .buffer_size = given->capacity / BUFFERS,
+                        .limit = {SLOTS, BUFFERS}};
     }
     other->theirs = given->theirs;
     other->doorbell = given->doorbell;

@@ -6,12 +6,12 @@
 #include "transport/transport.h"
 
 /*
- * What add_peer() takes, since peers meet through mapped memory, which the transport borrows. Each
- * side writes only its own ring. Sends can begin while `theirs` and `doorbell` are still NULL.
+ * What add_peer() takes, since peers meet through mapped memory, which the transport borrows. Both
+ * rings must be writable. Sends can begin while `theirs` and `doorbell` are still NULL.
  */
 typedef struct gc_shm_address {
     void *own;
-    const void *theirs;
+    void *theirs;
     size_t capacity; /* Of each ring: a power of two, 4 KiB or more. */
     gc_doorbell *doorbell;
 } gc_shm_address;
