@@ -14,6 +14,10 @@ target_include_directories(groupcomm-objects SYSTEM PRIVATE
                            ${fabric_INCLUDE_DIRS} ${xxhash_INCLUDE_DIRS})
 target_compile_definitions(groupcomm-objects PRIVATE GROUPCOMM_VERSION="${PROJECT_VERSION}")
 target_compile_options(groupcomm-objects PRIVATE -fno-semantic-interposition)
+# GCC would clear small structs with `rep stos`, which takes as long as a short message.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(groupcomm-objects PRIVATE -mstringop-strategy=libcall)
+endif()
 
 # Only its headers, as for libfabric.
 pkg_check_modules(pmix QUIET pmix>=3.1)

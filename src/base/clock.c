@@ -6,6 +6,9 @@
 #define SLOT_BITS 25
 #define TICK_SLOTS ((int32_t)(GC_CLOCK_TICK >> SLOT_BITS) + 1)
 
+/* Two of the kernel's longest ticks. */
+#define COARSE_LAG (20 * GC_MILLISECOND)
+
 /* The slot of the last reading in the low half, and in the high half the slots left out so far. */
 static _Atomic uint64_t readings;
 
@@ -27,6 +30,14 @@ static gc_time read_clock(int32_t longest_gap)
 gc_time gc_now(void)
 {
     return read_clock(2 * TICK_SLOTS);
+}
+
+gc_time gc_now_rounded_up(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    gc_time stopped = (gc_time)(atomic_load_explicit(&readings, memory_order_relaxed) >> 32);
+    return now.tv_sec * GC_SECOND + now.tv_nsec + COARSE_LAG - (stopped << SLOT_BITS);
 }
 
 void gc_clock_count_gap(void)

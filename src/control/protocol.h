@@ -68,7 +68,7 @@ typedef enum gc_message_type {
     GC_MSG_VERDICT, /* value */
     GC_MSG_JOINERS, /* value: whether any wait */
     GC_MSG_ADDRESS, /* task, value: its rank; a fabric address, or none for a task on this host */
-    GC_MSG_WANTED,  /* `task` seeks a pipe to this one, over the fabric. */
+    GC_MSG_WANTED,  /* `task` seeks a route to this one, over the fabric. */
     GC_MSG_GONE,    /* task, value: its state */
     GC_MSG_PEER_ERROR, /* task; the text of its GC_MSG_ERROR */
     GC_MSG_EVENTS,     /* gc_wire_events */

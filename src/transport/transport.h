@@ -43,6 +43,22 @@ typedef struct gc_header {
     size_t size;
 } gc_header;
 
+/* As a compound literal would, but without the cost of clearing the provider's part. */
+static inline void gc_transfer_init(gc_transfer *transfer, bool sending, gc_header header,
+                                    void *buffer)
+{
+    transfer->registration = NULL;
+    transfer->sending = sending;
+    transfer->done = transfer->untagged = transfer->paused = transfer->pinned = false;
+    transfer->peer = header.peer;
+    transfer->group = header.group;
+    transfer->error = 0;
+    transfer->tag = header.tag;
+    transfer->buffer = buffer;
+    transfer->size = header.size;
+    transfer->moved = 0;
+}
+
 /* What a transport tells its user. Any function may be NULL, and none may call the transport. */
 typedef struct gc_listener {
     void *context;

@@ -63,8 +63,10 @@ static void finish(gc_mailbox *mailbox, gc_operation *operation, gc_status statu
         gc_request_fail(&operation->request, status, text);
     if (operation->request.on_done)
         TAILQ_INSERT_TAIL(&mailbox->callbacks, operation, link);
-    else
+    else if (operation->is_shared)
         gc_request_end(&operation->request);
+    else
+        gc_request_end_at_start(&operation->request);
 }
 
 /* Returns whether the receive takes the message. If not, it has ended. */
@@ -258,8 +260,7 @@ static bool is_barred(const gc_mailbox *mailbox, uint32_t group)
 gc_transfer *gc_mailbox_match(gc_mailbox *mailbox, const gc_header *header)
 {
     gc_peer *peer = gc_table_find(&mailbox->peers, header->peer);
-    peer->incoming = (gc_transfer){
-        .peer = header->peer, .group = header->group, .tag = header->tag, .size = header->size};
+    gc_transfer_init(&peer->incoming, false, *header, NULL);
     if (is_barred(mailbox, header->group))
         return &peer->incoming;
     gc_operation *receive = take_receive(mailbox, peer);
@@ -327,12 +328,8 @@ void gc_mailbox_transfer_ended(gc_mailbox *mailbox, gc_transfer *transfer)
 static bool post_send(gc_mailbox *mailbox, gc_operation *send)
 {
     gc_peer *peer = send->peer;
-    send->transfer = (gc_transfer){.sending = true,
-                                   .peer = peer->id,
-                                   .group = send->entry.key.group,
-                                   .tag = send->entry.key.tag,
-                                   .buffer = send->buffer,
-                                   .size = send->size};
+    gc_header header = {peer->id, send->entry.key.group, send->entry.key.tag, send->size};
+    gc_transfer_init(&send->transfer, true, header, send->buffer);
     TAILQ_INSERT_TAIL(&peer->sends, send, link);
     if (peer->failure.status)
         finish(mailbox, send, peer->failure.status, peer->failure.text);
@@ -350,7 +347,8 @@ void gc_mailbox_post(gc_mailbox *mailbox, gc_operation *operation)
     if (!operation->sending)
         TAILQ_INSERT_TAIL(&mailbox->receives, operation, link);
     if (operation->sending ? post_send(mailbox, operation) : seek_message(mailbox, operation)) {
-        operation->deadline = gc_now() + operation->timeout;
+        operation->deadline =
+            (operation->timeout < GC_SECOND ? gc_now() : gc_now_rounded_up()) + operation->timeout;
         if (operation->timeout && operation->deadline < mailbox->due)
             mailbox->due = operation->deadline;
     }

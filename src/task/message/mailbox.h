@@ -17,6 +17,7 @@ typedef struct gc_operation {
     struct gc_messenger *messenger;
     TAILQ_ENTRY(gc_operation) link;
     bool sending, pending;
+    bool is_shared;  /* The call that posts it has let go of the lock. */
     bool *found;     /* Makes it a probe. */
     gc_peer *peer;   /* NULL for any task. */
     gc_peer *source; /* While a message is streaming into this receive. */

@@ -9,7 +9,6 @@ gc_status gc_messenger_create(const gc_messenger_options *options, gc_messenger 
     if (!messenger)
         return gc_fail_memory();
     *messenger = (gc_messenger){.options = *options,
-                                .references = 1,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .local.messenger = messenger,
                                 .remote.messenger = messenger,
@@ -20,9 +19,9 @@ gc_status gc_messenger_create(const gc_messenger_options *options, gc_messenger 
     return GC_OK;
 }
 
-static void drop_reference(gc_messenger *messenger)
+static void add_references(gc_messenger *messenger, int64_t count)
 {
-    if (--messenger->references == 0)
+    if (atomic_fetch_add(&messenger->references, count) + count == 0)
         free(messenger);
 }
 
@@ -37,7 +36,7 @@ void gc_messenger_free(gc_messenger *messenger)
     gc_progress_stop(messenger);
     gc_routes_release(messenger);
     gc_mailbox_release(&messenger->mailbox);
-    drop_reference(messenger);
+    add_references(messenger, messenger->started);
 }
 
 void gc_messenger_lock(gc_messenger *messenger)
@@ -141,7 +140,7 @@ static gc_status cancel(gc_request *request)
 
 static void release(gc_request *request)
 {
-    drop_reference(((gc_operation *)request)->messenger);
+    add_references(((gc_operation *)request)->messenger, -1);
 }
 
 static const gc_request_ops send_ops = {NULL, poll_request, hand_over, NULL, release};
@@ -169,6 +168,7 @@ static gc_status describe(gc_messenger *messenger, uint32_t group, const gc_coll
     gc_request_init(&operation->request, sending ? &send_ops : &receive_ops, given, detached);
     operation->messenger = messenger;
     operation->sending = sending;
+    operation->is_shared = false;
     operation->found = NULL;
     operation->peer = NULL;
     operation->buffer = buffer;
@@ -206,12 +206,15 @@ static gc_status post_locked(gc_messenger *messenger, gc_operation *operation)
 }
 
 /* On success the operation may be over, and if detached gone, by the time this returns. */
-static gc_status post(gc_messenger *messenger, gc_operation *operation)
+static gc_status post(gc_messenger *messenger, gc_operation *operation, bool is_started)
 {
     gc_messenger_lock(messenger);
     gc_status status = post_locked(messenger, operation);
     if (gc_is_shortage(status))
         gc_messenger_fail_locked(messenger, status, gc_last_error());
+    operation->is_shared = true;
+    messenger->started +=
+        is_started && status == GC_OK && !gc_request_has_ended(&operation->request);
     gc_messenger_unlock(messenger);
     return status;
 }
@@ -224,12 +227,10 @@ gc_status gc_messenger_start(gc_messenger *messenger, uint32_t group,
         messenger->options.fail(messenger->options.context, GC_ERR_NOMEM, "out of memory");
         return gc_fail_memory();
     }
-    messenger->references++;
     gc_status status = describe(messenger, group, collective, !request, operation);
     if (status == GC_OK)
-        status = post(messenger, operation);
+        status = post(messenger, operation, true);
     if (status != GC_OK) {
-        messenger->references--;
         free(operation);
     } else if (request) {
         *request = &operation->request;
@@ -247,7 +248,7 @@ gc_status gc_messenger_run(gc_messenger *messenger, uint32_t group, const gc_col
         operation.found = found;
         operation.timeout = gc_duration(collective->timeout);
     }
-    GC_TRY(post(messenger, &operation));
+    GC_TRY(post(messenger, &operation, false));
     return gc_request_await(&operation.request);
 }
 

@@ -19,10 +19,13 @@ typedef struct gc_progress {
 
 struct gc_messenger {
     gc_messenger_options options;
-    atomic_int references; /* The task's, and one for each started request. */
+    /* A request may outlive its task. This falls as they are freed, and gains `started` at the end.
+     */
+    _Atomic int64_t references;
     atomic_int contenders; /* Threads that block on the lock, and that pollers give way to. */
 
     pthread_mutex_t lock; /* Guards the rest. */
+    int64_t started;      /* Requests that were pending when gc_start() returned. */
     gc_mailbox mailbox;
     gc_progress local; /* It also keeps time. */
     gc_progress remote;

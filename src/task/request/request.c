@@ -21,6 +21,8 @@ enum {
     POLLS_PER_PAUSE = 4
 };
 
+static const gc_request_ops no_ops;
+
 /* All waiters sleep on this one word, so that one can wait for several requests. */
 static atomic_uint wake_count;
 
@@ -33,8 +35,7 @@ static unsigned wake_bit(const gc_request *request)
 void gc_request_init(gc_request *request, const gc_request_ops *ops,
                      const gc_collective *collective, bool detached)
 {
-    static const gc_request_ops none;
-    *request = (gc_request){.ops = ops ? ops : &none,
+    *request = (gc_request){.ops = ops ? ops : &no_ops,
                             .generation = gc_fork_generation,
                             .descriptor = -1,
                             .detached = detached,
@@ -64,7 +65,7 @@ static void destroy(gc_request *request)
         sched_yield();
     if (request->descriptor >= 0)
         gc_fd_close(&request->descriptor);
-    if (request->ops->release)
+    if (request->ops->release && !request->ended_at_start)
         request->ops->release(request);
     free(request);
 }
@@ -89,6 +90,12 @@ void gc_request_end(gc_request *request)
     }
 }
 
+void gc_request_end_at_start(gc_request *request)
+{
+    request->ended_at_start = true;
+    atomic_store_explicit(&request->state, ENDED, memory_order_relaxed);
+}
+
 bool gc_request_has_ended(const gc_request *request)
 {
     return request->state & ENDED;
@@ -105,7 +112,7 @@ static int find_ended(gc_request *const *requests, int count)
 /* A request that has been slept on is a slow one, and another spin would only burn time. */
 static bool is_polled(const gc_request *request)
 {
-    return request && request->ops->poll && !(request->state & SLEPT_ON);
+    return request && request->ops->poll && !(request->state & (SLEPT_ON | ENDED));
 }
 
 /* Polls for as long as something moves, and a little longer. `patience` is reduced by that time. */
@@ -147,8 +154,7 @@ static int sleep_for_end(gc_request *const *requests, int count, gc_time patienc
 {
     unsigned bits = 0;
     for (int i = 0; i < count; i++) {
-        if (requests[i]) {
-            requests[i]->state |= SLEPT_ON;
+        if (requests[i] && !(atomic_fetch_or(&requests[i]->state, SLEPT_ON) & ENDED)) {
             bits |= wake_bit(requests[i]);
             hand_over(requests[i]);
         }
@@ -182,7 +188,8 @@ gc_status gc_request_await(gc_request *request)
         await_any(&request, 1, GC_FOREVER);
     }
     gc_status status = raise_status(request);
-    free(request->error);
+    if (request->error)
+        free(request->error);
     return status;
 }
 
@@ -233,7 +240,7 @@ gc_status gc_cancel(gc_request *request)
     GC_TRY(check(request));
     if (!request->ops->cancel)
         return gc_fail(GC_ERR_UNSUPPORTED, "only a receive into host memory can be cancelled");
-    return request->ops->cancel(request);
+    return request->state & ENDED ? GC_OK : request->ops->cancel(request);
 }
 
 gc_status gc_request_fd(gc_request *request, int *fd)
@@ -246,8 +253,9 @@ gc_status gc_request_fd(gc_request *request, int *fd)
         if (atomic_fetch_or(&request->state, MUST_RAISE) & ENDED) {
             gc_event_raise(request->descriptor);
             request->state &= ~MUST_RAISE;
+        } else {
+            hand_over(request);
         }
-        hand_over(request);
     }
     *fd = request->descriptor;
     return GC_OK;

@@ -17,7 +17,7 @@ typedef struct gc_request_ops {
     /* Follows `poll` when the waiter stops polling before the end. */
     void (*hand_over)(gc_request *request);
     gc_status (*cancel)(gc_request *request);
-    /* Comes just before it is freed. */
+    /* Comes just before it is freed, unless it ended at its start. */
     void (*release)(gc_request *request);
 } gc_request_ops;
 
@@ -28,6 +28,7 @@ struct gc_request {
     atomic_uint state;
     int descriptor;
     bool detached; /* Nobody will wait for it. */
+    bool ended_at_start;
     gc_status status;
     char *error;
     gc_done_fn *on_done;
@@ -43,6 +44,9 @@ void gc_request_fail(gc_request *request, gc_status status, const char *text);
 
 /* Runs `on_done`. The request may be gone on return. */
 void gc_request_end(gc_request *request);
+
+/* A cheaper end for one without `on_done` that no other thread knows. No op is called again. */
+void gc_request_end_at_start(gc_request *request);
 
 bool gc_request_has_ended(const gc_request *request);
 

@@ -235,9 +235,12 @@ static bool pull(shm_transport *self, peer *other, bool one_send)
         continue;
     if (other->read.slots == start.slots)
         return false;
-    fence();
-    if (other->theirs->wants_room && other->doorbell)
-        gc_doorbell_ring(other->doorbell);
+    /* A writer that wants room has BUFFERS slots or more unread, so not every read need look. */
+    if (other->read.slots / (BUFFERS / 2) != start.slots / (BUFFERS / 2)) {
+        fence();
+        if (other->theirs->wants_room && other->doorbell)
+            gc_doorbell_ring(other->doorbell);
+    }
     return true;
 }
 
