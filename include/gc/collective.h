@@ -119,8 +119,9 @@ GC_EXPORT gc_status gc_wait_any(gc_request *const *requests, int count, double w
 
 /**
  * Ends a receive with GC_ERR_ABORTED, unless it is over already; gc_wait() must still free it, and
- * says which. No message is lost: one that had begun to arrive stays whole for the next receive.
- * Thread-safe, even while another thread waits, as long as that has not freed @p request.
+ * says which. Without an on_done, it has ended on return. No message is lost: one that had begun to
+ * arrive stays whole for the next receive. Thread-safe, even while another thread waits, as long as
+ * that has not freed @p request.
  *
  * @retval GC_ERR_UNSUPPORTED It is not a receive into host memory, and goes on.
  */

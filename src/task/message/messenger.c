@@ -114,8 +114,11 @@ static bool poll_request(gc_request *request)
     const gc_operation *operation = (gc_operation *)request;
     gc_messenger *messenger = operation->messenger;
     if (atomic_load_explicit(&messenger->contenders, memory_order_relaxed) ||
-        pthread_mutex_trylock(&messenger->lock))
+        pthread_mutex_trylock(&messenger->lock)) {
+        /* The holder may be a progress thread on this very core, which should stand by. */
+        messenger->local.polled = messenger->remote.polled = true;
         return false;
+    }
     bool moved = operation->pending && gc_progress_poll(messenger, operation->peer);
     gc_messenger_unlock(messenger);
     return moved;
