@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <gc/log.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -101,18 +102,23 @@ static void closing_leaves_no_socket_of_a_silent_caller(void **state)
     close(caller);
 }
 
-static void tcp_is_refused_with_a_setting_that_turns_rendezvous_on(void **state)
+static void count_warnings(gc_log_level level, const char *line, void *count)
+{
+    *(int *)count += level == GC_LOG_WARNING && strstr(line, "unset FI_TCP_MAX_SAVED_SIZE");
+}
+
+static void tcp_gets_a_warning_for_a_setting_that_turns_rendezvous_on(void **state)
 {
     (void)state;
     char description[100];
+    int warnings = 0;
+    gc_set_log(GC_LOG_WARNING, count_warnings, &warnings);
     check_ok(gc_fabric_describe(description, sizeof description));
     setenv("FI_TCP_MAX_SAVED_SIZE", "4096", 1);
-    gc_status status = gc_fabric_find("127.0.0.2", &(struct fi_info *){NULL});
+    check_ok(gc_fabric_find("127.0.0.2", &(struct fi_info *){NULL}));
     unsetenv("FI_TCP_MAX_SAVED_SIZE");
-    if (strstr(description, "provider tcp"))
-        check_error(status, GC_ERR_TRANSPORT, "FI_TCP_MAX_SAVED_SIZE must not be set");
-    else
-        check_ok(status);
+    gc_set_log(GC_LOG_OFF, NULL, NULL);
+    check(warnings == (strstr(description, "provider tcp") != NULL));
 }
 
 int main(void)
@@ -120,6 +126,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(loading_changes_no_variable_and_no_handler),
         cmocka_unit_test(closing_leaves_no_socket_of_a_silent_caller),
-        cmocka_unit_test(tcp_is_refused_with_a_setting_that_turns_rendezvous_on)};
+        cmocka_unit_test(tcp_gets_a_warning_for_a_setting_that_turns_rendezvous_on)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -111,17 +111,15 @@ static int query(const char *provider, const char *host, struct fi_info **found)
     return error;
 }
 
-static gc_status check_tcp_settings(void)
+static void warn_of_tcp_settings(void)
 {
     if (getenv("FI_TCP_MAX_SAVED_SIZE"))
-        return gc_fail(GC_ERR_TRANSPORT,
-                       "FI_TCP_MAX_SAVED_SIZE must not be set: with it, libfabric's tcp provider "
-                       "corrupts its memory when a connection breaks");
+        gc_log(GC_LOG_WARNING, "unset FI_TCP_MAX_SAVED_SIZE: with it, libfabric's tcp provider "
+                               "corrupts its memory when a connection breaks");
     const char *saved = getenv("FI_TCP_MAX_SAVED");
     if (FI_VERSION_LT(calls.version(), FI_VERSION(2, 2)) && (!saved || strcmp(saved, "0") != 0))
         gc_log(GC_LOG_WARNING, "set FI_TCP_MAX_SAVED=0, or use libfabric 2.2 or later: this one "
                                "can corrupt its memory when a task dies during a collective");
-    return GC_OK;
 }
 
 static gc_status choose(const char *host, struct fi_info **info)
@@ -140,10 +138,8 @@ static gc_status choose(const char *host, struct fi_info **info)
     if (error)
         return gc_fail(GC_ERR_TRANSPORT, "libfabric has no provider \"%s\" for address %s: %s",
                        named, host, calls.strerror(-error));
-    if (strcmp((*info)->fabric_attr->prov_name, "tcp") == 0 && check_tcp_settings() != GC_OK) {
-        calls.freeinfo(*info);
-        return GC_ERR_TRANSPORT;
-    }
+    if (strcmp((*info)->fabric_attr->prov_name, "tcp") == 0)
+        warn_of_tcp_settings();
     gc_log(GC_LOG_INFO, "libfabric provider %s serves address %s", (*info)->fabric_attr->prov_name,
            host);
     return GC_OK;
