@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 
 enum {
-    RING_CAPACITY = 256 << 10,
+    RING_CAPACITY = 512 << 10,
     MOST_LAST_POLLS = 1024 /* More than empty a ring; an evicted peer may go on writing. */
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/table.h"
+#include "transport/shm/copy.h"
 #include "transport/transfers.h"
 
 #include <errno.h>
@@ -9,7 +10,7 @@
 
 enum {
     SLOTS = 32,
-    BUFFERS = 16, /* Of each side, and the most that one side's fragments take at once. */
+    BUFFERS = 8, /* Of each side, and the most that one side's fragments take at once. */
     NO_BUFFER = 2 * BUFFERS,
     AWAITS_RINGS = -1
 };
@@ -66,6 +67,8 @@ typedef struct shm_transport {
     gc_transport base;
     gc_doorbell *doorbell;
     bool armed, asleep;
+    size_t
+        shortest_streamed; /* It would not stay in the cache, beside both sides' other buffers. */
     gc_table peers;
 } shm_transport;
 
@@ -214,9 +217,11 @@ static bool read_fragment(shm_transport *self, peer *other)
 
     uint32_t length = next->length;
     unsigned index = next->buffer == NO_BUFFER ? NO_BUFFER : next->buffer ^ BUFFERS;
-    if (length && receive->buffer)
-        memcpy((char *)receive->buffer + receive->moved,
-               index == NO_BUFFER ? next->bytes : buffer_at(other, index)->bytes, length);
+    const char *bytes = index == NO_BUFFER ? next->bytes : buffer_at(other, index)->bytes;
+    if (receive->buffer && receive->size >= self->shortest_streamed)
+        gc_copy_streaming((char *)receive->buffer + receive->moved, bytes, length);
+    else if (receive->buffer)
+        memcpy((char *)receive->buffer + receive->moved, bytes, length);
     receive->moved += length;
     if (index != NO_BUFFER)
         release_buffer(other, index);
@@ -355,7 +360,8 @@ static gc_status open_rings(const gc_transport_options *options, gc_transport **
     if (!self)
         return gc_fail_memory();
     *self = (shm_transport){.base = {&gc_shm_transport, options->listener, 0},
-                            .doorbell = options->doorbell};
+                            .doorbell = options->doorbell,
+                            .shortest_streamed = gc_cache_share(4)};
     *out = &self->base;
     return GC_OK;
 }
