@@ -21,7 +21,10 @@
 enum {
     GC_PACKET_BYTES = 64 << 10,
     GC_WINDOW_BYTES = 1 << 20,
-    GC_WINDOW_PACKETS = 64
+    GC_WINDOW_PACKETS = 64,
+    GC_LONGEST_PIECE = 8 << 20,
+    GC_CHUNK_BYTES =
+        512 << 10 /* Of a piece. Linux takes twice as long over 1 MiB written at once. */
 };
 
 enum {
@@ -57,11 +60,12 @@ TAILQ_HEAD(gc_packets, gc_packet);
 
 /* A piece on its way between the users' buffers. */
 typedef struct gc_direct {
-    gc_transfer transfer;
     gc_transfer *user;
+    size_t size;
     uint64_t number;  /* Of the offer; 0 if there is none. */
     uint64_t session; /* In which it was last posted, or 0. */
-    bool lent, arrived;
+    int lent;         /* How many of its chunks the network has. */
+    bool failed, arrived;
     gc_time posted_at;
     gc_time stale_since; /* 0 unless it is lent and will not be needed. */
 } gc_direct;
@@ -102,6 +106,8 @@ typedef struct gc_reliable_peer {
     /* Each is 0 unless it applies. */
     gc_time unreported_since, silent_since, broken_since, gap_since;
     gc_time last_probe, patience;
+
+    gc_transfer chunks[2][GC_LONGEST_PIECE / GC_CHUNK_BYTES]; /* Of `in`, and of `out`. */
 } gc_reliable_peer;
 
 typedef struct gc_reliable {
@@ -154,7 +160,7 @@ void gc_packet_drop(gc_reliable *self, gc_packet *packet);
 void gc_direct_post(gc_reliable *self, gc_reliable_peer *peer, gc_direct *direct, size_t length);
 
 /* Asks for a piece back that will not be needed. */
-void gc_direct_abandon(gc_reliable *self, gc_direct *direct);
+void gc_direct_abandon(gc_reliable *self, gc_reliable_peer *peer, gc_direct *direct);
 
 gc_status gc_reliable_open_inner(gc_reliable *self);
 void gc_reliable_close_inner(gc_reliable *self);

@@ -108,7 +108,7 @@ static bool consume(gc_reliable *self, gc_reliable_peer *peer, const gc_packet *
     bool is_withdrawn = header->number == peer->peer_withdrew;
     if (peer->in.lent) {
         if (is_withdrawn)
-            gc_direct_abandon(self, &peer->in);
+            gc_direct_abandon(self, peer, &peer->in);
         return false;
     }
     if (peer->in.arrived)

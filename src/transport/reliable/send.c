@@ -5,7 +5,6 @@
 
 enum {
     LONGEST_COPIED = 256 << 10, /* Below this, a copy costs less than an offer's round trip. */
-    LONGEST_PIECE = 8 << 20,
     SLOW_PIECE = 1 << 20, /* On a slow link, since timeouts see movement only between pieces. */
     SLOW_NANOSECONDS_PER_BYTE = 12
 };
@@ -114,7 +113,7 @@ static bool has_room(const gc_reliable_peer *peer)
 static bool make_packet(gc_reliable *self, gc_reliable_peer *peer, gc_transfer *send)
 {
     bool offers = send->size > LONGEST_COPIED;
-    size_t longest = !offers ? GC_PACKET_BYTES : peer->is_fast ? LONGEST_PIECE : SLOW_PIECE;
+    size_t longest = !offers ? GC_PACKET_BYTES : peer->is_fast ? GC_LONGEST_PIECE : SLOW_PIECE;
     size_t left = send->size - send->moved;
     gc_packet_header header = {.number = peer->numbered + 1,
                                .tag = send->tag,

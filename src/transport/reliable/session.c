@@ -31,35 +31,49 @@ void gc_packet_drop(gc_reliable *self, gc_packet *packet)
         self->spare = packet;
 }
 
+static int count_chunks(const gc_direct *direct)
+{
+    return (int)((direct->size - 1) / GC_CHUNK_BYTES + 1);
+}
+
 void gc_direct_post(gc_reliable *self, gc_reliable_peer *peer, gc_direct *direct, size_t length)
 {
     gc_transfer *user = direct->user;
     direct->session = gc_reliable_session(self, peer);
-    direct->lent = user->pinned = true;
+    direct->size = length;
+    direct->failed = false;
     direct->posted_at = gc_now();
-    uint64_t identity[] = {user->sending ? self->options.self : peer->id, direct->number,
-                           direct->session};
-    direct->transfer = (gc_transfer){.sending = user->sending,
-                                     .peer = peer->id,
-                                     .tag = gc_hash(identity, sizeof identity, self->options.key),
-                                     .buffer = (char *)user->buffer + user->moved,
-                                     .size = length};
-    self->inner->ops->post(self->inner, &direct->transfer);
+    user->pinned = true;
+    int count = direct->lent = count_chunks(direct);
+    for (int i = 0; i < count; i++) {
+        size_t offset = (size_t)i * GC_CHUNK_BYTES;
+        uint64_t identity[] = {user->sending ? self->options.self : peer->id, direct->number,
+                               direct->session, i};
+        gc_header header = {.peer = peer->id,
+                            .tag = gc_hash(identity, sizeof identity, self->options.key),
+                            .size = i + 1 < count ? GC_CHUNK_BYTES : length - offset};
+        gc_transfer *chunk = &peer->chunks[user->sending][i];
+        gc_transfer_init(chunk, user->sending, header, (char *)user->buffer + user->moved + offset);
+        self->inner->ops->post(self->inner, chunk);
+    }
 }
 
-void gc_direct_abandon(gc_reliable *self, gc_direct *direct)
+void gc_direct_abandon(gc_reliable *self, gc_reliable_peer *peer, gc_direct *direct)
 {
     if (!direct->lent || direct->stale_since)
         return;
     direct->stale_since = gc_now();
-    self->inner->ops->reclaim(self->inner, &direct->transfer);
+    gc_transfer *chunks = peer->chunks[direct->user->sending];
+    for (int i = 0; i < count_chunks(direct); i++)
+        if (!chunks[i].done)
+            self->inner->ops->reclaim(self->inner, &chunks[i]);
 }
 
 static void take_back(gc_direct *direct)
 {
     if (direct->lent)
         direct->user->pinned = false;
-    direct->lent = false;
+    direct->lent = 0;
     direct->stale_since = 0;
 }
 
@@ -71,19 +85,27 @@ static void note_break(gc_reliable *self, gc_reliable_peer *peer, uint64_t sessi
     gc_reliable_activate(self, peer);
 }
 
+static void end_chunk(gc_reliable *self, gc_reliable_peer *peer, const gc_transfer *chunk)
+{
+    gc_direct *direct = chunk->sending ? &peer->out : &peer->in;
+    if (chunk->error && !direct->stale_since)
+        note_break(self, peer, direct->session);
+    direct->failed |= chunk->error != 0;
+    peer->silent_since = 0;
+    if (--direct->lent)
+        return;
+    direct->arrived = !direct->failed;
+    direct->stale_since = 0;
+    /* Until `moved` counts the piece, a listener that changed the buffer would lose it. */
+    direct->user->pinned = direct->arrived && !chunk->sending;
+}
+
 static void on_ended(void *context, gc_transfer *transfer)
 {
     gc_reliable *self = context;
     gc_reliable_peer *peer = gc_table_find(&self->peers, transfer->peer);
     if (!transfer->untagged) {
-        gc_direct *direct = (gc_direct *)transfer;
-        if (transfer->error && !direct->stale_since)
-            note_break(self, peer, direct->session);
-        direct->arrived = !transfer->error;
-        take_back(direct);
-        /* Until `moved` counts the piece, a listener that changed the buffer would lose it. */
-        direct->user->pinned = direct->arrived && !transfer->sending;
-        peer->silent_since = 0;
+        end_chunk(self, peer, transfer);
         return;
     }
     gc_packet *packet = (gc_packet *)transfer;
@@ -101,8 +123,8 @@ static void on_ended(void *context, gc_transfer *transfer)
 
 gc_status gc_reliable_begin_session(gc_reliable *self, gc_reliable_peer *peer)
 {
-    gc_direct_abandon(self, &peer->in);
-    gc_direct_abandon(self, &peer->out);
+    gc_direct_abandon(self, peer, &peer->in);
+    gc_direct_abandon(self, peer, &peer->out);
     peer->unposted = TAILQ_FIRST(&peer->unacknowledged);
     peer->granted = peer->announced = 0;
     peer->owes_state = peer->consumed || !TAILQ_EMPTY(&peer->inbox);

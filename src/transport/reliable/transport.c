@@ -66,8 +66,7 @@ static void sleep_in_network(gc_transport *base, gc_time longest, pthread_mutex_
 
 static bool is_under_way(const gc_direct *direct, gc_time now)
 {
-    return direct->lent &&
-           now - direct->posted_at < (gc_time)direct->transfer.size * NANOSECONDS_PER_BYTE;
+    return direct->lent && now - direct->posted_at < (gc_time)direct->size * NANOSECONDS_PER_BYTE;
 }
 
 static bool is_idle(const gc_reliable_peer *peer)
@@ -127,7 +126,7 @@ static void post(gc_transport *base, gc_transfer *transfer)
 static bool go_on_from_copy(gc_reliable_peer *peer, gc_transfer *send)
 {
     size_t left = send->size - send->moved;
-    if (!peer->out.session || peer->out.transfer.size != left)
+    if (!peer->out.session || peer->out.size != left)
         return false;
     peer->copy = malloc(sizeof *peer->copy + left);
     if (!peer->copy)
