@@ -160,7 +160,7 @@ void gc_channel_close(gc_channel *channel)
 static gc_status poll_transports(gc_channel *channel, gc_time sleep, bool *moved)
 {
     gc_transport *awaited = channel->routes[channel->executor.awaited->peer];
-    gc_transport *other = awaited == channel->local ? channel->remote : channel->local;
+    gc_transport *other = awaited->ops == &gc_shm_transport ? channel->remote : channel->local;
     if (sleep)
         awaited->ops->sleep(awaited, sleep, NULL);
     GC_TRY(resolve_addresses(channel));

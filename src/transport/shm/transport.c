@@ -79,7 +79,7 @@ size_t gc_shm_ring_size(size_t capacity)
 
 static buffer *buffer_at(const peer *other, unsigned index)
 {
-    ring *side = index < BUFFERS ? other->own : other->theirs;
+    ring *side = (ring *[]){other->own, other->theirs}[index / BUFFERS];
     return (buffer *)(side->buffers + index % BUFFERS * (sizeof(buffer) + other->buffer_size));
 }
 
