@@ -34,10 +34,14 @@ gc_time gc_now(void)
 
 gc_time gc_now_rounded_up(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    gc_time stopped = (gc_time)(atomic_load_explicit(&readings, memory_order_relaxed) >> 32);
-    return now.tv_sec * GC_SECOND + now.tv_nsec + COARSE_LAG - (stopped << SLOT_BITS);
+    /* In this order, so that a stop between the two shows as a gap. */
+    uint64_t last = atomic_load_explicit(&readings, memory_order_acquire);
+    struct timespec coarse;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);
+    gc_time now = coarse.tv_sec * GC_SECOND + coarse.tv_nsec;
+    if ((int32_t)((uint32_t)(now >> SLOT_BITS) - (uint32_t)last) > TICK_SLOTS)
+        return gc_now();
+    return now + COARSE_LAG - ((gc_time)(last >> 32) << SLOT_BITS);
 }
 
 void gc_clock_count_gap(void)

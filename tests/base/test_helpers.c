@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <math.h>
 #include <signal.h>
+#include <unistd.h>
 
 static void an_error_may_quote_the_last_and_is_cut_at_its_limit(void **state)
 {
@@ -135,6 +136,16 @@ static void durations_saturate_and_round_up(void **state)
     check(gc_milliseconds(GC_MILLISECOND) == 1 && gc_milliseconds(GC_FOREVER) > 0);
 }
 
+/* With no other thread to read the clock, a sleep looks like a stop. */
+static void the_cheap_clock_leaves_out_a_stop_that_it_is_the_first_to_see(void **state)
+{
+    (void)state;
+    gc_now();
+    usleep(400000);
+    gc_time cheap = gc_now_rounded_up();
+    check(cheap < gc_now() + GC_CLOCK_TICK);
+}
+
 static void an_array_keeps_its_items_as_it_grows(void **state)
 {
     (void)state;
@@ -175,6 +186,7 @@ int main(void)
         cmocka_unit_test(older_and_newer_structs_are_read_and_written),
         cmocka_unit_test(names_and_text_keep_to_their_limits),
         cmocka_unit_test(durations_saturate_and_round_up),
+        cmocka_unit_test(the_cheap_clock_leaves_out_a_stop_that_it_is_the_first_to_see),
         cmocka_unit_test(an_array_keeps_its_items_as_it_grows),
         cmocka_unit_test(the_programs_log_overrides_the_setting)};
     return cmocka_run_group_tests(tests, NULL, NULL);
