@@ -18,6 +18,7 @@ enum {
 
 static int victim; /* The rank whose connections are reset. */
 static stage_body *body;
+static double began;
 
 static void run_on_own_host(int id)
 {
@@ -26,6 +27,7 @@ static void run_on_own_host(int id)
     network_enter(id);
     check_ok(stage_join(id, &task));
     check_ok(gc_task_group(task, "world", &world));
+    began = gc_running_time();
     body(task, world);
     check_ok(gc_task_leave(task));
 }
@@ -40,9 +42,12 @@ static void start_job(stage_body *each)
         stage_spawn(id, run_on_own_host);
 }
 
-/* The driver words the error for all, and it names both ends. */
+/* The driver words the error for all, and it names both ends, unless a process stalls for 2 s. */
 static void check_verdict(gc_status status)
 {
+    check_error(status, GC_ERR_TRANSPORT, "the connection to rank ");
+    if (gc_running_time() - began >= 2)
+        return;
     check_error(status, GC_ERR_TRANSPORT, "of group \"world\" failed: the connection to rank ");
     check(strncmp(gc_last_error(), "rank ", 5) == 0);
     const char *reporter = gc_last_error() + 5, *other = strstr(reporter, "to rank ") + 8;

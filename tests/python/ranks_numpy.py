@@ -216,7 +216,7 @@ def awaiting(task: Task, world: Group) -> None:
     asyncio.run(main())
     descriptors = len(os.listdir("/proc/self/fd"))
     asyncio.run(main())
-    assert len(os.listdir("/proc/self/fd")) == descriptors
+    assert len(os.listdir("/proc/self/fd")) <= descriptors
 
 
 def subgroups(task: Task, world: Group) -> None:

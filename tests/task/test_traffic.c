@@ -56,19 +56,24 @@ static gc_status run_somehow(worker *self, gc_collective call)
     return gc_wait(request);
 }
 
+static bool is_link(int fd)
+{
+    struct sockaddr_storage address = {0};
+    return getpeername(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) == 0 &&
+           address.ss_family == AF_INET && !was_open[fd];
+}
+
 static void reset_a_link(unsigned *seed)
 {
     int connected[256], count = 0;
-    for (int fd = 0; fd < 256; fd++) {
-        struct sockaddr_storage address = {0};
-        if (getpeername(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) == 0 &&
-            address.ss_family == AF_INET && !was_open[fd])
+    for (int fd = 0; fd < 256; fd++)
+        if (is_link(fd))
             connected[count++] = fd;
-    }
+    /* By now the descriptor may be a new endpoint's listener, which would stop listening. */
+    int fd = count ? connected[rand_r(seed) % count] : -1;
     /* Past the thread sanitizer, to which the use of another thread's descriptor is a race. */
-    if (count)
-        syscall(SYS_connect, connected[rand_r(seed) % count], &(struct sockaddr){AF_UNSPEC, ""},
-                sizeof(struct sockaddr));
+    if (count && is_link(fd))
+        syscall(SYS_connect, fd, &(struct sockaddr){AF_UNSPEC, ""}, sizeof(struct sockaddr));
 }
 
 /* A message's bytes start at its number in the pattern. An empty one is the last. */

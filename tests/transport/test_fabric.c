@@ -82,6 +82,32 @@ static void a_peer_whose_address_changes_is_greeted_once(void **state)
     check(test_pair[0].failures == 0);
 }
 
+/* A refused send counts as a reset, so the provider must not refuse one for want of room. */
+static void more_sends_than_a_late_peer_has_room_for_only_wait(void **state)
+{
+    (void)state;
+    enum {
+        SENDS = 2000
+    };
+    static char bytes[2][32 << 10];
+    static gc_transfer sends[SENDS], receive;
+    connect_ranks();
+    for (int i = 0; i < SENDS; i++) {
+        sends[i] =
+            (gc_transfer){.sending = true, .peer = 1, .buffer = bytes[0], .size = sizeof *bytes};
+        test_post(0, &sends[i]);
+        check_ok(test_poll(0));
+    }
+    check(!sends[SENDS - 1].done);
+    for (int i = 0; i < SENDS; i++) {
+        receive = (gc_transfer){.buffer = bytes[1], .size = sizeof *bytes};
+        test_post(1, &receive);
+        while (!receive.done)
+            test_poll_both();
+    }
+    test_settle();
+}
+
 /* A provider that ends a send twice has freed it twice. */
 static void each_send_to_a_lost_peer_ends_once(void **state)
 {
@@ -132,6 +158,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         on_fabric(a_stray_socket_is_closed_however_high_its_descriptor, fabric),
         on_fabric(a_peer_whose_address_changes_is_greeted_once, counted),
+        on_fabric(more_sends_than_a_late_peer_has_room_for_only_wait, fabric),
         on_fabric(each_send_to_a_lost_peer_ends_once, counted),
         on_fabric(a_receive_fails_if_its_message_came_early_and_in_part, fabric),
         on_fabric(no_send_ends_before_the_greeting_is_answered, fabric),

@@ -94,9 +94,9 @@ static void closing_leaves_no_socket_of_a_silent_caller(void **state)
     int caller = socket(AF_INET, SOCK_STREAM, 0), unaccepted = count_entries("/proc/self/fd");
     check(caller >= 0 && connect(caller, address, size) == 0);
     gc_transfer *ended[GC_ENDPOINT_BATCH];
-    for (int turn = 0; turn < 10; turn++)
-        check(gc_endpoint_poll(endpoint, GC_MILLISECOND, ended) == 0);
-    check(count_entries("/proc/self/fd") > unaccepted);
+    for (gc_time deadline = gc_now() + 20 * GC_SECOND;
+         count_entries("/proc/self/fd") <= unaccepted;)
+        check(gc_endpoint_poll(endpoint, GC_MILLISECOND, ended) == 0 && gc_now() < deadline);
     gc_endpoint_close(endpoint);
     check(count_entries("/proc/self/fd") == before + 1);
     close(caller);

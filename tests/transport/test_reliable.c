@@ -146,8 +146,8 @@ static void a_slow_link_gets_short_pieces_and_is_not_spun_on(void **state)
         while (!receive.pinned)
             test_poll_both();
         usleep(5000);
-        bool moved = false;
-        for (int turn = 0; turn < 100; turn++) {
+        bool moved = true;
+        for (int turn = 0; turn < 100 && moved; turn++) {
             moved = false;
             check_ok(receiver->ops->poll(receiver, GC_ANY_PEER, &moved));
         }
