@@ -240,12 +240,11 @@ static bool pull(shm_transport *self, peer *other, bool one_send)
         continue;
     if (other->read.slots == start.slots)
         return false;
-    /* A writer that wants room has BUFFERS slots or more unread, so not every read need look. */
-    if (other->read.slots / (BUFFERS / 2) != start.slots / (BUFFERS / 2)) {
+    /* A writer that wants room has BUFFERS slots or more unread, so not every read need be sure. */
+    if (other->read.slots / (BUFFERS / 2) != start.slots / (BUFFERS / 2))
         fence();
-        if (other->theirs->wants_room && other->doorbell)
-            gc_doorbell_ring(other->doorbell);
-    }
+    if (atomic_load_explicit(&other->theirs->wants_room, memory_order_relaxed) && other->doorbell)
+        gc_doorbell_ring(other->doorbell);
     return true;
 }
 
