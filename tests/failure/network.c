@@ -11,6 +11,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum {
+    DESCRIPTORS = 256 /* More than a task has. */
+};
+
 const char *network_switch(void)
 {
     const char *address = getenv("TEST_SWITCH_ADDRESS");
@@ -79,18 +83,45 @@ void network_reject(int host)
                       " reject with tcp reset; }; }'");
 }
 
-void network_reset_own_connections(void)
+/* The port at the other end of a TCP connection, or 0. */
+static int peer_port(int fd)
 {
-    int saved_errno = errno, driver_port = 0;
-    for (const char *digit = strrchr(stage->address, ':') + 1; *digit; digit++)
-        driver_port = driver_port * 10 + *digit - '0';
-    for (int fd = STDERR_FILENO + 1; fd < 256; fd++) {
-        struct sockaddr_in peer = {0};
-        if (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0 &&
-            peer.sin_family == AF_INET && ntohs(peer.sin_port) != driver_port)
-            (void)connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof peer);
+    struct sockaddr_in peer = {0};
+    getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer});
+    return peer.sin_family == AF_INET ? ntohs(peer.sin_port) : 0;
+}
+
+static void reset_connections(int port, bool to_others)
+{
+    int saved_errno = errno;
+    for (int fd = STDERR_FILENO + 1; fd < DESCRIPTORS; fd++) {
+        /* A copy, since another thread may close the descriptor and open a listener in its place.
+         */
+        int copy = peer_port(fd) ? fcntl(fd, F_DUPFD_CLOEXEC, DESCRIPTORS) : -1;
+        int found = peer_port(copy);
+        if (found && (found != port) == to_others) {
+            (void)connect(copy, &(struct sockaddr){.sa_family = AF_UNSPEC},
+                          sizeof(struct sockaddr));
+            /* A real reset also makes the socket readable, without which a provider may miss it. */
+            shutdown(copy, SHUT_RDWR);
+        }
+        if (copy >= 0)
+            close(copy);
     }
     errno = saved_errno;
+}
+
+void network_reset_connections_to(int port)
+{
+    reset_connections(port, false);
+}
+
+void network_reset_own_connections(void)
+{
+    int driver_port = 0;
+    for (const char *digit = strrchr(stage->address, ':') + 1; *digit; digit++)
+        driver_port = driver_port * 10 + *digit - '0';
+    reset_connections(driver_port, true);
 }
 
 void network_mend(int host)

@@ -2,6 +2,9 @@
 #include "failure/network.h"
 #include "failure/stage.h"
 #include "failure/sum.h"
+#include "transport/fabric/transport.h"
+
+#include <netinet/in.h>
 
 enum {
     HOSTS = 3
@@ -167,6 +170,57 @@ static void a_connection_that_is_reset_half_made_is_made_again(void **state)
     network_mend(victim);
 }
 
+/* Both ends are in this process, so that the caller's can be kept from sending. */
+static void send_after_unseen_reset(int id)
+{
+    (void)id;
+    gc_transport *ends[2];
+    const void *addresses[2];
+    size_t size;
+    for (int host = 1; host >= 0; host--) {
+        network_enter(host);
+        gc_transport_options options = {.self = host, .host = host ? "10.77.0.2" : "10.77.0.1"};
+        check_ok(gc_fabric_transport.open(&options, &ends[host]));
+        addresses[host] = gc_fabric_transport.address(ends[host], &size);
+    }
+    for (int host = 0; host < 2; host++)
+        check_ok(gc_fabric_transport.add_peer(ends[host], !host, addresses[!host], size));
+    network_run(1, "timeout 20 sh -c 'until ss -Hti state established | grep -q bytes_acked;"
+                   " do sleep 0.02; done'");
+    struct sockaddr_in listener;
+    memcpy(&listener, addresses[1], sizeof listener);
+    network_cut(0, -1);
+    network_reset_connections_to(ntohs(listener.sin_port));
+    network_mend(0);
+
+    int values[2] = {7, 0};
+    gc_transfer transfers[2];
+    for (int host = 0; host < 2; host++) {
+        gc_header header = {.peer = !host, .tag = 1, .size = sizeof *values};
+        gc_transfer_init(&transfers[host], host == 0, header, &values[host]);
+        gc_fabric_transport.post(ends[host], &transfers[host]);
+    }
+    for (double start = gc_running_time(); !transfers[1].done; pause_for(0.005)) {
+        check(gc_running_time() - start < TIMEOUT);
+        for (int host = 0; host < 2; host++)
+            check_ok(gc_fabric_transport.poll(ends[host], GC_ANY_PEER, &(bool){false}));
+    }
+    assert_int_equal(values[1], 7);
+    gc_transport_close(ends[0]);
+    gc_transport_close(ends[1]);
+}
+
+/* The provider refuses a caller to which it thinks that it is still connected. */
+static void an_unused_connection_that_only_its_caller_lost_is_made_again(void **state)
+{
+    (void)state;
+    if (!network_can_cut())
+        skip();
+    stage_clear((stage_plan){.size = 1});
+    stage_spawn(0, send_after_unseen_reset);
+    stage_reap(&stage->tasks[0]);
+}
+
 static void wait_for_late_rank(gc_task *task, gc_group *world)
 {
     (void)task;
@@ -200,6 +254,7 @@ int main(void)
         cmocka_unit_test(a_rank_that_only_receives_finds_its_own_end_reset),
         cmocka_unit_test(receivers_find_that_a_finished_send_was_lost),
         cmocka_unit_test(a_connection_that_is_reset_half_made_is_made_again),
+        cmocka_unit_test(an_unused_connection_that_only_its_caller_lost_is_made_again),
         cmocka_unit_test(a_late_rank_is_not_failed),
     };
     return cmocka_run_group_tests(tests, prepare, NULL);

@@ -167,7 +167,14 @@ void gc_endpoint_keep_alive(gc_endpoint *self, uint64_t peer)
     size_t size = sizeof address;
     pthread_mutex_lock(&self->lock);
     if (fi_av_lookup(self->peers, peer, address, &size) == 0)
-        gc_sockets_keep_alive(address, size);
+        gc_sockets_keep_alive(address, size, false);
+    pthread_mutex_unlock(&self->lock);
+}
+
+void gc_endpoint_keep_accepted_alive(gc_endpoint *self)
+{
+    pthread_mutex_lock(&self->lock);
+    gc_sockets_keep_alive(self->address, self->address_size, true);
     pthread_mutex_unlock(&self->lock);
 }
 

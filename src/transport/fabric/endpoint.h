@@ -24,6 +24,9 @@ gc_status gc_endpoint_add_peer(gc_endpoint *self, const void *address, uint64_t 
 /* For tcp and net: has the kernel check each second that a connection made to `peer` exists. */
 void gc_endpoint_keep_alive(gc_endpoint *self, uint64_t peer);
 
+/* Likewise for every connection that peers have made or will make. */
+void gc_endpoint_keep_accepted_alive(gc_endpoint *self);
+
 /*
  * Not `accepted` means poll, then try again. A receive takes its tag from anyone. Of two endpoints,
  * one must not send until it has heard from the other: if both connect, messages can be lost.

@@ -59,10 +59,10 @@ void gc_strays_close(gc_strays strays)
     free(strays.items);
 }
 
-void gc_sockets_keep_alive(const void *address, size_t size)
+void gc_sockets_keep_alive(const void *address, size_t size, bool is_own)
 {
     for (int fd = 0, end = count_to_search(); fd < end; fd++) {
-        if (has_address(fd, getpeername, address, size)) {
+        if (has_address(fd, is_own ? getsockname : getpeername, address, size)) {
             setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
             setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){1}, sizeof(int));
         }

@@ -24,7 +24,10 @@ gc_strays gc_strays_note(const void *address, size_t size);
 /* Closes those that closing the endpoint did not, and frees the list. */
 void gc_strays_close(gc_strays strays);
 
-/* Turns on keepalives, after one idle second, for the sockets that are connected to `address`. */
-void gc_sockets_keep_alive(const void *address, size_t size);
+/*
+ * Turns on keepalives, after one idle second, for the sockets that are connected to `address`. If
+ * it `is_own`, they are those accepted there, and the listener, which passes that on to later ones.
+ */
+void gc_sockets_keep_alive(const void *address, size_t size, bool is_own);
 
 #endif

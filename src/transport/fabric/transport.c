@@ -51,6 +51,7 @@ typedef struct fabric_transport {
     gc_transfer *ended[GC_ENDPOINT_BATCH]; /* What a sleep brought. */
     int ended_count;
     bool probes; /* A user that takes failed transfers does its own probing. */
+    bool keeps_accepted_alive;
     gc_transfer probe_receive;
     gc_time next_probes;
     gc_failure failure;
@@ -212,14 +213,21 @@ static void post_probe_receive(fabric_transport *self)
 }
 
 /*
- * A reset that only the accepting end sees leaves the provider waiting for ever for an answer. A
- * frozen peer looks the same, and only the kernels can tell them apart. This asks ever more rarely.
+ * After a reset that only the accepting end sees, the provider waits for ever for an answer. After
+ * one that only the connecting end sees, net refuses every new connection from that peer. A frozen
+ * peer looks the same, and only the kernels can tell them apart. This asks ever more rarely.
  */
 static void check_connecting(fabric_transport *self, peer *other)
 {
     unsigned periods = ++other->periods_connecting;
-    if (periods >= 4 && (periods & (periods - 1)) == 0)
+    if (periods < 4 || (periods & (periods - 1)))
+        return;
+    if (other->greeting.sending) {
         gc_endpoint_keep_alive(self->endpoint, other->address);
+    } else if (!self->keeps_accepted_alive) {
+        gc_endpoint_keep_accepted_alive(self->endpoint);
+        self->keeps_accepted_alive = true;
+    }
 }
 
 /* A send that is under way does as well as a probe. */
@@ -236,7 +244,7 @@ static void probe_quiet_peers(fabric_transport *self)
                 (gc_transfer){.sending = true, .peer = other->greeting.peer, .tag = PROBE_TAG};
             offer_send(self, &other->probe);
         }
-        if (!other->has_sent && other->greeting.sending)
+        if (other->unreached && !other->has_sent)
             check_connecting(self, other);
         other->quiet = true;
     }
