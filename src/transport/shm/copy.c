@@ -83,8 +83,9 @@ static void sample(gc_latency_estimate *estimate, const gc_latency_target *targe
     if (estimate->samples == 0 || from_reader < estimate->from_reader)
         estimate->from_reader = from_reader;
     estimate->samples = (estimate->samples + 1) % SAMPLES_PER_DECISION;
+    /* On a Zen 4 the ratio is about 0.3 within a die, and 0.9 between dies. */
     if (estimate->samples == 0)
-        estimate->far = 10 * estimate->from_reader > 9 * estimate->from_memory;
+        estimate->far = 10 * estimate->from_reader > 8 * estimate->from_memory;
 }
 
 bool gc_reader_is_far(gc_latency_estimate *estimate, const gc_latency_target *target)

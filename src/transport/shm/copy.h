@@ -21,7 +21,7 @@ typedef struct gc_latency_target {
 } gc_latency_target;
 
 /*
- * Between cores that share no cache, a line moves more slowly than it comes from memory, so their
+ * Between cores that share no cache, a line moves about as slowly as it comes from memory, so their
  * data is better streamed there. A virtual machine hides where its cores are, and moves them, so a
  * writer keeps timing both. A zeroed one is ready.
  */

@@ -12,6 +12,7 @@ enum {
     SLOTS = 32,
     BUFFERS = 8, /* Of each side, and the most that one side's fragments take at once. */
     NO_BUFFER = 2 * BUFFERS,
+    LONG_FRAGMENT = 64 << 10, /* Only these are streamed to a reader that is far. */
     AWAITS_RINGS = -1
 };
 
@@ -40,6 +41,8 @@ typedef struct ring {
     _Alignas(GC_CACHE_LINE) _Atomic uint32_t slots_read; /* From the other side's ring. */
     _Atomic uint32_t buffers_read;
     _Alignas(2 * GC_CACHE_LINE) atomic_bool wants_room;
+    char gap[8 * GC_CACHE_LINE]; /* Or reading the line above would prefetch the target. */
+    gc_latency_target latency_target;
     _Alignas(2 * GC_CACHE_LINE) slot slots[SLOTS];
     char buffers[];
 } ring;
@@ -59,6 +62,7 @@ typedef struct peer {
     uint8_t recent[BUFFERS]; /* A stack of the buffers last read, which overwrites its bottom. */
     unsigned recent_top, recent_count, next_buffer;
     bool wants_room;
+    gc_latency_estimate latency;
     gc_transfer_queue sends, receives;
     gc_transfer *arriving;
 } peer;
@@ -124,6 +128,13 @@ static void fence(void)
 #endif
 }
 
+/* A send that overflows the ring must take its lines back from the reader. */
+static bool is_better_streamed(peer *other, const gc_transfer *send)
+{
+    return send->size > BUFFERS * other->buffer_size && other->theirs &&
+           gc_reader_is_far(&other->latency, &other->theirs->latency_target);
+}
+
 /* Returns false if there is no room. */
 static bool write_fragment(peer *other, gc_transfer *send)
 {
@@ -141,7 +152,9 @@ static bool write_fragment(peer *other, gc_transfer *send)
         other->written.buffers++;
         bytes = buffer_at(other, index)->bytes;
     }
-    if (length)
+    if (length >= LONG_FRAGMENT && is_better_streamed(other, send))
+        gc_copy_streaming(bytes, (char *)send->buffer + send->moved, length);
+    else if (length)
         memcpy(bytes, (char *)send->buffer + send->moved, length);
     next->length = length;
     next->group = send->group;
@@ -223,6 +236,9 @@ static bool read_fragment(shm_transport *self, peer *other)
     else if (receive->buffer)
         memcpy((char *)receive->buffer + receive->moved, bytes, length);
     receive->moved += length;
+    if (length >= LONG_FRAGMENT)
+        atomic_store_explicit(&other->own->latency_target.counter, other->read.slots,
+                              memory_order_relaxed);
     if (index != NO_BUFFER)
         release_buffer(other, index);
     atomic_store_explicit(&other->own->slots_read, ++other->read.slots, memory_order_release);
