@@ -36,6 +36,12 @@ static void run_ahead(gc_group *group)
         check_ok(gc_gather(group, block, blocks, sizeof block, GC_UINT8, 1));
 }
 
+static void pass_byte(gc_group *pair, gc_task_id self)
+{
+    char byte = 0;
+    check_ok(self ? gc_receive(pair, 0, 0, &byte, 1, NULL) : gc_send(pair, 5, 0, &byte, 1));
+}
+
 /* Task 0 is late for everything, so that all the kinds of wait share the same three seconds. */
 static void wait_idly(gc_task *task, gc_group *world)
 {
@@ -46,12 +52,14 @@ static void wait_idly(gc_task *task, gc_group *world)
                           group_of(task, "receive", (gc_task_id[]){0, 5}, 2)};
     for (int i = 0; i < 4; i++)
         check(!groups[i] || gc_barrier(groups[i]) == GC_OK);
+    /* A pair's first message opens an endpoint, whose cost is not that of waiting. */
+    if (groups[3])
+        pass_byte(groups[3], self);
     check_ok(gc_barrier(world));
 
     double cpu = seconds_on(CLOCK_PROCESS_CPUTIME_ID), wall = seconds_on(CLOCK_MONOTONIC);
     if (self == 0)
         pause_for(IDLE_SECONDS);
-    char byte = 0;
     if (groups[0])
         run_ahead(groups[0]);
     if (groups[1])
@@ -59,8 +67,7 @@ static void wait_idly(gc_task *task, gc_group *world)
     if (groups[2])
         check_ok(gc_group_update(groups[2], NULL));
     if (groups[3])
-        check_ok(self ? gc_receive(groups[3], 0, 0, &byte, 1, NULL)
-                      : gc_send(groups[3], 5, 0, &byte, 1));
+        pass_byte(groups[3], self);
     cpu = seconds_on(CLOCK_PROCESS_CPUTIME_ID) - cpu;
     wall = seconds_on(CLOCK_MONOTONIC) - wall;
     print_message("task %d used %.2f%% of a core for %.1f s\n", self, 100 * cpu / wall, wall);
