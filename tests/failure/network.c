@@ -95,8 +95,7 @@ static void reset_connections(int port, bool to_others)
 {
     int saved_errno = errno;
     for (int fd = STDERR_FILENO + 1; fd < DESCRIPTORS; fd++) {
-        /* A copy, since another thread may close the descriptor and open a listener in its place.
-         */
+        /* A copy, since another thread may close `fd` and open a listener in its place. */
         int copy = peer_port(fd) ? fcntl(fd, F_DUPFD_CLOEXEC, DESCRIPTORS) : -1;
         int found = peer_port(copy);
         if (found && (found != port) == to_others) {

@@ -86,7 +86,7 @@ typedef struct gc_reliable_peer {
     /* Sending. */
     gc_transfer_queue sends;
     struct gc_packets unacknowledged;
-    gc_packet *unposted; /* The first of those that this session has not posted. */
+    gc_packet *unposted; /* The first of those not posted since either end reopened. */
     uint64_t numbered, acknowledged, granted, withdrawn;
     size_t window_bytes;
     bool is_fast; /* The link, going by the last piece that was long enough to tell. */

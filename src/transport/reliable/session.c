@@ -223,7 +223,7 @@ bool gc_reliable_watch(gc_reliable *self, gc_reliable_peer *peer, gc_time now)
     if (peer->owes_state || has_passed(self, now, peer->unreported_since, ACKNOWLEDGE_DELAY))
         gc_reliable_send_state(self, peer, 0);
 
-    /* Once the peer has been heard in this session, an answer may be waiting behind its piece. */
+    /* Once the peer has been heard since either end reopened, an answer may be behind its piece. */
     if (!(peer->in.lent && peer->announced) &&
         has_passed(self, now, peer->silent_since, FIRST_PATIENCE + peer->patience)) {
         peer->patience = 2 * peer->patience + FIRST_PATIENCE;

@@ -41,7 +41,7 @@ typedef struct ring {
     _Alignas(GC_CACHE_LINE) _Atomic uint32_t slots_read; /* From the other side's ring. */
     _Atomic uint32_t buffers_read;
     _Alignas(2 * GC_CACHE_LINE) atomic_bool wants_room;
-    char gap[8 * GC_CACHE_LINE]; /* Or reading the line above would prefetch the target. */
+    char gap[8 * GC_CACHE_LINE]; /* Keeps the target beyond the prefetchers' reach. */
     gc_latency_target latency_target;
     _Alignas(2 * GC_CACHE_LINE) slot slots[SLOTS];
     char buffers[];
