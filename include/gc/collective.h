@@ -32,7 +32,9 @@ typedef enum gc_kind {
     GC_SCATTER = 8,        /**< Each rank receives count elements; the root gives send_counts. */
     GC_ALLTOALL = 9,       /**< send and recv both have a block for each rank. */
     GC_SEND = 10,          /**< As gc_send(), of count elements. Not a collective. */
-    GC_RECEIVE = 11        /**< As gc_receive(), of up to count elements. Not a collective. */
+    GC_RECEIVE = 11,       /**< As gc_receive(), of up to count elements. Not a collective. */
+    GC_SCAN = 12,          /**< Rank r gets the reduction over ranks 0 to r. */
+    GC_EXCLUSIVE_SCAN = 13 /**< Over ranks 0 to r - 1. On rank 0, recv is ignored. */
 } gc_kind;
 
 /*
@@ -90,6 +92,18 @@ typedef struct gc_collective {
      * GC_UINT8: ranks that differ in it are mismatched. It is read only while the call starts.
      */
     const char *type_name;
+
+    /**
+     * Makes an alltoall on host memory whose receivers learn their counts from the call. Every
+     * rank sets it, in place of recv_counts, to room for one entry for each rank, which is borrowed
+     * as the buffers are. The blocks arrive packed in rank order, and cannot be in place.
+     */
+    size_t *received_counts;
+    /**
+     * The elements that recv can then hold. A rank that is sent more fails the call with
+     * GC_ERR_INVALID, having filled in received_counts.
+     */
+    size_t recv_capacity;
 } gc_collective;
 
 typedef struct gc_request gc_request;

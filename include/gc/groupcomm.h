@@ -12,6 +12,7 @@
 #include <gc/collective.h>
 #include <gc/group.h>
 #include <gc/log.h>
+#include <gc/memory.h>
 #include <gc/message.h>
 #include <gc/op.h>
 #include <gc/operator.h>

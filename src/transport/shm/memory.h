@@ -8,8 +8,16 @@ enum {
     GC_CACHE_LINE = 64
 };
 
+size_t gc_whole_pages(size_t size);
+
 /* An owned descriptor of `size` zeroed bytes, whose size nobody can change. */
 gc_status gc_shared_create(size_t size, int *fd);
+
+/* Enlarges shared memory that can never shrink, and makes it first if `fd` is -1. */
+gc_status gc_shared_grow(size_t size, int *fd);
+
+/* Gives whole pages back to the system. They then read as zeros. */
+void gc_shared_discard(int fd, uint64_t offset, size_t size);
 
 /* Maps all of it, with mmap()'s `protection`. A forked child does not inherit the mapping. */
 gc_status gc_shared_map(int fd, size_t size, int protection, char **base);

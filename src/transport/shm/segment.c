@@ -3,7 +3,6 @@
 #include "base/error.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 enum {
     PAIR_BUFFER_BUDGET = 1 << 20,
@@ -11,12 +10,6 @@ enum {
     LARGEST_RING = 256 << 10,
     SMALLEST_RING = 4 << 10
 };
-
-static size_t whole_pages(size_t size)
-{
-    size_t page = (size_t)getpagesize();
-    return (size + page - 1) / page * page;
-}
 
 size_t gc_segment_pair_buffer_size(int count)
 {
@@ -28,7 +21,7 @@ size_t gc_segment_pair_buffer_size(int count)
 
 static size_t header_size(int count)
 {
-    return whole_pages(sizeof(gc_segment_header) + count * sizeof(gc_doorbell));
+    return gc_whole_pages(sizeof(gc_segment_header) + count * sizeof(gc_doorbell));
 }
 
 static gc_segment measure(int count)
@@ -38,10 +31,10 @@ static gc_segment measure(int count)
                           .ring_capacity = LARGEST_RING};
     while (segment.ring_capacity > SMALLEST_RING && segment.ring_capacity * count > RING_BUDGET)
         segment.ring_capacity /= 2;
-    segment.region_size = whole_pages(GC_REGION_SIZE);
+    segment.region_size = gc_whole_pages(GC_REGION_SIZE);
     size_t pair_size = segment.pair_buffer_size + gc_shm_ring_size(segment.ring_capacity);
     segment.size =
-        header_size(count) + whole_pages(pair_size * count * count) + count * segment.region_size;
+        header_size(count) + gc_whole_pages(pair_size * count * count) + count * segment.region_size;
     return segment;
 }
 
