@@ -11,6 +11,7 @@ typedef struct gc_grant {
     uint64_t epoch;
     uint32_t group; /* GC_NO_GROUP for messages. */
     gc_task_id sender;
+    uint64_t is_heap; /* The sender's mapped buffers, and not the epoch's segment. */
 } gc_grant;
 
 enum {

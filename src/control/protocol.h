@@ -153,6 +153,7 @@ enum {
     GC_SIGNATURE_GPU = 4,       /* The buffers are device memory. */
     GC_SIGNATURE_CANONICAL = 8, /* On device memory, the canonical order was asked for. */
     GC_SIGNATURE_NONCOMMUTATIVE = 16,
+    GC_SIGNATURE_LEARNS = 32, /* Receivers learn their counts from the call. */
     /* `type` is a hash of the type and its name, which follows the operation's in `op_name`. */
     GC_SIGNATURE_NAMED_TYPE = 256
 };

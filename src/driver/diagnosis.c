@@ -65,6 +65,9 @@ static void describe(const gc_signature *own, const gc_signature *other, char ph
     else if ((own->flags ^ other->flags) & GC_SIGNATURE_CANONICAL)
         snprintf(phrase, PHRASE_SIZE, "%sGC_CANONICAL",
                  own->flags & GC_SIGNATURE_CANONICAL ? "" : "no ");
+    else if ((own->flags ^ other->flags) & GC_SIGNATURE_LEARNS)
+        snprintf(phrase, PHRASE_SIZE, "%sreceived_counts",
+                 own->flags & GC_SIGNATURE_LEARNS ? "" : "no ");
     else if (own->type != other->type)
         describe_type(own, phrase);
     else if (!same_count && own->flags & GC_SIGNATURE_UNEQUAL)

@@ -19,6 +19,8 @@ typedef enum gc_algorithm {
     GC_ALGORITHM_PIPELINE,
     GC_ALGORITHM_BRUCK,
     GC_ALGORITHM_TREE,
+    GC_ALGORITHM_LEADER,
+    GC_ALGORITHM_MULTILEADER,
     GC_ALGORITHM_COUNT
 } gc_algorithm;
 
@@ -46,7 +48,15 @@ typedef struct gc_call {
     gc_reducer reducer;
     const gc_layout *layout;
     const gc_tree *tree; /* The group's own, or NULL. */
+    bool streams;        /* Its result would not stay in the caches, and is written past them. */
     uint64_t digest;     /* Of its signature and all before it; only equal ones exchange data. */
+
+    /*
+     * Of a stage: the call that it is part of. Its ranks are then one host's, and it reduces to a
+     * partial result; or they are one `lane`, a rank of each host, and its inputs are partial.
+     */
+    const struct gc_call *outer;
+    int lane;
 } gc_call;
 
 static inline size_t gc_least(size_t a, size_t b)
@@ -66,6 +76,31 @@ static inline gc_span gc_call_block(const gc_call *call, const gc_blocks *blocks
                          blocks->count * call->element_size};
     return (gc_span){blocks->offsets[rank] * call->element_size,
                      blocks->counts[rank] * call->element_size};
+}
+
+/* The bytes that so many bytes of elements take as a partial result. */
+static inline size_t gc_call_widened(const gc_call *call, size_t bytes)
+{
+    return call->reducer.partial_size > call->element_size
+               ? bytes / call->element_size * call->reducer.partial_size
+               : bytes;
+}
+
+/* The place on `host` of the rank in lane 0: the root if it is there, and else the lowest. */
+static inline int gc_call_leader(const gc_call *call, int host)
+{
+    return call->layout->host_of[call->root] == host ? call->layout->index_of[call->root] : 0;
+}
+
+/* The group's rank of a schedule's `peer`. */
+static inline int gc_call_group_rank(const gc_call *call, int peer)
+{
+    if (!call->outer)
+        return peer;
+    const gc_layout *layout = call->outer->layout;
+    int index =
+        (gc_call_leader(call->outer, peer) + call->lane) % gc_layout_host_size(layout, peer);
+    return gc_layout_host_ranks(layout, peer)[index];
 }
 
 /* What `whole` has of the `part` that is counted from its start. */

@@ -61,6 +61,14 @@ static const gc_transfer *first_unsent(gc_lane *lane)
     return NULL;
 }
 
+/* How many ranks' elements are in this rank's result. */
+static int terms_of(const gc_call *call)
+{
+    if (gc_kind_info_of(call->kind)->scans)
+        return gc_call_scan_terms(call);
+    return (call->outer ? call->outer : call)->size;
+}
+
 static gc_status work(const gc_call *call, const gc_step *step)
 {
     const gc_reducer *reducer = &call->reducer;
@@ -74,20 +82,13 @@ static gc_status work(const gc_call *call, const gc_step *step)
     case GC_STEP_COMBINE:
         return gc_reducer_combine(reducer, step->left, step->right, step->out, step->count);
     case GC_STEP_FINISH:
-        gc_reducer_finish(reducer, step->left, step->out, step->count, call->size);
+        gc_reducer_finish(reducer, step->left, step->out, step->count, terms_of(call));
         return GC_OK;
     case GC_STEP_FOLD:
         return gc_reducer_fold(reducer, step->left, call->size, step->out, NULL, step->count,
                                (void *)step->right);
     default:
-        if (*(const uint64_t *)step->left == step->count)
-            return GC_OK;
-        return gc_fail(
-            GC_ERR_MISMATCH,
-            "ranks disagree in %s: rank %d sends count %zu, but rank %d expects count %zu",
-            gc_kind_name(call->kind), step->peer,
-            (size_t) * (const uint64_t *)step->left / call->element_size, call->rank,
-            step->count / call->element_size);
+        return gc_call_expect(call, step->peer, ((const gc_announcement *)step->left)->size);
     }
 }
 

@@ -30,17 +30,21 @@ struct gc_host;
 struct gc_schedule;
 typedef void gc_build_fn(struct gc_schedule *schedule);
 typedef gc_status gc_host_fn(struct gc_host *host, const gc_call *call);
+/* Clears `pulled` if the ranks find that their buffers do not suit it. */
+typedef gc_status gc_pull_fn(struct gc_host *host, const gc_call *call, bool *pulled);
 
-/* One algorithm for one kind: either a schedule, or a function for ranks that share one segment. */
+/* One algorithm for one kind: either a schedule, or a function for ranks that share memory. */
 typedef struct gc_implementation {
     gc_build_fn *build;
     gc_host_fn *on_host;
-    bool needs_flat_layout;
+    bool is_staged; /* The function is for several hosts. Otherwise it is for one. */
+    bool needs_flat_layout, needs_equal_hosts;
     bool uses_pair_buffers; /* Those may be smaller than the other shared buffers. */
 } gc_implementation;
 
 typedef enum gc_condition {
     GC_ALWAYS,
+    GC_IF_FEW_BLOCKS,    /* The rule's limit holds for all the blocks together. */
     GC_IF_CHEAP_OP,      /* The operation is built in, and converts nothing. */
     GC_IF_HALVING_WASTES /* Halving's peers would not pair up, or it would send fp32 for fp16. */
 } gc_condition;
@@ -58,9 +62,12 @@ typedef struct gc_kind_info {
     gc_shape send, recv;
     gc_root_role root;
     bool reduces;
+    bool scans;           /* Each rank gets the reduction over those up to itself. */
+    bool skips_own;       /* A scan that ends before each rank, so that rank 0 gets nothing. */
     bool synchronises;    /* No rank can finish before all have begun. */
     bool pairwise_counts; /* Only a block's two ends know its size, so no signature covers it. */
     bool takes_codec;     /* A named operator can run it on encoded values. */
+    gc_pull_fn *pull;     /* Replaces a whole-host algorithm if the inputs are mapped. */
     const gc_implementation *algorithms; /* By gc_algorithm; NULL unless it is a collective. */
     const gc_rule *rules; /* The first that fits wins, or else the last. A zeroed one follows. */
 } gc_kind_info;
@@ -132,7 +139,8 @@ static inline bool gc_call_sends(const gc_call *call, int rank)
 
 static inline bool gc_call_receives(const gc_call *call, int rank)
 {
-    return gc_kind_info_of(call->kind)->root != GC_ROOT_RECEIVES || rank == call->root;
+    const gc_kind_info *kind = gc_kind_info_of(call->kind);
+    return kind->root == GC_ROOT_RECEIVES ? rank == call->root : rank > 0 || !kind->skips_own;
 }
 
 static inline int gc_call_send_block_count(const gc_call *call)
@@ -149,6 +157,18 @@ static inline int gc_call_recv_block_count(const gc_call *call)
 static inline size_t gc_call_block_count(const gc_call *call)
 {
     return gc_kind_sends_per_rank(call->kind) ? call->size : gc_call_recv_block_count(call);
+}
+
+/* Whether `from` has a block for `to`. */
+static inline bool gc_call_flows(const gc_call *call, int from, int to)
+{
+    return gc_call_sends(call, from) && gc_call_receives(call, to);
+}
+
+/* How many ranks' elements a scan reduces for this one. */
+static inline int gc_call_scan_terms(const gc_call *call)
+{
+    return call->rank + !gc_kind_info_of(call->kind)->skips_own;
 }
 
 /* What this rank sends to `peer`. */
@@ -170,5 +190,8 @@ static inline bool gc_call_swaps_in_place(const gc_call *call)
     return gc_kind_sends_per_rank(call->kind) && gc_kind_receives_per_rank(call->kind) &&
            call->send == call->recv;
 }
+
+/* Fails unless this rank expects just the `size` bytes that `peer` says it sends. */
+gc_status gc_call_expect(const gc_call *call, int peer, size_t size);
 
 #endif

@@ -53,28 +53,41 @@ static void add(gc_schedule *schedule, const gc_step *step)
         schedule->out_of_memory = true;
 }
 
-static void add_transfer(gc_schedule *schedule, bool sending, int peer, uint64_t label, void *bytes,
-                         size_t size)
+/* The tag covers `known_size`, so that ends which disagree on it exchange nothing. */
+static void add_transfer(gc_schedule *schedule, bool sending, int peer, uint64_t label,
+                         size_t known_size, const void *bytes, size_t size)
 {
     const gc_call *call = schedule->call;
-    uint64_t identity[] = {schedule->part.offset, sending ? call->rank : peer, label, size};
+    uint64_t identity[] = {schedule->part.offset, sending ? call->rank : peer, label, known_size};
     add(schedule, &(gc_step){.kind = GC_STEP_TRANSFER,
                              .transfer = {.sending = sending,
-                                          .peer = peer,
+                                          .peer = gc_call_group_rank(call, peer),
                                           .tag = gc_hash(identity, sizeof identity, call->digest),
-                                          .buffer = bytes,
+                                          .buffer = (void *)bytes,
                                           .size = size}});
 }
 
 void gc_schedule_send(gc_schedule *schedule, int peer, uint64_t label, const void *bytes,
                       size_t size)
 {
-    add_transfer(schedule, true, peer, label, (void *)bytes, size);
+    add_transfer(schedule, true, peer, label, size, bytes, size);
 }
 
 void gc_schedule_recv(gc_schedule *schedule, int peer, uint64_t label, void *bytes, size_t size)
 {
-    add_transfer(schedule, false, peer, label, bytes, size);
+    add_transfer(schedule, false, peer, label, size, bytes, size);
+}
+
+void gc_schedule_announce(gc_schedule *schedule, int peer, const gc_announcement *announcement,
+                          size_t carried)
+{
+    add_transfer(schedule, true, peer, 0, SIZE_MAX, announcement, sizeof *announcement + carried);
+}
+
+void gc_schedule_expect(gc_schedule *schedule, int peer, gc_announcement *announcement, size_t room)
+{
+    add_transfer(schedule, false, peer, 0, SIZE_MAX, announcement, sizeof *announcement + room);
+    add(schedule, &(gc_step){.kind = GC_STEP_EXPECT, .left = announcement, .peer = peer});
 }
 
 void gc_schedule_fence(gc_schedule *schedule)
@@ -99,8 +112,8 @@ void gc_schedule_copy(gc_schedule *schedule, const void *from, void *to, size_t 
 void gc_schedule_widen(gc_schedule *schedule, const void *elements, void *partial, size_t count)
 {
     const gc_reducer *reducer = &schedule->call->reducer;
-    if (reducer->partial_size == reducer->element_size)
-        gc_schedule_copy(schedule, elements, partial, count * reducer->element_size);
+    if (reducer->partial_size == reducer->element_size || schedule->call->outer)
+        gc_schedule_copy(schedule, elements, partial, count * reducer->partial_size);
     else
         add_work(schedule, GC_STEP_WIDEN, elements, NULL, partial, count);
 }
@@ -138,10 +151,4 @@ void gc_schedule_fold(gc_schedule *schedule, const void *const *inputs, void *ou
     void *scratch =
         gc_schedule_scratch(schedule, gc_reducer_fold_scratch(&call->reducer, call->size));
     add_work(schedule, GC_STEP_FOLD, inputs, scratch, out, count);
-}
-
-void gc_schedule_expect(gc_schedule *schedule, int peer, const uint64_t *announced, size_t size)
-{
-    add(schedule,
-        &(gc_step){.kind = GC_STEP_EXPECT, .left = announced, .count = size, .peer = peer});
 }

@@ -61,7 +61,7 @@ void gc_schedule_recv(gc_schedule *schedule, int peer, uint64_t label, void *byt
 void gc_schedule_fence(gc_schedule *schedule);
 void gc_schedule_copy(gc_schedule *schedule, const void *from, void *to, size_t size);
 
-/* The reducer's steps, with counts in elements. Widening is a copy if the types are the same. */
+/* The reducer's steps, with counts in elements. Widening is a copy if nothing is to convert. */
 void gc_schedule_widen(gc_schedule *schedule, const void *elements, void *partial, size_t count);
 void gc_schedule_combine(gc_schedule *schedule, const void *left, const void *right, void *out,
                          size_t count);
@@ -70,7 +70,18 @@ void gc_schedule_finish(gc_schedule *schedule, const void *partial, void *out, s
 /* `inputs` has every rank's elements. */
 void gc_schedule_fold(gc_schedule *schedule, const void *const *inputs, void *out, size_t count);
 
-/* Fails the call unless the byte count that `peer` sent to `announced` is `size`. */
-void gc_schedule_expect(gc_schedule *schedule, int peer, const uint64_t *announced, size_t size);
+/* The size of a block that no signature covers, and all of a short one. */
+typedef struct gc_announcement {
+    uint64_t size;
+    char bytes[];
+} gc_announcement;
+
+/* Once in a call for each pair. `carried` of its bytes go along, and `room` is the most that may.
+ */
+void gc_schedule_announce(gc_schedule *schedule, int peer, const gc_announcement *announcement,
+                          size_t carried);
+/* Receives one, and fails the call unless its size is the one that this rank expects. */
+void gc_schedule_expect(gc_schedule *schedule, int peer, gc_announcement *announcement,
+                        size_t room);
 
 #endif

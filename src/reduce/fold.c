@@ -190,6 +190,21 @@ gc_status gc_reducer_fold(const gc_reducer *reducer, const void *const *inputs, 
     return GC_OK;
 }
 
+gc_status gc_reducer_fold_partial(const gc_reducer *reducer, const void *const *inputs,
+                                  int input_count, void *partial, size_t count, void *scratch)
+{
+    if (!reducer->finishes)
+        return gc_reducer_fold(reducer, inputs, input_count, partial, NULL, count, scratch);
+    size_t step =
+        input_count > GC_KERNEL_INPUTS ? KERNEL_BLOCK_BYTES / reducer->partial_size : count;
+    gc_float_mode mode = gc_float_mode_enter();
+    for (size_t first = 0; first < count; first += step)
+        fold_to_partial(&(block){reducer, first, smaller(step, count - first)}, inputs, input_count,
+                        (char *)partial + first * reducer->partial_size, NULL, 0, scratch);
+    gc_float_mode_leave(mode);
+    return GC_OK;
+}
+
 void gc_reducer_widen(const gc_reducer *reducer, const void *elements, void *partial, size_t count)
 {
     if (reducer->partial_size != reducer->element_size) {

@@ -33,6 +33,8 @@ gc_status gc_reducer_fold(const gc_reducer *reducer, const void *const *inputs, 
                           void *out, void *copy, size_t count, void *scratch);
 
 /* The same expression in stages, with the same bits. Widening is needed only if sizes differ. */
+gc_status gc_reducer_fold_partial(const gc_reducer *reducer, const void *const *inputs,
+                                  int input_count, void *partial, size_t count, void *scratch);
 void gc_reducer_widen(const gc_reducer *reducer, const void *elements, void *partial, size_t count);
 gc_status gc_reducer_combine(const gc_reducer *reducer, const void *left, const void *right,
                              void *out, size_t count);

@@ -36,7 +36,10 @@ gc_status gc_layout_init(gc_layout *layout, const int *hosts, int size, bool adj
 
     for (int rank = 0; rank < size; rank++)
         layout->index_of[rank] = layout->first[layout->host_of[rank] + 1]++;
+    layout->fewest_on_a_host = size;
     for (int host = 0; host < layout->host_count; host++) {
+        if (layout->first[host + 1] < layout->fewest_on_a_host)
+            layout->fewest_on_a_host = layout->first[host + 1];
         if (layout->first[host + 1] > layout->most_on_a_host)
             layout->most_on_a_host = layout->first[host + 1];
         layout->first[host + 1] += layout->first[host];

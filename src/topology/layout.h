@@ -7,7 +7,7 @@
 typedef struct gc_layout {
     int size;
     int host_count;
-    int most_on_a_host;
+    int fewest_on_a_host, most_on_a_host;
     int *host_of;  /* By rank. Hosts are numbered in the order of their lowest ranks. */
     int *index_of; /* By rank: its place among its host's ranks. */
     int *first;    /* By host, and one more: where its ranks start in `ranks`. */

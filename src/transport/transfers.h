@@ -47,8 +47,10 @@ static inline gc_transfer *gc_transfer_match(gc_transport *transport, gc_transfe
     gc_transfer *each = posted->first, *before = NULL;
     for (; each && each->tag != header->tag; each = each->next)
         before = each;
-    if (each)
+    if (each) {
         gc_transfer_dequeue(posted, before, each);
+        each->size = header->size;
+    }
     return each;
 }
 

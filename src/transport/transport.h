@@ -31,7 +31,7 @@ typedef struct gc_transfer {
     int error;      /* An errno value, if it failed. */
     uint64_t tag;   /* Differs for all posted receives of one transport, or is matched in order. */
     void *buffer;
-    size_t size;
+    size_t size; /* A posted receive may be larger than its send, and never smaller. */
     size_t moved;
 } gc_transfer;
 

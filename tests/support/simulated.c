@@ -134,7 +134,7 @@ static bool hand_over(int from, int to, const message *arrived)
                           &(gc_header){.tag = arrived->tag});
     if (!receive)
         return false;
-    check(arrived->untagged ? receive->size >= arrived->size : receive->size == arrived->size);
+    check(receive->size >= arrived->size);
     if (arrived->size)
         memcpy(receive->buffer, arrived->unread ? arrived->unread->buffer : arrived->bytes,
                arrived->size);

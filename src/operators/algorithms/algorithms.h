@@ -6,6 +6,8 @@
 
 /* A barrier too, as an allreduce of nothing. */
 void gc_doubling_allreduce(gc_schedule *schedule);
+/* Inclusive or exclusive. */
+void gc_doubling_scan(gc_schedule *schedule);
 
 void gc_halving_reduce(gc_schedule *schedule);
 void gc_halving_allreduce(gc_schedule *schedule);

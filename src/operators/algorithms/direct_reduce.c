@@ -53,30 +53,37 @@ static void allgather_slices(gc_schedule *schedule, const gc_level *level, gc_pa
     }
 }
 
+/* Reduces every member's partial result, as collect() gave them, into `out`. */
+static void combine_all(gc_schedule *schedule, const gc_level *level, const void **inputs,
+                        char *out, size_t count)
+{
+    if (!inputs)
+        return;
+    for (int width = 1; width < level->size; width *= 2) {
+        for (int left = 0; left + width < level->size; left += 2 * width) {
+            /* Into whichever is scratch: this member's own input may be the caller's. */
+            void *both = (void *)inputs[left == level->index ? left + width : left];
+            gc_schedule_combine(schedule, inputs[left], inputs[left + width], both, count);
+            inputs[left] = both;
+        }
+    }
+    gc_schedule_finish(schedule, inputs[0], out, count);
+}
+
 static void reduce_partials(gc_schedule *schedule, const gc_level *leaders, const char *partial,
                             gc_part part)
 {
     const gc_call *call = schedule->call;
     const void **inputs = swap_slices(schedule, leaders, partial, call->reducer.partial_size, part);
-    if (!inputs)
-        return;
     gc_span own = slice_of(leaders, part, leaders->index, 1);
-    for (int width = 1; width < leaders->size; width *= 2) {
-        for (int left = 0; left + width < leaders->size; left += 2 * width) {
-            /* Into whichever is scratch: this member's own input may be the caller's. */
-            void *out = (void *)inputs[left == leaders->index ? left + width : left];
-            gc_schedule_combine(schedule, inputs[left], inputs[left + width], out, own.size);
-            inputs[left] = out;
-        }
-    }
-    gc_schedule_finish(schedule, inputs[0], part.recv + own.offset * call->element_size, own.size);
+    combine_all(schedule, leaders, inputs, part.recv + own.offset * call->element_size, own.size);
     allgather_slices(schedule, leaders, part);
 }
 
 void gc_direct_allreduce(gc_schedule *schedule)
 {
     const gc_call *call = schedule->call;
-    if (!gc_layout_is_flat(call->layout)) {
+    if (!gc_layout_is_flat(call->layout) || call->outer) {
         gc_steps_allreduce(schedule, reduce_partials);
         return;
     }
@@ -97,11 +104,18 @@ void gc_direct_reduce_scatter(gc_schedule *schedule)
         int rank = (call->rank + step) % call->size;
         gc_span part = gc_span_part(gc_call_block(call, &call->send_blocks, rank), schedule->part);
         if (part.size || schedule->part.offset == 0)
-            gc_schedule_send(schedule, rank, GC_PHASE_REDUCE, call->send + part.offset, part.size);
+            gc_schedule_send(schedule, rank, GC_PHASE_REDUCE, gc_input_at(call, part.offset),
+                             gc_input_size(call, part.size));
     }
     gc_span block = gc_call_block(call, &call->send_blocks, call->rank);
     gc_span own = gc_span_part(block, schedule->part);
-    if (own.size || schedule->part.offset == 0)
-        gc_schedule_fold(schedule, collect(schedule, &all, call->send + own.offset, own.size),
-                         call->recv + (own.offset - block.offset), own.size / call->element_size);
+    if (own.size == 0 && schedule->part.offset != 0)
+        return;
+    const void **inputs =
+        collect(schedule, &all, gc_input_at(call, own.offset), gc_input_size(call, own.size));
+    char *out = call->recv + (own.offset - block.offset);
+    if (call->outer)
+        combine_all(schedule, &all, inputs, out, own.size / call->element_size);
+    else
+        gc_schedule_fold(schedule, inputs, out, own.size / call->element_size);
 }

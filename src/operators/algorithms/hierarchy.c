@@ -9,8 +9,7 @@ gc_level gc_level_of_host(const gc_call *call)
     return (gc_level){.call = call,
                       .size = gc_layout_host_size(layout, host),
                       .index = layout->index_of[call->rank],
-                      .root =
-                          layout->host_of[call->root] == host ? layout->index_of[call->root] : 0,
+                      .root = gc_call_leader(call, host),
                       .ranks = gc_layout_host_ranks(layout, host)};
 }
 
@@ -44,7 +43,7 @@ gc_part gc_part_of(const gc_schedule *schedule)
 {
     const gc_call *call = schedule->call;
     gc_span span = gc_span_part((gc_span){0, gc_call_bytes(call)}, schedule->part);
-    return (gc_part){.send = call->send ? call->send + span.offset : NULL,
+    return (gc_part){.send = call->send ? gc_input_at(call, span.offset) : NULL,
                      .recv = call->recv ? call->recv + span.offset : NULL,
                      .size = span.size,
                      .count = span.size / call->element_size};
@@ -53,7 +52,7 @@ gc_part gc_part_of(const gc_schedule *schedule)
 const char *gc_steps_widen(gc_schedule *schedule, const char *elements, size_t count)
 {
     const gc_reducer *reducer = &schedule->call->reducer;
-    if (reducer->partial_size == reducer->element_size)
+    if (reducer->partial_size == reducer->element_size || schedule->call->outer)
         return elements;
     char *partial = gc_schedule_scratch(schedule, count * reducer->partial_size);
     gc_schedule_widen(schedule, elements, partial, count);
@@ -145,9 +144,9 @@ const char *gc_steps_pack_blocks(gc_schedule *schedule, const int *order, size_t
             starts[i] + input_part(schedule, order ? order[i] : i).size / call->element_size;
     char *packed = gc_schedule_scratch(schedule, starts[call->size] * call->reducer.partial_size);
     for (int i = 0; packed && i < call->size; i++)
-        gc_schedule_widen(schedule, call->send + input_part(schedule, order ? order[i] : i).offset,
-                          packed + starts[i] * call->reducer.partial_size,
-                          starts[i + 1] - starts[i]);
+        gc_schedule_widen(
+            schedule, gc_input_at(call, input_part(schedule, order ? order[i] : i).offset),
+            packed + starts[i] * call->reducer.partial_size, starts[i + 1] - starts[i]);
     return packed;
 }
 

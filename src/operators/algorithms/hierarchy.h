@@ -31,6 +31,17 @@ int gc_level_rank(const gc_level *level, int index);
 /* Where the host of the leader at `index` starts in the layout's host-by-host order. */
 int gc_level_host_start(const gc_level *leaders, int index);
 
+/* What so many bytes of the result take in the input, which in a stage is a partial result. */
+static inline size_t gc_input_size(const gc_call *call, size_t bytes)
+{
+    return call->outer ? gc_call_widened(call, bytes) : bytes;
+}
+
+static inline const char *gc_input_at(const gc_call *call, size_t offset)
+{
+    return call->send + gc_input_size(call, offset);
+}
+
 /* This schedule's part of a call that has one buffer, not blocks. */
 typedef struct gc_part {
     const char *send;

@@ -4,52 +4,23 @@
 
 #include <string.h>
 
-/* A payload this small shares the cache line that its reader waits on. */
-enum {
-    FIRST_LINE = GC_CACHE_LINE - sizeof(gc_slot),
-    FEW_LINES = 4 * GC_CACHE_LINE, /* Up to here, a slot is faster than a pair buffer. */
-    SMALLEST_STREAM = 4 << 10,
-    SMALLEST_CHUNK = 8 << 10
-};
-
 static size_t size_of(const gc_call *call, gc_span part)
 {
     return gc_least(part.size, gc_call_bytes(call) - part.offset);
-}
-
-/* The first line goes last, or a waiting reader would take it away between the two stores to it. */
-static gc_status fill_payload(gc_host *host, const char *bytes, size_t size, size_t most)
-{
-    GC_TRY(gc_host_acquire(host));
-    char *payload = gc_host_next_payload(host, most);
-    if (size > FIRST_LINE && most <= GC_SLOT_PAYLOAD) {
-        memcpy(payload + FIRST_LINE, bytes + FIRST_LINE, size - FIRST_LINE);
-        size = FIRST_LINE;
-    }
-    memcpy(payload, bytes, size);
-    return GC_OK;
 }
 
 /* For data that flows one way, to `reader` among others. */
 static gc_status publish_one_way(gc_host *host, const gc_call *call, int reader, const char *bytes,
                                  size_t size)
 {
-    if (size >= SMALLEST_STREAM && !host->wait_policy->crowded &&
-        gc_reader_is_far(&host->latency, gc_host_latency_target(host, reader))) {
+    if (gc_host_streams_to(host, reader, size)) {
         GC_TRY(gc_host_acquire(host));
         gc_copy_streaming(gc_host_next_payload(host, size), bytes, size);
     } else {
-        GC_TRY(fill_payload(host, bytes, size, size));
+        GC_TRY(gc_host_fill(host, bytes, size, size));
     }
     gc_host_publish(host, call);
     return GC_OK;
-}
-
-/* Lets a writer measure how far away this rank is. */
-static void touch_latency_target(const gc_host *host, const gc_call *call)
-{
-    atomic_store_explicit(&gc_host_latency_target(host, call->rank)->counter, host->step,
-                          memory_order_relaxed);
 }
 
 /* Assumes that ranks are bound to cores in order. */
@@ -65,14 +36,13 @@ static gc_status broadcast(gc_host *host, const gc_call *call, gc_span part)
     if (call->rank == call->root) {
         GC_TRY(publish_one_way(host, call, farthest_from(call, call->root), source, size));
     } else {
-        touch_latency_target(host, call);
+        gc_host_touch_latency_target(host);
         GC_TRY(gc_host_acquire(host));
         gc_host_publish(host, call);
         GC_TRY(gc_host_await(host, call, call->root));
         source = gc_host_payload(host, call->root, host->step, size);
     }
-    if (source != call->recv + part.offset)
-        gc_host_copy_out(host, call, part.offset, source, size);
+    gc_call_copy_out(call, part.offset, source, size);
     return GC_OK;
 }
 
@@ -81,9 +51,9 @@ static gc_status reduce(gc_host *host, const gc_call *call, gc_span part)
     size_t size = size_of(call, part);
     const char *own = call->send + part.offset;
     if (call->kind == GC_ALLREDUCE) {
-        GC_TRY(fill_payload(host, own, size, size));
+        GC_TRY(gc_host_fill(host, own, size, size));
     } else if (call->rank == call->root) {
-        touch_latency_target(host, call);
+        gc_host_touch_latency_target(host);
         GC_TRY(gc_host_acquire(host));
     } else {
         return publish_one_way(host, call, call->root, own, size);
@@ -93,6 +63,32 @@ static gc_status reduce(gc_host *host, const gc_call *call, gc_span part)
         host->inputs[rank] =
             rank == call->rank ? own : gc_host_payload(host, rank, host->step, size);
     return gc_host_fold(host, call, (gc_span){part.offset, size}, NULL);
+}
+
+static gc_status scan(gc_host *host, const gc_call *call, gc_span part)
+{
+    size_t size = size_of(call, part);
+    const char *own = call->send + part.offset;
+    int last = call->size - 1;
+    if (call->rank < last) {
+        GC_TRY(publish_one_way(host, call, last, own, size));
+    } else {
+        gc_host_touch_latency_target(host);
+        GC_TRY(gc_host_acquire(host));
+        gc_host_publish(host, call);
+    }
+    for (int rank = 0; rank < call->rank; rank++) {
+        GC_TRY(gc_host_await(host, call, rank));
+        host->inputs[rank] = gc_host_payload(host, rank, host->step, size);
+    }
+    host->inputs[call->rank] = own;
+    int terms = gc_call_scan_terms(call);
+    if (terms == 1)
+        gc_call_copy_out(call, part.offset, host->inputs[0], size);
+    if (terms <= 1)
+        return GC_OK;
+    return gc_reducer_fold(&call->reducer, host->inputs, terms, call->recv + part.offset, NULL,
+                           gc_host_count(call, size), host->fold_scratch.bytes);
 }
 
 static gc_status allreduce_pair(gc_host *host, const gc_call *call, gc_span part)
@@ -128,7 +124,7 @@ static gc_status reduce_scatter(gc_host *host, const gc_call *call, gc_span part
 /* Each slot holds the blocks for the other ranks, in their order. */
 static gc_status reduce_scatter_in_slots(gc_host *host, const gc_call *call, gc_span part)
 {
-    char blocks[FEW_LINES];
+    char blocks[GC_FEW_LINES];
     size_t size = 0;
     for (int rank = 0; rank < call->size; rank++) {
         gc_span theirs = input_part(call, rank, part);
@@ -137,7 +133,7 @@ static gc_status reduce_scatter_in_slots(gc_host *host, const gc_call *call, gc_
             size += part.size;
         }
     }
-    GC_TRY(fill_payload(host, blocks, size, size));
+    GC_TRY(gc_host_fill(host, blocks, size, size));
     GC_TRY(gc_host_synchronise(host, call));
     gc_span own = input_part(call, call->rank, part);
     for (int rank = 0; rank < call->size; rank++)
@@ -151,26 +147,25 @@ static gc_status reduce_scatter_in_slots(gc_host *host, const gc_call *call, gc_
 static gc_status allgather(gc_host *host, const gc_call *call, gc_span part)
 {
     gc_span own = input_part(call, 0, part);
-    GC_TRY(fill_payload(host, call->send + own.offset, own.size, part.size));
+    GC_TRY(gc_host_fill(host, call->send + own.offset, own.size, part.size));
+    if (!gc_call_receives(call, call->rank)) {
+        gc_host_publish(host, call);
+        return GC_OK;
+    }
     GC_TRY(gc_host_synchronise(host, call));
     for (int rank = 0; rank < call->size; rank++) {
         gc_span out = gc_span_part(gc_call_block(call, &call->recv_blocks, rank), part);
         const char *source = rank == call->rank
                                  ? call->send + own.offset
                                  : gc_host_payload(host, rank, host->step, part.size);
-        if (source != call->recv + out.offset)
-            gc_host_copy_out(host, call, out.offset, source, out.size);
+        gc_call_copy_out(call, out.offset, source, out.size);
     }
     return GC_OK;
 }
 
-/* Where data flows one way, several chunks let the reader start while the writer goes on. */
-static size_t pipelined_room(const gc_call *call)
+static size_t pipelined_room(const gc_host *host, const gc_call *call)
 {
-    size_t room = SMALLEST_CHUNK;
-    while (room < GC_BUFFER_SIZE && room * GC_SLOT_COUNT < gc_call_bytes(call))
-        room *= 2;
-    return room;
+    return gc_host_pipelined_room(host, gc_call_bytes(call));
 }
 
 typedef gc_status step_fn(gc_host *host, const gc_call *call, gc_span part);
@@ -201,28 +196,36 @@ gc_status gc_shared_barrier(gc_host *host, const gc_call *call)
 
 gc_status gc_shared_broadcast(gc_host *host, const gc_call *call)
 {
-    return run_chunks(host, call, broadcast, gc_least(gc_call_bytes(call), pipelined_room(call)));
+    return run_chunks(host, call, broadcast,
+                      gc_least(gc_call_bytes(call), pipelined_room(host, call)));
 }
 
 gc_status gc_shared_reduce(gc_host *host, const gc_call *call)
 {
-    return reduce_chunks(host, call, reduce, pipelined_room(call));
+    return reduce_chunks(host, call, reduce, pipelined_room(host, call));
+}
+
+gc_status gc_shared_scan(gc_host *host, const gc_call *call)
+{
+    return reduce_chunks(host, call, scan, pipelined_room(host, call));
 }
 
 gc_status gc_shared_allreduce(gc_host *host, const gc_call *call)
 {
-    bool in_pair_buffers = call->size == 2 && gc_call_bytes(call) > FEW_LINES;
-    return reduce_chunks(host, call, in_pair_buffers ? allreduce_pair : reduce, GC_BUFFER_SIZE);
+    bool in_pair_buffers = call->size == 2 && gc_call_bytes(call) > GC_FEW_LINES;
+    return reduce_chunks(host, call, in_pair_buffers ? allreduce_pair : reduce,
+                         host->segment->buffer_size);
 }
 
 gc_status gc_shared_reduce_scatter(gc_host *host, const gc_call *call)
 {
-    bool in_pair_buffers = gc_call_bytes(call) * (call->size - 1) > FEW_LINES;
+    bool in_pair_buffers = gc_call_bytes(call) * (call->size - 1) > GC_FEW_LINES;
     return reduce_chunks(host, call, in_pair_buffers ? reduce_scatter : reduce_scatter_in_slots,
                          host->segment->pair_buffer_size);
 }
 
 gc_status gc_shared_allgather(gc_host *host, const gc_call *call)
 {
-    return run_chunks(host, call, allgather, gc_least(gc_call_bytes(call), GC_BUFFER_SIZE));
+    return run_chunks(host, call, allgather,
+                      gc_least(gc_call_bytes(call), host->segment->buffer_size));
 }

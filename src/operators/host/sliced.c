@@ -36,13 +36,13 @@ static gc_status reduce_chunk(gc_host *host, const gc_call *call, gc_span chunk,
     gc_host_set_pair_inputs(host, call, call->send + own.offset);
     GC_TRY(receives ? gc_host_fold(host, call, own, call->kind == GC_ALLREDUCE ? result : NULL)
                     : gc_reducer_fold(&call->reducer, host->inputs, call->size, result, NULL,
-                                      gc_host_count(call, own.size), host->scratch));
+                                      gc_host_count(call, own.size), host->fold_scratch.bytes));
     GC_TRY(pair ? gc_host_swap(host, call) : gc_host_synchronise(host, call));
 
     for (int rank = 0; receives && rank < call->size; rank++) {
         gc_span theirs = slice_of(chunk, slice, rank);
         if (rank != call->rank)
-            gc_host_copy_out(host, call, theirs.offset,
+            gc_call_copy_out(call, theirs.offset,
                              pair ? gc_host_pair_buffer(host, rank)
                                   : gc_host_payload(host, rank, host->step, slice),
                              theirs.size);

@@ -9,31 +9,45 @@ enum {
     SPINS = 64
 };
 
-gc_status gc_host_init(gc_host *host, gc_segment *segment, gc_wait_policy *policy)
+gc_status gc_host_init(gc_host *host, gc_segment *segment, const int *ranks, gc_wait_policy *policy,
+                       const gc_host_ops *ops, void *context)
 {
     *host = (gc_host){.segment = segment,
                       .wait_policy = policy,
-                      .cache_share = gc_cache_share(segment->count),
-                      .inputs = calloc(segment->count, sizeof *host->inputs)};
+                      .inputs = calloc(segment->count + 1, sizeof *host->inputs),
+                      .ranks = ranks,
+                      .ops = ops,
+                      .context = context};
     return host->inputs ? GC_OK : gc_fail_memory();
 }
 
 void gc_host_release(gc_host *host)
 {
+    for (int index = 0; host->heaps && index < host->segment->count; index++)
+        gc_heap_view_close(&host->heaps[index]);
+    free(host->heaps);
     free(host->inputs);
-    free(host->scratch);
+    free(host->fold_scratch.bytes);
+    free(host->stage_scratch.bytes);
+    gc_layout_release(&host->of_hosts);
     *host = (gc_host){0};
+}
+
+gc_status gc_scratch_reserve(gc_scratch *scratch, size_t size)
+{
+    if (size <= scratch->size)
+        return GC_OK;
+    free(scratch->bytes);
+    size = gc_whole_pages(size);
+    scratch->bytes = aligned_alloc(GC_CACHE_LINE, size);
+    scratch->size = scratch->bytes ? size : 0;
+    return scratch->bytes ? GC_OK : gc_fail_memory();
 }
 
 gc_status gc_host_prepare_fold(gc_host *host, const gc_reducer *reducer)
 {
-    size_t size = gc_reducer_fold_scratch(reducer, host->segment->count);
-    if (size <= host->scratch_size)
-        return GC_OK;
-    free(host->scratch);
-    host->scratch = malloc(size);
-    host->scratch_size = host->scratch ? size : 0;
-    return host->scratch ? GC_OK : gc_fail_memory();
+    return gc_scratch_reserve(&host->fold_scratch,
+                              gc_reducer_fold_scratch(reducer, host->segment->count));
 }
 
 static bool has_published(const gc_slot *slot, uint64_t step)
@@ -48,6 +62,7 @@ gc_status gc_host_await_slowly(gc_host *host, int peer, uint64_t step, const uin
     gc_wait_state wait = {0};
     gc_status status = GC_OK;
     bool reported = false;
+    int rank = host->ranks[peer];
     while (status == GC_OK) {
         for (int spin = host->wait_policy->crowded ? 0 : SPINS; spin && !has_published(slot, step);
              spin--)
@@ -57,15 +72,20 @@ gc_status gc_host_await_slowly(gc_host *host, int peer, uint64_t step, const uin
                 break;
             /* The driver has both ranks' signatures compared, and revokes with the difference. */
             if (!reported)
-                host->wait_policy->report(host->wait_policy->context, peer, false);
+                host->wait_policy->report(host->wait_policy->context, rank, false);
             reported = true;
         }
+        bool moved = false;
+        if (host->has_schedule)
+            status = host->ops->progress(host->context, &moved);
+        if (status != GC_OK || moved)
+            continue;
         gc_time sleep;
-        status = gc_wait_pause(&wait, host->wait_policy, peer, &sleep);
+        status = gc_wait_pause(&wait, host->wait_policy, rank, &sleep);
         if (sleep)
             gc_segment_sleep(host->segment, peer, sleep);
     }
-    gc_wait_end(&wait, host->wait_policy, peer);
+    gc_wait_end(&wait, host->wait_policy, rank);
     gc_segment_end_sleep(host->segment);
     return status;
 }
@@ -110,7 +130,7 @@ gc_status gc_host_fold_streaming(gc_host *host, const gc_call *call, gc_span out
 {
     void *result = copy ? copy : gc_host_pair_buffer(host, !call->rank);
     GC_TRY(gc_reducer_fold(&call->reducer, host->inputs, call->size, result, NULL,
-                           gc_host_count(call, out.size), host->scratch));
+                           gc_host_count(call, out.size), host->fold_scratch.bytes));
     gc_copy_streaming(call->recv + out.offset, result, out.size);
     return GC_OK;
 }

@@ -2,6 +2,7 @@
 
 #include "base/fork.h"
 #include "control/door.h"
+#include "operators/host/mapped.h"
 #include "operators/select.h"
 #include "transport/fabric/library.h"
 #include "transport/fabric/transport.h"
@@ -17,20 +18,27 @@ void gc_channel_preload(const gc_membership *membership)
     gc_fabric_find(host, &(struct fi_info *){NULL});
 }
 
-static gc_status receive_segment(gc_channel *channel, int rank, int *memory)
+static gc_grant grant_of(const gc_channel *channel, int sender, bool is_heap)
 {
+    return (gc_grant){channel->members->change.epoch, gc_membership_group_id(channel->membership),
+                      channel->members->roster.tasks[sender], is_heap};
+}
+
+static gc_status receive_memory(gc_channel *channel, int rank, bool is_heap, int *memory)
+{
+    gc_grant grant = grant_of(channel, rank, is_heap);
     gc_wait_state wait = {0};
-    for (gc_time sleep = 0; (*memory = gc_membership_take_segment(channel->membership, sleep)) < 0;)
+    for (gc_time sleep = 0;
+         (*memory = gc_membership_take_segment(channel->membership, &grant, sleep)) < 0;)
         GC_TRY(gc_wait_pause(&wait, channel->wait_policy, rank, &sleep));
     gc_wait_end(&wait, channel->wait_policy, rank);
     return GC_OK;
 }
 
-static gc_status send_segment(gc_channel *channel, int rank, int memory)
+static gc_status send_memory(gc_channel *channel, int rank, bool is_heap, int memory)
 {
     const gc_task_config *config = gc_membership_config(channel->membership);
-    gc_grant grant = {channel->members->change.epoch, gc_membership_group_id(channel->membership),
-                      config->id};
+    gc_grant grant = grant_of(channel, channel->members->rank, is_heap);
     gc_wait_state wait = {0};
     for (;;) {
         gc_status status =
@@ -53,10 +61,10 @@ static gc_status open_segment(gc_channel *channel)
     int count = gc_layout_host_size(layout, host), memory = -1;
     const int *ranks = gc_layout_host_ranks(layout, host);
     GC_TRY(index == 0 ? gc_shared_create(gc_segment_size(count), &memory)
-                      : receive_segment(channel, ranks[0], &memory));
+                      : receive_memory(channel, ranks[0], false, &memory));
     gc_status status = GC_OK;
     for (int other = 1; index == 0 && other < count && status == GC_OK; other++)
-        status = send_segment(channel, ranks[other], memory);
+        status = send_memory(channel, ranks[other], false, memory);
     gc_segment segment;
     if (status == GC_OK)
         status = gc_segment_map(&segment, memory, count, index);
@@ -64,13 +72,18 @@ static gc_status open_segment(gc_channel *channel)
     GC_TRY(status);
 
     channel->segment = segment;
-    GC_TRY(gc_host_init(&channel->host, &channel->segment, channel->wait_policy));
     gc_transport_options options = {.doorbell = gc_segment_doorbell(&segment, index)};
-    GC_TRY(gc_shm_transport.open(&options, &channel->local));
-    for (int other = 0; other < count; other++) {
-        gc_shm_address address = gc_segment_address(&segment, other);
-        GC_TRY(gc_shm_transport.add_peer(channel->local, ranks[other], &address, sizeof address));
-        channel->routes[ranks[other]] = channel->local;
+    return gc_shm_transport.open(&options, &channel->local);
+}
+
+/* Not until a schedule runs, since this takes memory for every pair of the host's ranks. */
+static gc_status add_rings(gc_channel *channel)
+{
+    for (; channel->ring_count < channel->segment.count; channel->ring_count++) {
+        int rank = channel->host.ranks[channel->ring_count];
+        gc_shm_address address = gc_segment_address(&channel->segment, channel->ring_count);
+        GC_TRY(gc_shm_transport.add_peer(channel->local, rank, &address, sizeof address));
+        channel->routes[rank] = channel->local;
     }
     return GC_OK;
 }
@@ -125,6 +138,74 @@ static void interrupt(void *self)
         channel->remote->ops->interrupt(channel->remote);
 }
 
+/* Sleeps on the transport that holds up the call, and polls those that have work. */
+static gc_status poll_transports(gc_channel *channel, gc_time sleep, bool *moved)
+{
+    gc_transport *awaited = channel->routes[channel->executor.awaited->peer];
+    gc_transport *other = awaited->ops == &gc_shm_transport ? channel->remote : channel->local;
+    if (sleep)
+        awaited->ops->sleep(awaited, sleep, NULL);
+    GC_TRY(resolve_addresses(channel));
+    if (other && other->pending)
+        GC_TRY(other->ops->poll(other, GC_ANY_PEER, moved));
+    return awaited->ops->poll(awaited, GC_ANY_PEER, moved);
+}
+
+static gc_status start(void *self, const gc_call *call, gc_build_fn *build)
+{
+    gc_channel *channel = self;
+    GC_TRY(add_rings(channel));
+    if (build)
+        gc_executor_begin_custom(&channel->executor, call, channel->routes, build);
+    else
+        gc_executor_begin(&channel->executor, call, channel->routes);
+    return gc_executor_advance(&channel->executor);
+}
+
+/* Sets `moved` if it is worth calling again at once. */
+static gc_status advance(gc_channel *channel, gc_time sleep, bool *moved)
+{
+    *moved = channel->executor.awaited->done;
+    if (!*moved)
+        GC_TRY(poll_transports(channel, sleep, moved));
+    return *moved ? gc_executor_advance(&channel->executor) : GC_OK;
+}
+
+static gc_status progress(void *self, bool *moved)
+{
+    gc_channel *channel = self;
+    return gc_executor_is_done(&channel->executor) ? GC_OK : advance(channel, 0, moved);
+}
+
+static gc_status finish(void *self)
+{
+    gc_channel *channel = self;
+    gc_wait_state wait = {0};
+    for (gc_time sleep = 0; !gc_executor_is_done(&channel->executor);) {
+        int peer = channel->executor.awaited->peer;
+        bool moved;
+        GC_TRY(advance(channel, sleep, &moved));
+        sleep = 0;
+        if (moved)
+            gc_wait_end(&wait, channel->wait_policy, peer);
+        else
+            GC_TRY(gc_wait_pause(&wait, channel->wait_policy, peer, &sleep));
+    }
+    return GC_OK;
+}
+
+static gc_status send_heap(void *self, int rank, int memory)
+{
+    return send_memory(self, rank, true, memory);
+}
+
+static gc_status receive_heap(void *self, int rank, int *memory)
+{
+    return receive_memory(self, rank, true, memory);
+}
+
+static const gc_host_ops host_ops = {start, progress, finish, send_heap, receive_heap};
+
 gc_status gc_channel_open(gc_channel *channel, gc_membership *membership, gc_wait_policy *policy)
 {
     channel->membership = membership;
@@ -137,6 +218,10 @@ gc_status gc_channel_open(gc_channel *channel, gc_membership *membership, gc_wai
         GC_TRY(open_fabric(channel));
     if (channel->members->uses_segment)
         GC_TRY(open_segment(channel));
+    const gc_layout *layout = &channel->members->layout;
+    GC_TRY(gc_host_init(&channel->host, &channel->segment,
+                        gc_layout_host_ranks(layout, layout->host_of[channel->members->rank]),
+                        policy, &host_ops, channel));
     gc_membership_on_interrupt(membership, interrupt, channel);
     channel->open = true;
     return GC_OK;
@@ -156,64 +241,30 @@ void gc_channel_close(gc_channel *channel)
     *channel = (gc_channel){0};
 }
 
-/* Sleeps on the transport that holds up the call, and polls those that have work. */
-static gc_status poll_transports(gc_channel *channel, gc_time sleep, bool *moved)
-{
-    gc_transport *awaited = channel->routes[channel->executor.awaited->peer];
-    gc_transport *other = awaited->ops == &gc_shm_transport ? channel->remote : channel->local;
-    if (sleep)
-        awaited->ops->sleep(awaited, sleep, NULL);
-    GC_TRY(resolve_addresses(channel));
-    if (other && other->pending)
-        GC_TRY(other->ops->poll(other, GC_ANY_PEER, moved));
-    return awaited->ops->poll(awaited, GC_ANY_PEER, moved);
-}
-
-static gc_status drive(gc_channel *channel)
-{
-    gc_executor *executor = &channel->executor;
-    gc_wait_state wait = {0};
-    gc_time sleep = 0;
-    gc_status status = gc_executor_advance(executor);
-    while (status == GC_OK && !gc_executor_is_done(executor)) {
-        bool moved = executor->awaited->done;
-        if (!moved)
-            status = poll_transports(channel, sleep, &moved);
-        sleep = 0;
-        if (status == GC_OK && moved) {
-            gc_wait_end(&wait, channel->wait_policy, executor->awaited->peer);
-            status = gc_executor_advance(executor);
-        } else if (status == GC_OK) {
-            status = gc_wait_pause(&wait, channel->wait_policy, executor->awaited->peer, &sleep);
-        }
-    }
-    return status;
-}
-
 static void run_alone(const gc_call *call)
 {
-    if (call->count == 0)
-        return;
     gc_span from = gc_call_block(call, &call->send_blocks, 0);
     gc_span to = gc_call_block(call, &call->recv_blocks, 0);
-    memmove(call->recv + to.offset, call->send + from.offset, from.size);
+    if (to.size)
+        memmove(call->recv + to.offset, call->send + from.offset, to.size);
 }
 
 gc_status gc_channel_run(gc_channel *channel, gc_call *call)
 {
     gc_host_fn *on_host = gc_implementation_of(call->kind, call->algorithm)->on_host;
     if (on_host)
-        return on_host(&channel->host, call);
+        return gc_pull_may_pay(call) ? gc_pull_or(&channel->host, call, on_host)
+                                     : on_host(&channel->host, call);
     if (call->size == 1) {
         run_alone(call);
         return GC_OK;
     }
-    gc_executor_begin(&channel->executor, call, channel->routes);
-    return drive(channel);
+    GC_TRY(start(channel, call, NULL));
+    return finish(channel);
 }
 
 gc_status gc_channel_run_schedule(gc_channel *channel, gc_call *call, gc_build_fn *build)
 {
-    gc_executor_begin_custom(&channel->executor, call, channel->routes, build);
-    return drive(channel);
+    GC_TRY(start(channel, call, build));
+    return finish(channel);
 }

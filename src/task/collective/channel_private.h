@@ -16,6 +16,7 @@ typedef struct gc_channel {
     gc_host host;
     gc_transport *local, *remote; /* NULL where unused. */
     gc_transport **routes;        /* By rank. */
+    int ring_count;               /* The ranks of this host that `local` knows. */
     size_t address_size;
     int *unresolved; /* Ranks whose address a send waits for. */
     int unresolved_count, asked_count;

@@ -51,6 +51,13 @@ static gc_status copy_unequal(gc_call *call, side *own, size_t *table)
     return measure(call, end, 1, &own->extent);
 }
 
+static gc_status make_tables(gc_plan *plan)
+{
+    if (!plan->tables)
+        plan->tables = malloc(4 * (size_t)plan->call.size * sizeof *plan->tables);
+    return plan->tables ? GC_OK : gc_fail_memory();
+}
+
 static gc_status read_blocks(gc_plan *plan, side *own, size_t count, bool second)
 {
     gc_call *call = &plan->call;
@@ -62,10 +69,7 @@ static gc_status read_blocks(gc_plan *plan, side *own, size_t count, bool second
         own->blocks->count = count;
         return measure(call, count, call->size, &own->extent);
     }
-    if (!plan->tables)
-        plan->tables = malloc(4 * (size_t)call->size * sizeof *plan->tables);
-    if (!plan->tables)
-        return gc_fail_memory();
+    GC_TRY(make_tables(plan));
     return copy_unequal(call, own, plan->tables + (second ? 2 * call->size : 0));
 }
 
@@ -164,7 +168,7 @@ static gc_status check_buffers(gc_plan *plan, const side *send, const side *recv
         call->recv = recv->shape == GC_NO_BLOCK ? NULL : nothing;
 
     bool in_place = false;
-    if (send->extent && recv->extent)
+    if (send->extent && recv->extent && !(plan->signature.flags & GC_SIGNATURE_LEARNS))
         GC_TRY(resolve_in_place(plan, send, recv, &in_place));
     if ((send->shape == GC_BLOCK_PER_RANK && send->offsets) ||
         (recv->shape == GC_BLOCK_PER_RANK && recv->offsets))
@@ -224,6 +228,66 @@ static gc_status read_buffers(gc_plan *plan, const gc_collective *given)
     return check_buffers(plan, &send, &recv);
 }
 
+/* Until the counts are known, recv is one block as large as its capacity. */
+static gc_status read_buffers_to_learn(gc_plan *plan, const gc_collective *given)
+{
+    gc_call *call = &plan->call;
+    if (given->memory != GC_MEMORY_HOST)
+        return gc_fail(GC_ERR_UNSUPPORTED, "received_counts needs host memory");
+    if (given->recv_counts || given->recv_offsets)
+        return gc_fail(GC_ERR_INVALID,
+                       "received_counts leaves no use for recv_counts or recv_offsets");
+    if (given->send && given->send == given->recv && given->recv_capacity)
+        return gc_fail(GC_ERR_INVALID, "with received_counts it cannot be in place");
+    side send = {
+        "send", GC_BLOCK_PER_RANK, given->send_counts, given->send_offsets, &call->send_blocks, 0};
+    side recv = {.name = "recv", .shape = GC_ONE_BLOCK, .blocks = &call->recv_blocks};
+    GC_TRY(make_tables(plan));
+    GC_TRY(read_blocks(plan, &send, given->count, false));
+    for (int rank = 0; !send.counts && rank < call->size; rank++)
+        plan->tables[rank] = given->count;
+    GC_TRY(measure(call, given->recv_capacity, 1, &recv.extent));
+    plan->signature.flags |= GC_SIGNATURE_LEARNS;
+    plan->received_counts = given->received_counts;
+    plan->recv_capacity = call->recv_blocks.count = given->recv_capacity;
+    call->count = call->send_blocks.count;
+    call->send = given->send;
+    call->recv = given->recv;
+    return check_buffers(plan, &send, &recv);
+}
+
+void gc_plan_count_exchange(const gc_members *members, const gc_plan *plan, gc_call *exchange)
+{
+    gc_members_blank_call(members, GC_ALLTOALL, exchange);
+    exchange->algorithm = plan->call.algorithm;
+    exchange->send = (const char *)plan->tables;
+    exchange->recv = (char *)(plan->tables + 2 * exchange->size);
+    exchange->element_size = sizeof *plan->tables;
+    exchange->count = exchange->send_blocks.count = exchange->recv_blocks.count = 1;
+}
+
+gc_status gc_plan_adopt_counts(gc_plan *plan)
+{
+    gc_call *call = &plan->call;
+    size_t *counts = plan->tables + 2 * call->size, *offsets = counts + call->size;
+    size_t total = 0, largest = 0;
+    for (int rank = 0; rank < call->size; rank++) {
+        plan->received_counts[rank] = counts[rank];
+        offsets[rank] = total;
+        if (__builtin_add_overflow(total, counts[rank], &total))
+            total = SIZE_MAX;
+        largest = counts[rank] > largest ? counts[rank] : largest;
+    }
+    if (total > plan->recv_capacity)
+        return gc_fail(GC_ERR_INVALID,
+                       "alltoall: rank %d is sent %zu elements, but its recv_capacity is %zu",
+                       call->rank, total, plan->recv_capacity);
+    call->recv_blocks = (gc_blocks){counts, offsets, largest};
+    call->count = largest > call->send_blocks.count ? largest : call->send_blocks.count;
+    call->streams = gc_streams_select(call);
+    return GC_OK;
+}
+
 void gc_signature_set_op(gc_signature *signature, const gc_name name, uint64_t name_hash)
 {
     signature->op_hash = name_hash;
@@ -277,7 +341,8 @@ static gc_status read_data(const gc_members *members, const gc_collective *given
     } else if ((call->element_size = gc_type_size(given->type)) == 0) {
         return gc_fail(GC_ERR_INVALID, "%llu is not a type", (unsigned long long)given->type);
     }
-    GC_TRY(read_buffers(plan, given));
+    bool learns = call->kind == GC_ALLTOALL && given->received_counts;
+    GC_TRY(learns ? read_buffers_to_learn(plan, given) : read_buffers(plan, given));
     plan->signature.type = given->type;
     if (given->type_name)
         sign_type_name(given->type_name, &plan->signature);
@@ -305,7 +370,9 @@ gc_status gc_plan_make(const gc_members *members, gc_algorithm forced, const gc_
         free(plan->tables);
         return gc_fail(status, "%s: %s", gc_kind_name(given->kind), gc_last_error());
     }
-    plan->call.algorithm = gc_algorithm_select(&plan->call, members->all_share, forced);
+    plan->call.algorithm =
+        gc_algorithm_select(&plan->call, gc_members_share(members, &plan->call), forced);
+    plan->call.streams = gc_streams_select(&plan->call);
     plan->signature.algorithm = plan->call.algorithm;
     return GC_OK;
 }

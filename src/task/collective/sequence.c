@@ -170,7 +170,7 @@ static gc_status meet(gc_sequence *sequence)
     gc_call barrier;
     gc_members_blank_call(sequence->members, GC_BARRIER, &barrier);
     barrier.algorithm =
-        gc_algorithm_select(&barrier, sequence->members->all_share, GC_ALGORITHM_AUTO);
+        gc_algorithm_select(&barrier, sequence->members->hosts_share, GC_ALGORITHM_AUTO);
     return run_nested(sequence, &barrier);
 }
 
@@ -232,6 +232,15 @@ static gc_status perform_with(gc_sequence *sequence, gc_plan *plan, perform_fn *
                : perform(sequence, plan, context);
 }
 
+static gc_status learn_counts(gc_sequence *sequence, gc_plan *plan)
+{
+    gc_call exchange;
+    gc_plan_count_exchange(sequence->members, plan, &exchange);
+    GC_TRY(run_nested(sequence, &exchange));
+    GC_TRY(gc_plan_adopt_counts(plan));
+    return run_nested(sequence, &plan->call);
+}
+
 static gc_status perform_plan(gc_sequence *sequence, gc_plan *plan, void *context)
 {
     (void)context;
@@ -240,7 +249,9 @@ static gc_status perform_plan(gc_sequence *sequence, gc_plan *plan, void *contex
     gc_call *call = &plan->call;
     GC_TRY(gc_sequence_begin(sequence, &plan->signature, plan->timeout));
     call->digest = sequence->digest;
-    gc_status status = gc_channel_run(&sequence->channel, call);
+    gc_status status = plan->signature.flags & GC_SIGNATURE_LEARNS
+                           ? learn_counts(sequence, plan)
+                           : gc_channel_run(&sequence->channel, call);
     if (status == GC_OK && plan->front)
         memmove(plan->front, call->recv, call->recv_blocks.count * call->element_size);
     return gc_sequence_end(sequence, status, gc_kind_synchronises(call->kind));

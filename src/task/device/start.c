@@ -66,9 +66,9 @@ static gc_status enqueue_route(gc_gpu *gpu, const gc_plan *plan)
     if (plan->gpu.route == GC_ROUTE_STAGED)
         return gc_staging_enqueue(gpu, plan);
     gc_span from = gc_call_block_to(call, call->rank), to = gc_call_block_from(call, call->rank);
-    return from.size ? gpu->table->copy(gpu->port, call->recv + to.offset, call->send + from.offset,
-                                        from.size)
-                     : GC_OK;
+    return to.size ? gpu->table->copy(gpu->port, call->recv + to.offset, call->send + from.offset,
+                                      to.size)
+                   : GC_OK;
 }
 
 static bool succeeds(gc_gpu *gpu, gc_status status)

@@ -40,9 +40,9 @@ static gc_status build(const gc_members *members, const gc_message *message, gc_
     next->own_tree = epoch->topology != GC_TOPOLOGY_AUTO;
     next->crowded = epoch->crowded;
     int neighbours = gc_layout_host_size(&next->layout, next->layout.host_of[next->rank]);
-    next->uses_segment = !epoch->fabric_only && neighbours > 1;
-    next->all_share = next->uses_segment && neighbours == roster->size;
-    next->uses_fabric = roster->size > 1 && !next->all_share;
+    next->hosts_share = !epoch->fabric_only;
+    next->uses_segment = next->hosts_share && neighbours > 1;
+    next->uses_fabric = roster->size > (next->uses_segment ? neighbours : 1);
     return GC_OK;
 }
 

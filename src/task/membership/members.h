@@ -13,9 +13,9 @@ typedef struct gc_members {
     gc_tree tree;
     bool own_tree; /* The group was given its tree. */
     bool crowded;
+    bool hosts_share;  /* The ranks of each host share memory. */
     bool uses_segment; /* This rank shares memory with others. */
     bool uses_fabric;
-    bool all_share;
     gc_group_change change;
 } gc_members;
 
@@ -34,6 +34,12 @@ static inline void gc_members_blank_call(const gc_members *members, gc_kind kind
                       .reducer = {.element_size = 1, .partial_size = 1},
                       .layout = &members->layout,
                       .tree = members->own_tree ? &members->tree : NULL};
+}
+
+/* Whether the ranks of each host in the call's layout share one segment. */
+static inline bool gc_members_share(const gc_members *members, const gc_call *call)
+{
+    return members->hosts_share && call->layout->host_count == members->layout.host_count;
 }
 
 #endif

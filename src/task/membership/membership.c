@@ -34,19 +34,12 @@ gc_status gc_membership_create(gc_session *session, gc_membership **out)
     return unlock(membership, GC_OK);
 }
 
-/* An epoch in which this task ran no collective leaves its segment untaken. */
-static void drop_segments(gc_membership *membership, uint64_t last_epoch)
-{
-    int memory = gc_session_take_segment(membership->session, membership->view.id, last_epoch);
-    gc_fd_close(&memory);
-}
-
 void gc_membership_free(gc_membership *membership)
 {
     if (!membership)
         return;
     lock(membership);
-    drop_segments(membership, UINT64_MAX);
+    gc_session_drop_segments(membership->session, membership->view.id, UINT64_MAX);
     gc_group_view_release(&membership->view);
     unlock(membership, GC_OK);
     free(membership);
@@ -155,7 +148,8 @@ gc_status gc_membership_adopt(gc_membership *membership)
     if (status == GC_OK)
         status = gc_group_view_adopt(&membership->view);
     if (status == GC_OK)
-        drop_segments(membership, membership->view.epoch - 1);
+        gc_session_drop_segments(membership->session, membership->view.id,
+                                 membership->view.epoch - 1);
     return unlock(membership, status);
 }
 
@@ -336,14 +330,13 @@ void gc_membership_on_interrupt(gc_membership *membership, void (*interrupt)(voi
     unlock(membership, GC_OK);
 }
 
-int gc_membership_take_segment(gc_membership *membership, gc_time wait)
+int gc_membership_take_segment(gc_membership *membership, const gc_grant *grant, gc_time wait)
 {
-    const gc_group_view *view = &membership->view;
     lock(membership);
-    int memory = gc_session_take_segment(membership->session, view->id, view->epoch);
+    int memory = gc_session_take_segment(membership->session, grant);
     if (memory < 0) {
         await_change(membership, wait);
-        memory = gc_session_take_segment(membership->session, view->id, view->epoch);
+        memory = gc_session_take_segment(membership->session, grant);
     }
     unlock(membership, GC_OK);
     return memory;

@@ -6,6 +6,7 @@
 #ifndef GC_TASK_MEMBERSHIP_H
 #define GC_TASK_MEMBERSHIP_H
 
+#include "control/door.h"
 #include "task/membership/epoch_state.h"
 #include "task/membership/members.h"
 #include "task/membership/session.h"
@@ -72,8 +73,8 @@ void gc_membership_report_broken(gc_membership *membership);
  */
 void gc_membership_on_interrupt(gc_membership *membership, void (*interrupt)(void *context),
                                 void *context);
-/* The epoch's shared memory, which the caller then owns; -1 if it has not come within `wait`. */
-int gc_membership_take_segment(gc_membership *membership, gc_time wait);
+/* The memory of such a grant, which the caller then owns; -1 if it has not come within `wait`. */
+int gc_membership_take_segment(gc_membership *membership, const gc_grant *grant, gc_time wait);
 void gc_membership_publish(gc_membership *membership, const void *address, size_t size);
 /* A rank's address, which lives as long as the epoch, or NULL. With `ask`, the driver is asked. */
 const void *gc_membership_resolve(gc_membership *membership, int rank, bool ask);

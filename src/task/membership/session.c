@@ -77,20 +77,27 @@ gc_status gc_session_create(const gc_task_config *config, gc_connection *connect
     return GC_OK;
 }
 
-int gc_session_take_segment(gc_session *session, uint32_t group, uint64_t epoch)
+int gc_session_take_segment(gc_session *session, const gc_grant *grant)
 {
-    int memory = -1;
-    for (int i = session->segments.count - 1; i >= 0; i--) {
+    for (int i = 0; i < session->segments.count; i++) {
         gc_early_segment segment = session->segments.items[i];
-        if (segment.group != group || segment.epoch > epoch)
-            continue;
-        gc_array_drop(&session->segments, i);
-        if (segment.epoch == epoch && memory < 0)
-            memory = segment.memory;
-        else
-            gc_fd_close(&segment.memory);
+        if (memcmp(&segment.grant, grant, sizeof *grant) == 0) {
+            gc_array_drop(&session->segments, i);
+            return segment.memory;
+        }
     }
-    return memory;
+    return -1;
+}
+
+void gc_session_drop_segments(gc_session *session, uint32_t group, uint64_t last_epoch)
+{
+    for (int i = session->segments.count - 1; i >= 0; i--) {
+        gc_early_segment *segment = &session->segments.items[i];
+        if (segment->grant.group == group && segment->grant.epoch <= last_epoch) {
+            gc_fd_close(&segment->memory);
+            gc_array_drop(&session->segments, i);
+        }
+    }
 }
 
 static gc_status keep_segment(gc_session *session, gc_early_segment segment)
@@ -114,7 +121,7 @@ static gc_status serve_door(gc_session *session)
             return GC_OK;
         GC_TRY(grant.group == GC_NO_GROUP
                    ? gc_messenger_accept(session->messenger, &grant, memory)
-                   : keep_segment(session, (gc_early_segment){grant.group, grant.epoch, memory}));
+                   : keep_segment(session, (gc_early_segment){grant, memory}));
     }
 }
 

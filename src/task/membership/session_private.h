@@ -6,10 +6,9 @@
 #include "task/membership/session.h"
 #include "task/membership/view_private.h"
 
-/* An epoch's shared memory, which has come before this task's first collective in it. */
+/* An epoch's shared memory, which has come before a collective of this task needs it. */
 typedef struct gc_early_segment {
-    uint32_t group;
-    uint64_t epoch;
+    gc_grant grant;
     int memory;
 } gc_early_segment;
 
@@ -62,7 +61,9 @@ gc_status gc_session_await_reply(gc_session *session, gc_rpc *rpc, gc_time timeo
 gc_status gc_session_call(gc_session *session, gc_message message, gc_rpc *rpc);
 /* Asks whom a wait that has run out was for. The body of `rpc` gets words for what is missing. */
 void gc_session_ask_absent(gc_session *session, gc_message about, gc_rpc *rpc);
-/* The segment of one epoch, or -1. It drops the group's older ones. */
-int gc_session_take_segment(gc_session *session, uint32_t group, uint64_t epoch);
+/* The memory that came with such a grant, or -1. */
+int gc_session_take_segment(gc_session *session, const gc_grant *grant);
+/* Closes what a group has left untaken. */
+void gc_session_drop_segments(gc_session *session, uint32_t group, uint64_t last_epoch);
 
 #endif

@@ -210,7 +210,8 @@ static gc_status open_local(gc_messenger *messenger, route *path)
 {
     GC_TRY(add_local_peer(messenger, path));
     for (; path->granted < GRANTS; path->granted++) {
-        gc_grant grant = {path->granted, GC_NO_GROUP, messenger->options.self};
+        gc_grant grant = {
+            .epoch = path->granted, .group = GC_NO_GROUP, .sender = messenger->options.self};
         gc_status status =
             gc_door_send(&messenger->options.job_key, path->peer->id, &grant,
                          path->granted == RING ? path->ring_memory : messenger->doorbell_memory);

@@ -9,7 +9,6 @@
 #include <emmintrin.h>
 
 enum {
-    LEAST_CACHE_SHARE = 4 << 20,
     BURST = 16,
     USES_PER_SAMPLE = 19,
     SAMPLES_PER_DECISION = 6
@@ -33,7 +32,7 @@ size_t gc_cache_share(int ranks)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, read_cache_size);
-    return cache_size / ranks > LEAST_CACHE_SHARE ? cache_size / ranks : LEAST_CACHE_SHARE;
+    return cache_size / ranks > GC_LEAST_CACHE_SHARE ? cache_size / ranks : GC_LEAST_CACHE_SHARE;
 }
 
 void gc_copy_streaming(void *to, const void *from, size_t size)

@@ -7,6 +7,10 @@
 
 #include <stdatomic.h>
 
+enum {
+    GC_LEAST_CACHE_SHARE = 4 << 20
+};
+
 /* As memcpy(), but it neither reads `to` nor leaves it in a cache. */
 void gc_copy_streaming(void *to, const void *from, size_t size);
 

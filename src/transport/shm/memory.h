@@ -3,10 +3,22 @@
 #define GC_TRANSPORT_SHM_MEMORY_H
 
 #include <gc/status.h>
+#include <stdatomic.h>
 
 enum {
     GC_CACHE_LINE = 64
 };
+
+/* Orders all earlier loads and stores before all later ones. */
+static inline void gc_fence(void)
+{
+#ifdef __SANITIZE_THREAD__ /* It has no fences. */
+    static atomic_int word;
+    word++;
+#else
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
 
 size_t gc_whole_pages(size_t size);
 

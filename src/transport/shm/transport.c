@@ -117,17 +117,6 @@ static void release_buffer(peer *other, unsigned index)
     atomic_store_explicit(&other->own->buffers_read, ++other->read.buffers, memory_order_release);
 }
 
-/* Orders earlier stores before later loads, so that no sleeper is missed. */
-static void fence(void)
-{
-#ifdef __SANITIZE_THREAD__ /* It has no fences. */
-    static atomic_int word;
-    word++;
-#else
-    atomic_thread_fence(memory_order_seq_cst);
-#endif
-}
-
 /* A send that overflows the ring must take its lines back from the reader. */
 static bool is_better_streamed(peer *other, const gc_transfer *send)
 {
@@ -200,7 +189,7 @@ static bool push(shm_transport *self, peer *other)
     set_wants_room(other, other->sends.first != NULL);
     if (other->written.slots == start)
         return false;
-    fence();
+    gc_fence(); /* So that no sleeper is missed. */
     if (other->doorbell)
         gc_doorbell_ring(other->doorbell);
     return true;
@@ -258,7 +247,7 @@ static bool pull(shm_transport *self, peer *other, bool one_send)
         return false;
     /* A writer that wants room has BUFFERS slots or more unread, so not every read need be sure. */
     if (other->read.slots / (BUFFERS / 2) != start.slots / (BUFFERS / 2))
-        fence();
+        gc_fence();
     if (atomic_load_explicit(&other->theirs->wants_room, memory_order_relaxed) && other->doorbell)
         gc_doorbell_ring(other->doorbell);
     return true;
