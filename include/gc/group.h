@@ -63,6 +63,13 @@ GC_EXPORT gc_status gc_task_create_group(gc_task *task, const gc_group_spec *spe
 GC_EXPORT gc_status gc_group_split(gc_group *group, int colour, gc_group **subgroup);
 
 /**
+ * As gc_group_split(), but a subgroup's ranks ascend by @p key, and equal keys keep their order.
+ * gc_group_split() is this call with a key of 0, so members may mix the two.
+ */
+GC_EXPORT gc_status gc_group_split_by_key(gc_group *group, int colour, int key,
+                                          gc_group **subgroup);
+
+/**
  * Leaves @p group as gc_task_leave() does, and frees it and its operators, whatever it returns.
  * NULL is ignored.
  *

@@ -46,7 +46,7 @@ typedef enum gc_message_type {
     GC_MSG_BROKEN,  /* sequence; text: a transport failed, which may be the first sign of a death */
     GC_MSG_REPORT,  /* call: the probe or 0, step: collectives entered; a history */
     GC_MSG_VOTE,    /* value; a history */
-    GC_MSG_SPLIT,   /* call, value: the colour; a history */
+    GC_MSG_SPLIT,   /* call, value: the colour, task: the key; a history */
     GC_MSG_PUBLISH, /* a fabric address */
     GC_MSG_RESOLVE, /* task, value: its rank */
     GC_MSG_WATCH,   /* task */

@@ -42,7 +42,7 @@ typedef struct gc_job_member {
     uint64_t entry_call;
     uint64_t leave_call; /* Nonzero while it has left, and has had no answer. */
     uint64_t split_call; /* Nonzero while it waits for a split's outcome. */
-    int colour;
+    int colour, key;
     bool saw_mismatch;
     uint64_t step, completed;
     int precedence;   /* Lower was further ahead in earlier epochs. */

@@ -12,10 +12,14 @@ void gc_subgroups_refuse(gc_job_member *member)
     member->split_call = 0;
 }
 
-static int compare_colours(const void *left, const void *right)
+static int compare_places(const void *left, const void *right)
 {
     const gc_job_member *a = *(gc_job_member *const *)left, *b = *(gc_job_member *const *)right;
-    return a->colour != b->colour ? (a->colour > b->colour ? 1 : -1) : a->rank - b->rank;
+    if (a->colour != b->colour)
+        return a->colour > b->colour ? 1 : -1;
+    if (a->key != b->key)
+        return a->key > b->key ? 1 : -1;
+    return a->rank - b->rank;
 }
 
 /* `members` are the parent's, of one colour; `tasks` is room for their ids. */
@@ -43,7 +47,7 @@ static gc_status make_subgroups(const gc_job_group *parent, const gc_message *sp
     if (gc_array_reserve(&sorted, size) && gc_array_reserve(&tasks, size)) {
         for (int rank = 0; rank < size; rank++)
             sorted.items[rank] = parent->members.items[rank];
-        qsort(sorted.items, size, sizeof *sorted.items, compare_colours);
+        qsort(sorted.items, size, sizeof *sorted.items, compare_places);
     } else {
         status = gc_fail_memory();
     }
@@ -64,6 +68,7 @@ gc_status gc_subgroups_receive(gc_job_member *member, const gc_message *message)
     gc_job_group *group = member->group;
     member->split_call = message->call;
     member->colour = message->value;
+    member->key = message->task;
     gc_epoch_mark(member, GC_MARK_SPLITTING);
     if (group->revoked)
         gc_subgroups_refuse(member);

@@ -135,7 +135,7 @@ gc_status gc_task_create_group(gc_task *task, const gc_group_spec *spec, gc_grou
     return status;
 }
 
-gc_status gc_group_split(gc_group *group, int colour, gc_group **subgroup)
+gc_status gc_group_split_by_key(gc_group *group, int colour, int key, gc_group **subgroup)
 {
     GC_TRY(gc_group_check(group));
     if (!subgroup)
@@ -147,7 +147,7 @@ gc_status gc_group_split(gc_group *group, int colour, gc_group **subgroup)
     gc_status status = colour < 0 ? GC_OK : create(task, &made);
     if (status != GC_OK)
         return gc_sequence_reject(group->sequence, status);
-    status = gc_sequence_split(group->sequence, colour, made ? made->membership : NULL);
+    status = gc_sequence_split(group->sequence, colour, key, made ? made->membership : NULL);
     if (made && status != GC_OK) {
         gc_group_destroy(made);
     } else if (made) {
@@ -159,6 +159,11 @@ gc_status gc_group_split(gc_group *group, int colour, gc_group **subgroup)
     if (status == GC_OK)
         *subgroup = made;
     return status;
+}
+
+gc_status gc_group_split(gc_group *group, int colour, gc_group **subgroup)
+{
+    return gc_group_split_by_key(group, colour, 0, subgroup);
 }
 
 void gc_group_quiesce(gc_group *group)

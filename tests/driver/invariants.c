@@ -202,16 +202,25 @@ void check_split(const task *self, bool made)
     run.totals->splits[made]++;
 }
 
-/* It holds the parent's members of this colour, in their order. */
+/* It holds the parent's members of this colour, by key and then in their order. */
 void check_subgroup(const task *self)
 {
     const gc_roster *parent = &self->world.members.roster, *own = &self->subgroup.members.roster;
     uint64_t place = self->world.state.completed;
     int size = 0;
-    for (int rank = 0; rank < parent->size; rank++)
-        if (colour_of(parent->tasks[rank], place) == colour_of(self->id, place))
-            require(size < own->size && own->tasks[size++] == parent->tasks[rank]);
+    for (int rank = 0; rank < parent->size; rank++) {
+        if (colour_of(parent->tasks[rank], place) == colour_of(self->id, place)) {
+            require(gc_roster_find(own, parent->tasks[rank]) >= 0);
+            size++;
+        }
+    }
     require(size == own->size);
+    for (int rank = 1; rank < size; rank++) {
+        gc_task_id before = own->tasks[rank - 1], after = own->tasks[rank];
+        require(key_of(before, place) <= key_of(after, place));
+        if (key_of(before, place) == key_of(after, place))
+            require(gc_roster_find(parent, before) < gc_roster_find(parent, after));
+    }
 }
 
 void check_leave(task *self, gc_status status)

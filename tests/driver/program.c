@@ -71,12 +71,12 @@ static void vote(task *self)
     self->phase = VOTING;
 }
 
-static void begin_split(task *self, int colour)
+static void begin_split(task *self, int colour, int key)
 {
     self->has_subgroup = colour >= 0;
     if (self->has_subgroup)
         gc_group_view_init(&self->subgroup, &self->job, self);
-    gc_group_view_split(&self->world, colour, self->has_subgroup ? &self->subgroup : NULL);
+    gc_group_view_split(&self->world, colour, key, self->has_subgroup ? &self->subgroup : NULL);
     self->phase = SPLITTING;
 }
 
@@ -118,7 +118,7 @@ static void begin_call(task *self)
     } else if (!can_complete) {
         self->phase = STUCK;
     } else if (kind == GC_KIND_SPLIT) {
-        begin_split(self, colour_of(self->id, place));
+        begin_split(self, colour_of(self->id, place), key_of(self->id, place));
     } else if (strays) {
         run.stray = self;
         run.stray_epoch = self->world.epoch;

@@ -8,6 +8,8 @@
 #include "driver/job.h"
 #include "task/membership/view_private.h"
 
+#include <limits.h>
+
 enum {
     MOST_TASKS = 12,
     MOST_EPOCHS = 128,
@@ -119,6 +121,12 @@ static inline epoch *epoch_of(const task *self)
 static inline int colour_of(gc_task_id id, uint64_t place)
 {
     return (int)((id * (place + 1) + run.seed) % 4) - 1;
+}
+
+static inline int key_of(gc_task_id id, uint64_t place)
+{
+    static const int keys[] = {INT_MAX, 0, INT_MIN, 0, -1};
+    return keys[(id * (place + run.seed) + place) % (sizeof keys / sizeof *keys)];
 }
 
 #endif

@@ -252,7 +252,7 @@ gc_status gc_sequence_perform(gc_sequence *sequence, gc_plan *plan)
 }
 
 typedef struct split {
-    int colour;
+    int colour, key;
     gc_membership *subgroup;
 } split;
 
@@ -262,7 +262,7 @@ static gc_status perform_split(gc_sequence *sequence, gc_plan *plan, void *conte
     const split *self = context;
     gc_membership *membership = sequence->membership;
     GC_TRY(gc_sequence_begin(sequence, &plan->signature, 0));
-    gc_membership_begin_split(membership, self->colour, self->subgroup);
+    gc_membership_begin_split(membership, self->colour, self->key, self->subgroup);
     gc_wait_state wait = {0};
     for (gc_time sleep = 0; !gc_membership_poll_split(membership, sleep);)
         if (gc_wait_pause(&wait, &sequence->wait_policy, -1, &sleep) != GC_OK)
@@ -270,11 +270,11 @@ static gc_status perform_split(gc_sequence *sequence, gc_plan *plan, void *conte
     return gc_sequence_end(sequence, gc_membership_end_split(membership, self->subgroup), true);
 }
 
-gc_status gc_sequence_split(gc_sequence *sequence, int colour, gc_membership *subgroup)
+gc_status gc_sequence_split(gc_sequence *sequence, int colour, int key, gc_membership *subgroup)
 {
     gc_plan plan = {.signature.kind = GC_KIND_SPLIT};
     gc_members_blank_call(sequence->members, GC_BARRIER, &plan.call);
-    return perform_with(sequence, &plan, perform_split, &(split){colour, subgroup});
+    return perform_with(sequence, &plan, perform_split, &(split){colour, key, subgroup});
 }
 
 gc_status gc_sequence_agree(gc_sequence *sequence, bool vote, bool *verdict)

@@ -37,7 +37,7 @@ gc_status gc_sequence_run(gc_sequence *sequence, const gc_collective *collective
 gc_status gc_sequence_run_cached(gc_sequence *sequence, gc_kind kind, const void *send, void *recv,
                                  size_t count, gc_type type, const gc_op *op, int root);
 /* `subgroup` is new, or NULL for a negative colour. */
-gc_status gc_sequence_split(gc_sequence *sequence, int colour, gc_membership *subgroup);
+gc_status gc_sequence_split(gc_sequence *sequence, int colour, int key, gc_membership *subgroup);
 gc_status gc_sequence_agree(gc_sequence *sequence, bool vote, bool *verdict);
 /* Ends this rank's part in the epoch, for a call that never began. Returns `status`. */
 gc_status gc_sequence_reject(gc_sequence *sequence, gc_status status);

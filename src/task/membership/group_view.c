@@ -180,11 +180,11 @@ bool gc_group_view_take_verdict(gc_group_view *group)
     return group->verdict;
 }
 
-void gc_group_view_split(gc_group_view *group, int colour, gc_group_view *subgroup)
+void gc_group_view_split(gc_group_view *group, int colour, int key, gc_group_view *subgroup)
 {
-    gc_message split = gc_group_view_address(
-        group,
-        (gc_message){.type = GC_MSG_SPLIT, .sequence = group->state.completed, .value = colour});
+    gc_message split = {
+        .type = GC_MSG_SPLIT, .sequence = group->state.completed, .task = key, .value = colour};
+    split = gc_group_view_address(group, split);
     send_with_history(group, split, &group->rpc);
     if (subgroup) {
         gc_split_name(subgroup->name, &split);

@@ -185,10 +185,11 @@ gc_status gc_membership_agree(gc_membership *membership, bool vote, bool *verdic
     return unlock(membership, agree(membership, vote, verdict));
 }
 
-void gc_membership_begin_split(gc_membership *membership, int colour, gc_membership *subgroup)
+void gc_membership_begin_split(gc_membership *membership, int colour, int key,
+                               gc_membership *subgroup)
 {
     lock(membership);
-    gc_group_view_split(&membership->view, colour, subgroup ? &subgroup->view : NULL);
+    gc_group_view_split(&membership->view, colour, key, subgroup ? &subgroup->view : NULL);
     unlock(membership, GC_OK);
 }
 

@@ -38,7 +38,8 @@ bool gc_membership_joiners_wait(gc_membership *membership);
 gc_status gc_membership_agree(gc_membership *membership, bool vote, bool *verdict);
 
 /* `subgroup` is new, or NULL. The poll waits up to `wait`, and returns whether the answer is in. */
-void gc_membership_begin_split(gc_membership *membership, int colour, gc_membership *subgroup);
+void gc_membership_begin_split(gc_membership *membership, int colour, int key,
+                               gc_membership *subgroup);
 bool gc_membership_poll_split(gc_membership *membership, gc_time wait);
 gc_status gc_membership_end_split(gc_membership *membership, gc_membership *subgroup);
 

@@ -123,7 +123,7 @@ gc_status gc_group_view_adopt(gc_group_view *group);
 void gc_group_view_vote(gc_group_view *group, bool vote);
 bool gc_group_view_take_verdict(gc_group_view *group);
 /* The outcome is in `rpc`; with a yes, `subgroup` has its `next_epoch`, unless it is NULL. */
-void gc_group_view_split(gc_group_view *group, int colour, gc_group_view *subgroup);
+void gc_group_view_split(gc_group_view *group, int colour, int key, gc_group_view *subgroup);
 /* The outcome is in `rpc`. With `await_drain` it comes when the others have caught up. */
 void gc_group_view_leave(gc_group_view *group, bool await_drain);
 
