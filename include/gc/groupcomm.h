@@ -16,6 +16,7 @@
 #include <gc/message.h>
 #include <gc/op.h>
 #include <gc/operator.h>
+#include <gc/prepared.h>
 #include <gc/profile.h>
 #include <gc/status.h>
 #include <gc/task.h>

@@ -1,19 +1,12 @@
 /* The public ways to issue a collective. */
 #include "task/group.h"
 
-#include "base/sized.h"
-
-static bool is_message(const gc_collective *collective)
-{
-    return collective->kind == GC_SEND || collective->kind == GC_RECEIVE;
-}
+#include "task/descriptor.h"
 
 static gc_status read_descriptor(gc_group *group, const gc_collective *given, gc_collective *own)
 {
     GC_TRY(gc_group_check(group));
-    gc_status status = gc_sized_read(own, sizeof *own, given, "gc_collective");
-    if (status == GC_OK && own->flags & ~GC_CANONICAL)
-        status = gc_fail(GC_ERR_INVALID, "gc_collective has unknown flags");
+    gc_status status = gc_descriptor_read(given, own);
     return status == GC_OK ? GC_OK : gc_queue_reject(group->queue, status);
 }
 
@@ -25,7 +18,7 @@ gc_status gc_start(gc_group *group, const gc_collective *collective, gc_request 
                            ? GC_OK
                            : gc_fail(GC_ERR_INVALID, "gc_start needs a request or an on_done");
     bool on_gpu = own.memory == GC_MEMORY_CUDA;
-    if (is_message(&own)) {
+    if (gc_descriptor_is_message(&own)) {
         GC_TRY(status);
         return on_gpu ? gc_device_start_message(group->device, &own, request)
                       : gc_messenger_start(group->task->messenger, group->id, &own, request);
@@ -43,7 +36,7 @@ gc_status gc_run(gc_group *group, const gc_collective *collective)
 {
     gc_collective own;
     GC_TRY(read_descriptor(group, collective, &own));
-    if (!is_message(&own) && !own.on_done && own.memory != GC_MEMORY_CUDA) {
+    if (!gc_descriptor_needs_request(&own)) {
         gc_queue_drain(group->queue);
         return gc_sequence_run(group->sequence, &own, own.kind);
     }

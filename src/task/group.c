@@ -3,6 +3,18 @@
 
 #include "driver/spec.h"
 
+gc_group *gc_group_hold(gc_group *group)
+{
+    group->holders++;
+    return group;
+}
+
+void gc_group_release(gc_group *group)
+{
+    if (--group->holders == 0)
+        free(group);
+}
+
 void gc_group_destroy(gc_group *group)
 {
     gc_operators_free(group->operators);
@@ -12,7 +24,8 @@ void gc_group_destroy(gc_group *group)
     gc_queue_free(group->queue);
     gc_sequence_free(group->sequence);
     gc_membership_free(group->membership);
-    free(group);
+    group->destroyed = true;
+    gc_group_release(group);
 }
 
 static gc_status create_parts(gc_task *task, gc_group *group)
@@ -30,7 +43,7 @@ static gc_status create(gc_task *task, gc_group **out)
     gc_group *group = malloc(sizeof *group);
     if (!group)
         return gc_fail_memory();
-    *group = (gc_group){.generation = task->generation, .task = task};
+    *group = (gc_group){.generation = task->generation, .task = task, .holders = 1};
     gc_status status = create_parts(task, group);
     if (status == GC_OK)
         *out = group;

@@ -22,6 +22,9 @@ struct gc_group {
 
     uint64_t step;
 
+    atomic_int holders; /* Of this struct alone: the task, and each prepared operation. */
+    bool destroyed;     /* Its parts are gone. */
+
     /* Under the task's lock. */
     LIST_ENTRY(gc_group) link;
     int entering; /* Threads that wait for the first epoch. */
@@ -41,5 +44,9 @@ void gc_group_quiesce(gc_group *group);
 void gc_group_begin_leave(gc_group *group);
 /* The group must be off its task's list. */
 void gc_group_destroy(gc_group *group);
+
+/* Between these, `destroyed` can be read even after gc_group_destroy(). Both are thread-safe. */
+gc_group *gc_group_hold(gc_group *group);
+void gc_group_release(gc_group *group);
 
 #endif

@@ -44,6 +44,37 @@ static void test_start_does_not_wait_for_the_stream(void **state)
     rig_run_both((test_job){.size = 2}, held_stream);
 }
 
+static void repeat_prepared(rig *own)
+{
+    int32_t *data = filled(own, COUNT, 1);
+    gc_collective sum = sum_of(own, data, COUNT);
+    gc_collective message = on_stream(own, (gc_collective){.kind = own->rank ? GC_RECEIVE : GC_SEND,
+                                                           .send = data,
+                                                           .recv = data,
+                                                           .count = COUNT,
+                                                           .type = GC_INT32,
+                                                           .peer = 1 - own->rank});
+    gc_prepared *doubling, *passing;
+    check_ok(gc_prepare(own->group, &sum, &doubling));
+    check_ok(gc_prepare(own->group, &message, &passing));
+    for (int i = 0; i < 2; i++) {
+        gc_request *request;
+        check_ok(gc_prepared_start(doubling, &request));
+        check_ok(gc_prepared_run(doubling));
+        check_ok(gc_wait(request));
+        check_ok(gc_prepared_run(passing));
+    }
+    check_filled(own, data, COUNT, 16);
+    gc_prepared_free(doubling);
+    gc_prepared_free(passing);
+}
+
+static void test_prepared_operations_repeat(void **state)
+{
+    (void)state;
+    rig_run_both((test_job){.size = 2}, repeat_prepared);
+}
+
 /* Rank 1 starts only when it hears that rank 0 has. */
 static void late_peer(rig *own)
 {
@@ -286,6 +317,7 @@ int main(void)
         cmocka_unit_test(test_program_may_wait_for_the_whole_gpu),
         cmocka_unit_test(test_a_group_leaves_nothing_behind),
         cmocka_unit_test(test_messages),
+        cmocka_unit_test(test_prepared_operations_repeat),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -222,6 +222,12 @@ static gc_status post(gc_messenger *messenger, gc_operation *operation, bool is_
     return status;
 }
 
+gc_status gc_messenger_check(gc_messenger *messenger, const gc_collective *collective)
+{
+    gc_operation unposted;
+    return describe(messenger, GC_NO_GROUP, collective, false, &unposted);
+}
+
 gc_status gc_messenger_start(gc_messenger *messenger, uint32_t group,
                              const gc_collective *collective, gc_request **request)
 {

@@ -28,6 +28,9 @@ gc_status gc_messenger_create(const gc_messenger_options *options, gc_messenger 
 /* Ends what is still pending. NULL is ignored. */
 void gc_messenger_free(gc_messenger *messenger);
 
+/* Checks a GC_SEND or GC_RECEIVE as far as that takes no word from the driver. */
+gc_status gc_messenger_check(gc_messenger *messenger, const gc_collective *collective);
+
 /* Starts a GC_SEND or GC_RECEIVE, as gc_start() does. */
 gc_status gc_messenger_start(gc_messenger *messenger, uint32_t group,
                              const gc_collective *collective, gc_request **request);
