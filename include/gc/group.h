@@ -59,6 +59,7 @@ GC_EXPORT gc_status gc_task_create_group(gc_task *task, const gc_group_spec *spe
 /**
  * A collective that makes one subgroup for each @p colour, keeping the ranks' order. A negative
  * colour gets NULL. It fails as any collective does, but on every surviving member or on none.
+ * @p subgroup lasts until gc_group_free() or gc_task_leave(), even if @p group is freed.
  */
 GC_EXPORT gc_status gc_group_split(gc_group *group, int colour, gc_group **subgroup);
 

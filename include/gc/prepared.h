@@ -25,8 +25,8 @@ typedef struct gc_prepared gc_prepared;
  * offsets and type_name. All else that it points to is borrowed by each run or start, and must be
  * valid then. Device memory and a message's peer are checked only then, too.
  *
- * It is local: other ranks need not call it, and a failure does not revoke the group. The caller
- * frees @p prepared.
+ * It is local: other ranks need not call it, and a failure does not revoke the group. It reads the
+ * members, so it must not run beside gc_group_update(). The caller frees @p prepared.
  *
  * @retval GC_ERR_INVALID As from gc_start().
  */
