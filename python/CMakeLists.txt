@@ -2,7 +2,8 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
 Python_add_library(groupcomm-python MODULE core/buffer.c core/group.c core/handle.c
-                   core/interrupt.c core/module.c core/operation.c core/request.c core/task.c)
+                   core/interrupt.c core/memory.c core/module.c core/operation.c core/request.c
+                   core/task.c)
 target_compile_definitions(groupcomm-python PRIVATE Py_LIMITED_API=0x030b0000)
 target_link_libraries(groupcomm-python PRIVATE groupcomm Threads::Threads)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/groupcomm)

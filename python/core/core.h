@@ -26,8 +26,8 @@ typedef struct core_handle {
     int users;
 } core_handle;
 
-extern PyTypeObject *core_handle_type, *core_request_type, *core_buffer_type;
-extern PyType_Spec core_handle_spec, core_request_spec, core_buffer_spec;
+extern PyTypeObject *core_handle_type, *core_request_type, *core_buffer_type, *core_memory_type;
+extern PyType_Spec core_handle_spec, core_request_spec, core_buffer_spec, core_memory_spec;
 extern PyMethodDef core_task_methods[], core_group_methods[], core_operation_methods[],
     core_request_methods[];
 
@@ -73,8 +73,14 @@ void core_interrupt_disarm(void);
 /* The tuple (source, tag, bytes). */
 PyObject *core_envelope(const gc_envelope *envelope);
 
+/* What to run or start: a prepared collective, or else a descriptor. */
+typedef struct core_operation {
+    gc_prepared *prepared;
+    gc_collective described;
+} core_operation;
+
 /* Starts `operation` on the group `handle`. The request holds `buffers` until it has ended. */
-PyObject *core_request_start(PyObject *handle, gc_collective *operation, PyObject *buffers);
+PyObject *core_request_start(PyObject *handle, core_operation *operation, PyObject *buffers);
 
 /* Waits for the envelope. If a signal's handler raises, the receive is cancelled. */
 PyObject *core_request_finish_receive(PyObject *object);

@@ -91,14 +91,14 @@ static PyObject *agree(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *split(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *handle;
-    int watched, colour;
+    int watched, colour, key;
     core_call call;
-    if (!PyArg_ParseTuple(args, "Opi:split", &handle, &watched, &colour))
+    if (!PyArg_ParseTuple(args, "Opii:split", &handle, &watched, &colour, &key))
         return NULL;
     gc_group *group = core_call_begin(&call, handle, watched), *subgroup = NULL;
     if (!group)
         return NULL;
-    gc_status status = gc_group_split(group, colour, &subgroup);
+    gc_status status = gc_group_split_by_key(group, colour, key, &subgroup);
     if (core_call_end(&call))
         return subgroup ? core_handle_new(subgroup, call.handle->owner) : core_result(status);
     /* An interrupt loses the subgroup, in which the other members would wait for this one. */

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-PyTypeObject *core_handle_type, *core_request_type, *core_buffer_type;
+PyTypeObject *core_handle_type, *core_request_type, *core_buffer_type, *core_memory_type;
 static PyObject *make_error;
 
 PyObject *core_raise(gc_status status, const char *text)
@@ -45,6 +45,7 @@ static bool fill(PyObject *module)
     return make_error && add_type(module, &core_handle_spec, &core_handle_type) &&
            add_type(module, &core_request_spec, &core_request_type) &&
            add_type(module, &core_buffer_spec, &core_buffer_type) &&
+           add_type(module, &core_memory_spec, &core_memory_type) &&
            PyModule_AddFunctions(module, core_task_methods) == 0 &&
            PyModule_AddFunctions(module, core_group_methods) == 0 &&
            PyModule_AddFunctions(module, core_operation_methods) == 0 &&

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#define PREPARED_CAPSULE "groupcomm._core.Prepared"
+
 PyObject *core_envelope(const gc_envelope *envelope)
 {
     return Py_BuildValue("iLk", envelope->source, (long long)envelope->tag,
@@ -20,6 +22,18 @@ static bool read_counts(PyObject *packed, const gc_group *group, const size_t **
     return *counts;
 }
 
+/* In place of counts, a pair says where the learned ones go, and how many elements may come. */
+static bool read_recv_counts(PyObject *given, const gc_group *group, gc_collective *operation)
+{
+    if (!PyTuple_CheckExact(given))
+        return read_counts(given, group, &operation->recv_counts);
+    PyObject *address;
+    if (!PyArg_ParseTuple(given, "Ok", &address, &operation->recv_capacity))
+        return false;
+    operation->received_counts = PyLong_AsVoidPtr(address);
+    return !PyErr_Occurred();
+}
+
 /* An update may have come between the checks of the arrays' lengths and the call. */
 static bool check_size(gc_group *group, int expected)
 {
@@ -34,7 +48,7 @@ static bool check_size(gc_group *group, int expected)
     return core_raise(GC_ERR_INVALID, text);
 }
 
-static bool read_operation(PyObject *handle, PyObject *fields, int size, gc_collective *operation)
+static bool read_fields(PyObject *handle, PyObject *fields, int size, gc_collective *operation)
 {
     *operation = (gc_collective){.struct_size = sizeof *operation};
     int kind;
@@ -57,39 +71,71 @@ static bool read_operation(PyObject *handle, PyObject *fields, int size, gc_coll
     gc_group *group = PyErr_Occurred() ? NULL : core_handle_peek(handle);
     return group && check_size(group, size) &&
            read_counts(send_counts, group, &operation->send_counts) &&
-           read_counts(recv_counts, group, &operation->recv_counts);
+           read_recv_counts(recv_counts, group, operation);
+}
+
+static bool read_operation(PyObject *handle, PyObject *given, int size, core_operation *operation)
+{
+    *operation = (core_operation){0};
+    if (PyTuple_Check(given))
+        return read_fields(handle, given, size, &operation->described);
+    operation->prepared = PyCapsule_GetPointer(given, PREPARED_CAPSULE);
+    return operation->prepared;
+}
+
+static void free_prepared(PyObject *capsule)
+{
+    gc_prepared_free(PyCapsule_GetPointer(capsule, PREPARED_CAPSULE));
+}
+
+static PyObject *prepare(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *handle, *fields;
+    gc_collective described;
+    if (!PyArg_ParseTuple(args, "OO!:prepare", &handle, &PyTuple_Type, &fields) ||
+        !read_fields(handle, fields, 0, &described))
+        return NULL;
+    gc_prepared *prepared;
+    gc_status status = gc_prepare(core_handle_peek(handle), &described, &prepared);
+    if (status != GC_OK)
+        return core_result(status);
+    PyObject *capsule = PyCapsule_New(prepared, PREPARED_CAPSULE, free_prepared);
+    if (!capsule)
+        gc_prepared_free(prepared);
+    return capsule;
 }
 
 static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    PyObject *handle, *fields;
+    PyObject *handle, *given;
     int watched, size = 0;
-    gc_collective operation;
+    core_operation operation;
     gc_envelope envelope = {.struct_size = sizeof envelope};
     core_call call;
     core_requests_collect_some();
-    if (!PyArg_ParseTuple(args, "OpO!|i", &handle, &watched, &PyTuple_Type, &fields, &size) ||
-        !read_operation(handle, fields, size, &operation))
+    if (!PyArg_ParseTuple(args, "OpO|i", &handle, &watched, &given, &size) ||
+        !read_operation(handle, given, size, &operation))
         return NULL;
-    operation.envelope = &envelope;
+    operation.described.envelope = &envelope;
     gc_group *group = core_call_begin(&call, handle, watched);
     if (!group)
         return NULL;
-    gc_status status = gc_run(group, &operation);
+    gc_status status = operation.prepared ? gc_prepared_run(operation.prepared)
+                                          : gc_run(group, &operation.described);
     if (!core_call_end(&call))
         return NULL;
-    return status == GC_OK && operation.kind == GC_RECEIVE ? core_envelope(&envelope)
-                                                           : core_result(status);
+    return status == GC_OK && operation.described.kind == GC_RECEIVE ? core_envelope(&envelope)
+                                                                     : core_result(status);
 }
 
 static PyObject *start(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    PyObject *handle, *fields, *buffers;
+    PyObject *handle, *given, *buffers;
     int size = 0;
-    gc_collective operation;
+    core_operation operation;
     core_requests_collect_some();
-    if (!PyArg_ParseTuple(args, "OO!O|i", &handle, &PyTuple_Type, &fields, &buffers, &size) ||
-        !read_operation(handle, fields, size, &operation))
+    if (!PyArg_ParseTuple(args, "OOO|i", &handle, &given, &buffers, &size) ||
+        !read_operation(handle, given, size, &operation))
         return NULL;
     return core_request_start(handle, &operation, buffers);
 }
@@ -110,6 +156,7 @@ static PyObject *running_time(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(n
 
 PyMethodDef core_operation_methods[] = {{"run", run, METH_VARARGS, NULL},
                                         {"start", start, METH_VARARGS, NULL},
+                                        {"prepare", prepare, METH_VARARGS, NULL},
                                         {"receive", receive, METH_VARARGS, NULL},
                                         {"running_time", running_time, METH_NOARGS, NULL},
                                         {0}};

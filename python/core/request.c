@@ -26,18 +26,21 @@ typedef struct request {
 /* It holds a reference to each, so that a request outlives the program's interest in it. */
 static TAILQ_HEAD(, request) uncollected = TAILQ_HEAD_INITIALIZER(uncollected);
 
-PyObject *core_request_start(PyObject *handle, gc_collective *operation, PyObject *buffers)
+PyObject *core_request_start(PyObject *handle, core_operation *operation, PyObject *buffers)
 {
     request *self = (request *)PyType_GenericAlloc(core_request_type, 0);
     if (!self)
         return NULL;
-    self->is_message = operation->kind == GC_SEND || operation->kind == GC_RECEIVE;
+    gc_collective *described = &operation->described;
+    self->is_message = described->kind == GC_SEND || described->kind == GC_RECEIVE;
     self->envelope.struct_size = sizeof self->envelope;
-    operation->envelope = &self->envelope;
+    described->envelope = &self->envelope;
     core_call call;
     gc_group *group = core_call_begin(&call, handle, false);
     if (group) {
-        gc_status status = gc_start(group, operation, &self->started);
+        gc_status status = operation->prepared
+                               ? gc_prepared_start(operation->prepared, &self->started)
+                               : gc_start(group, described, &self->started);
         core_call_end(&call);
         if (status == GC_OK) {
             self->buffers = Py_NewRef(buffers);

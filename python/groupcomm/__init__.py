@@ -24,6 +24,7 @@ from ._errors import (
 )
 from ._events import Event, Events, TaskState
 from ._group import Change, Group
+from ._prepared import Prepared
 from ._request import Envelope, Request, wait_any
 from ._task import Task, join
 
@@ -44,6 +45,7 @@ __all__ = [
     "MismatchError",
     "NotFoundError",
     "Op",
+    "Prepared",
     "Request",
     "Task",
     "TaskState",

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from ._errors import InvalidError
 
 BARRIER, BROADCAST, REDUCE, ALLREDUCE, REDUCE_SCATTER, ALLGATHER = range(1, 7)
-GATHER, SCATTER, ALLTOALL, SEND, RECEIVE = range(7, 12)
+GATHER, SCATTER, ALLTOALL, SEND, RECEIVE, SCAN, EXCLUSIVE_SCAN = range(7, 14)
 INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64 = range(1, 9)
 FLOAT16, BFLOAT16, FLOAT32, FLOAT64 = range(9, 13)
 SUM, PROD, MIN, MAX, AVG, AND, OR, XOR = range(1, 9)
@@ -15,8 +15,9 @@ ANY = -1
 
 # _core.pyi names the fields.
 ElementType: TypeAlias = tuple[int, str | None]
+RecvCounts: TypeAlias = bytes | tuple[int, int] | None
 Operation: TypeAlias = tuple[
-    int, int, int, int, ElementType, int, int, bytes | None, bytes | None, int | None, int, float
+    int, int, int, int, ElementType, int, int, bytes | None, RecvCounts, int | None, int, float
 ]
 
 _ON_BOOLEANS = {SUM: OR, MAX: OR, PROD: AND, MIN: AND, AND: AND, OR: OR, XOR: XOR}
@@ -40,6 +41,10 @@ class Element(NamedTuple):
         if self.parts > 1 and op not in (SUM, AVG):
             raise InvalidError("complex numbers can only be summed or averaged")
         return op
+
+    def whole(self, size: int) -> "Element":
+        """The same element, of `size` bytes, in one part. It can then be moved but not reduced."""
+        return self if self.parts == 1 else opaque(size, self.type[1] or "")
 
     def pack(self, counts: Iterable[int]) -> bytes:
         return array("L", [n * self.parts for n in counts]).tobytes()

@@ -29,6 +29,7 @@ _OPS = {
 # Stands for an argument that this rank does not use; None is a user's mistake.
 _UNUSED = object()
 _BARRIER = _abi.barrier(0.0)
+_SIZES = (_abi.number(_abi.INT64), _abi.number(_abi.UINT64))
 
 
 def _blocks(name: str, total: int, counts: Counts, size: int) -> Sequence[int]:
@@ -66,8 +67,18 @@ def _count(
     return sent or received or 0
 
 
+def _borrow_counts(array: Array, size: int, stream: int) -> _core.Buffer:
+    """The array in which an alltoall leaves its counts, as C's size_t."""
+    counts = borrow(array, "received_counts", True, stream)
+    if element_of(counts.format, counts.item_size) not in _SIZES or counts.count != size:
+        raise InvalidError(f"received_counts needs a 64-bit integer for each of {size} ranks")
+    if counts.device in CUDA_DEVICES or counts.address % counts.item_size:
+        raise InvalidError("received_counts must be aligned, and in host memory")
+    return counts
+
+
 class Collectives(Generic[R]):
-    """The collectives, which a group runs and `Group.start` starts.
+    """The collectives, which a group runs, `Group.start` starts and `Group.prepare` prepares.
 
     Arrays are C-contiguous, of one element type, and never copied; their shapes do not matter.
     Counts are in elements, one for each rank, where blocks are unequal. CUDA memory is used on
@@ -80,6 +91,12 @@ class Collectives(Generic[R]):
         """`size`, unless it is 0, is that of the group for which the arrays were checked."""
         raise NotImplementedError
 
+    def _refuse(self, error: Exception) -> None:
+        """This rank skips a collective, so its next must not pair with the others' current one."""
+        group = self._group
+        if group.size > 1 and group._handle.open:
+            group.abort(f"rank {group.rank} gave a bad argument: {error}")
+
     def _collective(
         self,
         kind: int,
@@ -91,6 +108,7 @@ class Collectives(Generic[R]):
         root: int = 0,
         send_counts: Counts = None,
         recv_counts: Counts = None,
+        received_counts: Array | None = None,
     ) -> R:
         group = self._group
         size = group.size
@@ -113,9 +131,21 @@ class Collectives(Generic[R]):
             # As Python's integers, since NumPy's wrap in sums and products.
             send_counts = None if send_counts is None else list(map(index, send_counts))
             recv_counts = None if recv_counts is None else list(map(index, recv_counts))
-            count = _count(group.rank, size, kind, source, target, send_counts, recv_counts)
-            if kind == _abi.ALLTOALL and (send_counts is None) != (recv_counts is None):
-                raise InvalidError("give both send_counts and recv_counts, or neither")
+            learned = None
+            incoming: _abi.RecvCounts
+            if received_counts is None:
+                count = _count(group.rank, size, kind, source, target, send_counts, recv_counts)
+                if kind == _abi.ALLTOALL and (send_counts is None) != (recv_counts is None):
+                    raise InvalidError("give both send_counts and recv_counts, or neither")
+                incoming = None if recv_counts is None else element.pack(recv_counts)
+            else:
+                if recv_counts is not None:
+                    raise InvalidError("give recv_counts or received_counts, but not both")
+                assert target
+                count = _count(group.rank, size, kind, source, None, send_counts, None)
+                learned = _borrow_counts(received_counts, size, stream)
+                incoming = (learned.address, target.count)
+                element = element.whole(target.item_size)  # The library writes the counts.
             reads = source or (target if kind != _abi.SCATTER else None)
             writes = target or (source if kind == _abi.BROADCAST else None)
             operation = (
@@ -127,15 +157,15 @@ class Collectives(Generic[R]):
                 0 if op is None else element.translate(_OPS[op]),
                 root.__index__(),
                 None if send_counts is None else element.pack(send_counts),
-                None if recv_counts is None else element.pack(recv_counts),
+                incoming,
                 stream if on_gpu else None,
                 0,
                 0.0 if timeout is None else seconds(timeout),
             )
         except Exception as error:
-            group._refuse(error)
+            self._refuse(error)
             raise
-        return self._issue(operation, (source, target), size)
+        return self._issue(operation, (source, target, learned), size)
 
     def barrier(self, *, timeout: float | None = None) -> R:
         """Ends once every rank has reached it."""
@@ -178,6 +208,32 @@ class Collectives(Generic[R]):
         elif recv is None:
             send, recv = _UNUSED, send
         return self._collective(_abi.REDUCE, send, recv, stream, timeout, op, root)
+
+    def scan(
+        self,
+        send: Array,
+        recv: Array | None = None,
+        *,
+        op: Op = "sum",
+        stream: int = 0,
+        timeout: float | None = None,
+    ) -> R:
+        """Reduces the `send` of ranks 0 to r into rank r's `recv`; without one, in place."""
+        send, recv = (_UNUSED, send) if recv is None else (send, recv)
+        return self._collective(_abi.SCAN, send, recv, stream, timeout, op)
+
+    def exclusive_scan(
+        self,
+        send: Array,
+        recv: Array | None = None,
+        *,
+        op: Op = "sum",
+        stream: int = 0,
+        timeout: float | None = None,
+    ) -> R:
+        """As `scan`, over ranks 0 to r - 1. Rank 0's arrays stay as they are."""
+        send, recv = (_UNUSED, send) if recv is None else (send, recv)
+        return self._collective(_abi.EXCLUSIVE_SCAN, send, recv, stream, timeout, op)
 
     def reduce_scatter(
         self,
@@ -241,12 +297,27 @@ class Collectives(Generic[R]):
         *,
         send_counts: Counts = None,
         recv_counts: Counts = None,
+        received_counts: Array | None = None,
         stream: int = 0,
         timeout: float | None = None,
     ) -> R:
-        """Copies block r of rank s's `send` into block s of rank r's `recv`."""
+        """Copies block r of rank s's `send` into block s of rank r's `recv`.
+
+        In place of `recv_counts`, all ranks may give `received_counts`: an array with a 64-bit
+        integer for each rank, which the call fills. The blocks then lie packed at the start of
+        `recv`, which need only be long enough.
+        """
         return self._collective(
-            _abi.ALLTOALL, send, recv, stream, timeout, None, 0, send_counts, recv_counts
+            _abi.ALLTOALL,
+            send,
+            recv,
+            stream,
+            timeout,
+            None,
+            0,
+            send_counts,
+            recv_counts,
+            received_counts,
         )
 
 

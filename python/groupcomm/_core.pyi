@@ -1,12 +1,14 @@
 """The C API. Every function that may wait releases the GIL; none checks an address."""
 
-from typing import TypeAlias, final
+from typing import TypeAlias, final, type_check_only
 
 _Type: TypeAlias = tuple[int, str | None]  # With its type_name.
+# A pair is the address of received_counts, and recv_capacity.
+_RecvCounts: TypeAlias = bytes | tuple[int, int] | None
 # kind, send, recv, count, type, op, root or peer, send counts, recv counts, stream, tag, timeout.
 # Counts are packed as size_t. With a stream, the addresses are of CUDA memory.
 _Operation: TypeAlias = tuple[
-    int, int, int, int, _Type, int, int, bytes | None, bytes | None, int | None, int, float
+    int, int, int, int, _Type, int, int, bytes | None, _RecvCounts, int | None, int, float
 ]
 _Envelope: TypeAlias = tuple[int, int, int]
 _Ids: TypeAlias = tuple[int, ...]
@@ -28,6 +30,15 @@ class Buffer:
     contiguous: bool
     writable: bool
     def __init__(self, buffer_or_capsule: object, /) -> None: ...
+
+@final
+class Memory:  # From gc_alloc().
+    def __init__(self, task: Handle, size: int, /) -> None: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+@final
+@type_check_only
+class Prepared: ...  # A capsule, for use only with the group that it was prepared on.
 
 @final
 class Request:
@@ -64,18 +75,21 @@ def set_step(group: Handle, step: int, /) -> None: ...
 def abort(group: Handle, reason: str | None, /) -> None: ...
 def free_group(group: Handle, /) -> None: ...
 def probe(group: Handle, peer: int, tag: int, wait: float, /) -> _Envelope | None: ...
+def prepare(group: Handle, operation: _Operation, /) -> Prepared: ...
 
 # Unless `size` is 0, the operation is refused if the group has another.
-def start(group: Handle, operation: _Operation, buffers: object, size: int, /) -> Request: ...
+def start(
+    group: Handle, operation: _Operation | Prepared, buffers: object, size: int, /
+) -> Request: ...
 
 # Into host memory. If a signal's handler raises, it is cancelled.
 def receive(group: Handle, operation: _Operation, buffers: object, /) -> _Envelope: ...
 
 # If `watched`, which is for the main thread only, SIGINT aborts the group.
 def run(
-    group: Handle, watched: bool, operation: _Operation, size: int = 0, /
+    group: Handle, watched: bool, operation: _Operation | Prepared, size: int = 0, /
 ) -> _Envelope | None: ...
 def update(group: Handle, watched: bool, /) -> bool: ...
 def poll(group: Handle, watched: bool, /) -> bool: ...
 def agree(group: Handle, watched: bool, vote: bool, /) -> bool: ...
-def split(group: Handle, watched: bool, colour: int, /) -> Handle | None: ...
+def split(group: Handle, watched: bool, colour: int, key: int, /) -> Handle | None: ...

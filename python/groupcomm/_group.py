@@ -8,7 +8,8 @@ from . import _abi, _core
 from ._arrays import CUDA_DEVICES, Array
 from ._collectives import Collectives, message
 from ._errors import InvalidError, TimeoutError
-from ._request import Envelope, Request
+from ._prepared import Preparer
+from ._request import Envelope, Issuable, Request
 from ._waiting import SLICE, abandonable, cancellable, on_main_thread, watchable
 
 T = TypeVar("T")
@@ -35,7 +36,7 @@ class Starter(Collectives[Request[None]]):
     def __init__(self, group: "Group") -> None:
         self._group = group
 
-    def _issue(self, operation: _abi.Operation, buffers: object, size: int = 0) -> Request[None]:
+    def _issue(self, operation: Issuable, buffers: object, size: int = 0) -> Request[None]:
         group = self._group
         with group._turn:
             request = group._last_started = Request(group._handle, operation, buffers, size)
@@ -84,6 +85,7 @@ class Group(Collectives[None]):
     change: Change
     """How the current epoch began."""
     start: Starter
+    prepare: Preparer
 
     def __init__(self, handle: _core.Handle, timeout: float) -> None:
         self._group = self
@@ -94,6 +96,7 @@ class Group(Collectives[None]):
         self._last_started: Request[None] | None = None
         self._subgroups: list[Group] = []
         self.start = Starter(self)
+        self.prepare = Preparer(self)
         self._read_epoch()
 
     def __repr__(self) -> str:
@@ -110,11 +113,6 @@ class Group(Collectives[None]):
         self.size = len(self.members)
         self.change = Change(*change)
 
-    def _refuse(self, error: Exception) -> None:
-        """This rank skips a collective, so its next must not pair with the others' current one."""
-        if self.size > 1 and self._handle.open:
-            self.abort(f"rank {self.rank} gave a bad argument: {error}")
-
     def _abort_started(self, reason: str) -> None:
         """Ends the started collectives, if any, of this group and those split from it."""
         if self._handle.open and self._last_started and not self._last_started.test():
@@ -122,7 +120,7 @@ class Group(Collectives[None]):
         for subgroup in self._subgroups:
             subgroup._abort_started(reason)
 
-    def _issue(self, operation: _abi.Operation, buffers: object, size: int = 0) -> None:
+    def _issue(self, operation: Issuable, buffers: object, size: int = 0) -> None:
         watched = watchable()
         if watched is None:
             self.start._issue(operation, buffers, size).wait()
@@ -166,9 +164,12 @@ class Group(Collectives[None]):
         """Declares that this member holds the whole state of `step`, for `Change.source`."""
         _core.set_step(self._handle, step.__index__())
 
-    def split(self, colour: int | None) -> "Group | None":
-        """A collective that makes a subgroup for each colour. None, or one below 0, gets none."""
-        handle = self._meet(_core.split, -1 if colour is None else colour)
+    def split(self, colour: int | None, *, key: int = 0) -> "Group | None":
+        """A collective that makes a subgroup for each colour. None, or one below 0, gets none.
+
+        A subgroup's ranks ascend by `key`, and equal keys keep their order.
+        """
+        handle = self._meet(_core.split, -1 if colour is None else colour, key)
         if not handle:
             return None
         subgroup = Group(handle, self._timeout)

@@ -3,12 +3,13 @@
 import math
 import os
 from collections.abc import Generator, Iterable
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
 from . import _abi, _core
 from ._errors import InvalidError, TimeoutError, UnsupportedError
 
 T_co = TypeVar("T_co", covariant=True)
+Issuable: TypeAlias = "_abi.Operation | _core.Prepared"
 
 
 class Envelope(NamedTuple):
@@ -25,14 +26,17 @@ class Request(Generic[T_co]):
     Its arrays stay alive until it ends, even if the request is dropped.
     """
 
-    __slots__ = ("_cancellable", "_group", "_kind", "_request")
+    __slots__ = ("_cancellable", "_group", "_message", "_request")
 
     def __init__(
-        self, group: _core.Handle, operation: _abi.Operation, buffers: object, size: int = 0
+        self, group: _core.Handle, operation: Issuable, buffers: object, size: int = 0
     ) -> None:
         self._group = group
-        self._kind = operation[0]
-        self._cancellable = self._kind == _abi.RECEIVE and operation[9] is None  # No stream.
+        self._message: int | None = None  # Its kind, unless it is a collective.
+        self._cancellable = False
+        if isinstance(operation, tuple) and operation[0] in (_abi.SEND, _abi.RECEIVE):
+            self._message = operation[0]
+            self._cancellable = self._message == _abi.RECEIVE and operation[9] is None  # No stream.
         self._request = _core.start(group, operation, buffers, size)
 
     def test(self) -> bool:
@@ -58,7 +62,7 @@ class Request(Generic[T_co]):
         if not ended:
             raise TimeoutError(f"the request is still in progress after {timeout:g} s")
         envelope = self._request.result()
-        return cast(T_co, Envelope(*envelope) if self._kind == _abi.RECEIVE else None)
+        return cast(T_co, Envelope(*envelope) if self._message == _abi.RECEIVE else None)
 
     def cancel(self) -> bool:
         """Ends a receive into host memory, whose `wait` then raises `AbortedError`.
@@ -90,7 +94,7 @@ class Request(Generic[T_co]):
         """Ends the operation, if anything can, so that its arrays are no longer in use."""
         if self._cancellable:
             self._request.cancel()
-        elif self._kind < _abi.SEND and self._group.open and not self._request.wait(0):
+        elif not self._message and self._group.open and not self._request.wait(0):
             _core.abort(self._group, type(cause).__name__)
             self._request.wait(math.inf)
 

@@ -2,14 +2,16 @@
 
 import atexit
 import contextlib
+import math
 import os
 import sys
 import threading
 from array import array
-from collections.abc import Iterable
-from typing import Literal, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Self
 
 from . import _core
+from ._arrays import Array
 from ._collectives import seconds
 from ._errors import Error, InvalidError, MismatchError
 from ._events import Events, TaskState
@@ -87,6 +89,22 @@ class Task:
             raise InvalidError(f"the topology is {topology!r}, but must be auto, flat or tree")
         packed = array("i", list(members)).tobytes()  # array() would read bytes as raw memory.
         return self._enter(name, packed, _TOPOLOGIES.index(topology), fanout)
+
+    def zeros(self, shape: int | Sequence[int], dtype: Any = float) -> Array:
+        """As `numpy.zeros`, in memory that the other tasks of this host can read in place.
+
+        That saves large collectives a copy. The memory lasts as long as any view, even past
+        `leave`. A forked child shares it, and does not get a copy.
+        """
+        import numpy  # Nothing else needs it.
+
+        element = numpy.dtype(dtype)
+        if element.hasobject:
+            raise InvalidError("an array of Python objects cannot be sent")
+        lengths = numpy.broadcast_shapes(shape)
+        # Not through a memoryview, whose release() would free the memory under the array.
+        memory: Any = _core.Memory(self._handle, math.prod(lengths) * element.itemsize)
+        return numpy.ndarray(lengths, element, memory)
 
     def peer_state(self, peer: int) -> TaskState:
         """Asks the driver what has become of the task `peer`."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import functools
 import gc
 import os
 import select
@@ -81,6 +82,143 @@ def collectives(task: Task, world: Group) -> None:
     table = np.full((size, 2), rank)
     world.allgather(table[rank], table)
     same(table, [[r, r] for r in range(size)])
+
+
+def scans(task: Task, world: Group) -> None:
+    rank, rows = world.rank, np.array([[1.0, 8], [3, 2], [5, 5]])
+    for ops, end in ((world, lambda _: None), (world.start, lambda request: request.wait())):
+        out = np.full(2, -1.0)
+        end(ops.exclusive_scan(rows[rank], out))
+        same(out, rows[:rank].sum(0) if rank else -1)
+        end(ops.scan(rows[rank], out, op="avg"))
+        same(out, rows[: rank + 1].mean(0))
+        mine = rows[rank].copy()
+        end(ops.scan(mine, op="max"))
+        same(mine, rows[: rank + 1].max(0))
+        mine = rows[rank] * 1j
+        end(ops.exclusive_scan(mine))
+        same(mine, rows[: max(rank, 1)].sum(0) * 1j)
+
+    length, offset = np.zeros(1, int), np.zeros(1, int)
+    place = world.prepare.exclusive_scan(length, offset)
+    for turn in range(3):
+        length[0] = turn + rank
+        place.run()
+        same(offset, sum(range(turn, turn + rank)))
+
+    # A scan is a collective, so an interrupted wait aborts the group.
+    world.barrier()
+    if rank == 2:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        interrupt(world.start.scan(out).wait)
+        assert world.revoked
+        for peer in (0, 1):
+            world.send(b"", peer)
+    else:
+        world.receive(bytearray(), 2)
+    world.update()
+
+
+def learned_counts(task: Task, world: Group) -> None:
+    rank, size = world.rank, world.size
+    table = np.array([[1, 0, 4], [0, 0, 3], [2, 0, 5]])  # By sender, then receiver.
+    counts = np.zeros(size, np.int64)
+    for dtype in (np.float32, np.complex64):
+        send = np.repeat(10 * rank + np.arange(size), table[rank]).astype(dtype)
+        expected = np.repeat(10 * np.arange(size) + rank, table[:, rank])
+        recv = np.zeros(12, dtype)
+        arguments = {"send_counts": table[rank], "received_counts": counts}
+        routing = world.prepare.alltoall(send, recv, **arguments)
+        for call in (functools.partial(world.alltoall, send, recv, **arguments), routing.run):
+            recv[:], counts[:] = -1, -1
+            call()
+            same(counts, table[:, rank])
+            same(recv, [*expected, *[-1] * (12 - len(expected))])
+
+    # A prepared one learns anew, as its senders change their counts.
+    for each in (3, 0, 1):
+        if rank == 2:
+            routing.run()
+            same(counts, [each, each, 5])
+            same(recv[: 2 * each + 5], np.repeat([7, 8, 22], counts))
+        else:
+            world.alltoall(np.full(3 * each, 7 + rank, dtype), recv, received_counts=counts)
+            same(counts, [each, each, table[2, rank]])
+    world.start.alltoall(np.arange(6), np.zeros(7, int), received_counts=counts).wait()
+    same(counts, 2)
+
+    for cause, bad in (
+        ("64-bit integer for each of 3", {"received_counts": counts[:2]}),
+        ("64-bit integer for each of 3", {"received_counts": np.zeros(3)}),
+        ("aligned", {"received_counts": np.zeros(25, np.uint8)[1:].view(np.int64)}),
+        ("not both", {"received_counts": counts, "recv_counts": [1, 1, 1]}),
+    ):
+        with raises(groupcomm.InvalidError, cause):
+            world.prepare.alltoall(np.zeros(3), np.zeros(3), **bad)
+    with raises(groupcomm.InvalidError, ""):
+        world.alltoall(send, recv[:11], **arguments)  # Rank 2 is sent 12.
+        world.barrier()
+    if rank == 2:
+        same(counts, table[:, rank])
+    world.update()
+
+
+def mapped_arrays(task: Task, world: Group) -> None:
+    ramp = np.arange(1 << 19, dtype=np.float32)
+    for zeros in (task.zeros, np.zeros if world.rank == 1 else task.zeros):
+        send, recv = zeros(ramp.size, np.float32), task.zeros((2, ramp.size), np.float32)
+        send += ramp + world.rank
+        world.allreduce(send, recv[1])
+        same(recv, [0 * ramp, 3 * ramp + 3])
+
+
+def prepared(task: Task, world: Group) -> None:
+    value = np.zeros(1)
+    alive = weakref.ref(value)
+    if world.rank == 0:
+        with raises(groupcomm.InvalidError, "root is 3"):
+            world.prepare.broadcast(value, 3)
+        with raises(groupcomm.InvalidError, "avg"):
+            world.prepare.allreduce(np.zeros(1, int), op="avg")
+    total = world.prepare.allreduce(value)
+    for turn in range(6):
+        value[0] = turn
+        ways = (total.run, lambda: total.start().wait(), lambda: world.allreduce(alive()))
+        ways[(turn + world.rank) % 3]()
+        same(value, 3 * turn)
+
+    # What was started goes on without the prepared collective, and nothing keeps the array after.
+    value = ways = None
+    assert alive() is not None
+    pending = [total.start() for _ in range(2)]
+    value, total = alive(), None
+    assert [request.wait() for request in pending] == [None, None]
+    same(value, 15 * 9)
+    value = None
+    assert alive() is None
+
+    group = world.split(0)
+    barrier = group.prepare.barrier()
+    barrier.run()
+    group.free()
+    with raises(groupcomm.InvalidError, "freed"):
+        barrier.run()
+
+
+def prepared_after_loss(task: Task, world: Group) -> None:
+    one, total = np.ones(1), np.zeros(1)
+    count = world.prepare.allreduce(one, total)
+    gather = world.prepare.allgather(one, np.zeros(3))
+    world.agree()
+    if task.id == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+    with raises(groupcomm.MembershipError, "1"):
+        count.run()
+    world.update()
+    count.run()
+    same(total, 2)
+    with raises(groupcomm.InvalidError, "blocks for 3 ranks"):
+        gather.start()
 
 
 def element_types(task: Task, world: Group) -> None:
@@ -228,6 +366,9 @@ def subgroups(task: Task, world: Group) -> None:
         pair.free()
         with raises(groupcomm.InvalidError, "freed"):
             pair.barrier()
+    keyed = world.split(0, key=(2**31 - 1, -(2**31), 2**31 - 1)[world.rank])
+    assert keyed.members == (1, 0, 2)
+    keyed.free()
     backwards = task.create_group("backwards", [2, 1, 0], topology="tree")
     ids = np.zeros(3, dtype=int)
     backwards.allgather(np.array([task.id]), ids)

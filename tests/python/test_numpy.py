@@ -27,6 +27,18 @@ class Jobs(unittest.TestCase):
         scenarios = ("collectives", "element_types", "requests", "messages", "subgroups")
         self.check(3, *scenarios, "overtaken")
 
+    def test_scans(self) -> None:
+        self.check(3, "scans")
+
+    def test_learned_counts(self) -> None:
+        self.check(3, "learned_counts")
+
+    def test_mapped_arrays_and_prepared_collectives(self) -> None:
+        self.check(3, "mapped_arrays", "prepared")
+
+    def test_prepared_collectives_after_a_loss(self) -> None:
+        self.check(3, "prepared_after_loss", survivors=2, options=["--elastic"])
+
     def test_errors_and_interrupts(self) -> None:
         self.check(2, "bad_arguments", "statuses", "threads_run_meanwhile", "interrupts")
 
@@ -137,6 +149,30 @@ class Alone(unittest.TestCase):
             self.assertEqual([each() is not None for each in alive], [True, False, True])
         self.assertEqual([each() for each in alive], [None] * 3)
 
+    def test_mapped_memory_lasts_as_long_as_its_views(self) -> None:
+        def is_mapped(address: int) -> bool:
+            with open("/proc/self/maps") as maps:
+                spans = [line.split()[0].split("-") for line in maps if "memfd:" in line]
+            return any(int(start, 16) <= address < int(end, 16) for start, end in spans)
+
+        with groupcomm.join() as task:
+            view = task.zeros((64, 1 << 17), np.int32)[1:, 5]
+            for shape, dtype in (((), "f4"), (0, "i1"), ([2, 0], "c8"), (3, "i2,S3"), (2, "3f8")):
+                array, model = task.zeros(shape, dtype), np.zeros(shape, dtype)
+                self.assertEqual((array.shape, array.dtype), (model.shape, model.dtype))
+                self.assertEqual(array.tobytes(), model.tobytes())
+            self.assertRaisesRegex(ValueError, "negative", task.zeros, (-1, -1))
+            self.assertRaises(TypeError, task.zeros, 1.5)
+            self.assertRaisesRegex(groupcomm.InvalidError, "objects", task.zeros, 1, object)
+            self.assertRaises(groupcomm.Error, task.zeros, 1 << 58)
+        self.assertRaisesRegex(groupcomm.InvalidError, "has left", task.zeros, 1)
+        view += 2
+        self.assertEqual(view.sum(), 2 * 63)
+        address = view.ctypes.data
+        self.assertTrue(is_mapped(address))
+        del view
+        self.assertFalse(is_mapped(address))
+
     def test_bad_options(self) -> None:
         for options in ({"rank": 1}, {"timeout": 0}, {"transport": "x"}, {"rank": 0, "size": 2}):
             self.assertRaises(groupcomm.InvalidError, groupcomm.join, **options)
@@ -144,7 +180,7 @@ class Alone(unittest.TestCase):
     def test_numbers_match_the_headers(self) -> None:
         headers = "".join(path.read_text() for path in (HERE / "../../include/gc").glob("*.h"))
         names = [name for name in vars(_abi) if re.fullmatch("[A-Z0-9][A-Z0-9_]+", name)]
-        self.assertEqual(len(names), 33)
+        self.assertEqual(len(names), 35)
         for name in set(names) - {"ANY", "BOOLEAN"}:
             found = re.search(rf"GC_{name} (?:= |\(\([\w *]+\))(\d+)", headers)
             self.assertEqual(int(found[1]), getattr(_abi, name), name)
