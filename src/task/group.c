@@ -3,6 +3,18 @@
 
 #include "driver/spec.h"
 
+gc_group *gc_group_hold(gc_group *group)
+{
+    group->holders++;
+    return group;
+}
+
+void gc_group_release(gc_group *group)
+{
+    if (--group->holders == 0)
+        free(group);
+}
+
 void gc_group_destroy(gc_group *group)
 {
     gc_operators_free(group->operators);
@@ -12,7 +24,8 @@ void gc_group_destroy(gc_group *group)
     gc_queue_free(group->queue);
     gc_sequence_free(group->sequence);
     gc_membership_free(group->membership);
-    free(group);
+    group->destroyed = true;
+    gc_group_release(group);
 }
 
 static gc_status create_parts(gc_task *task, gc_group *group)
@@ -30,7 +43,7 @@ static gc_status create(gc_task *task, gc_group **out)
     gc_group *group = malloc(sizeof *group);
     if (!group)
         return gc_fail_memory();
-    *group = (gc_group){.generation = task->generation, .task = task};
+    *group = (gc_group){.generation = task->generation, .task = task, .holders = 1};
     gc_status status = create_parts(task, group);
     if (status == GC_OK)
         *out = group;
@@ -135,7 +148,7 @@ gc_status gc_task_create_group(gc_task *task, const gc_group_spec *spec, gc_grou
     return status;
 }
 
-gc_status gc_group_split(gc_group *group, int colour, gc_group **subgroup)
+gc_status gc_group_split_by_key(gc_group *group, int colour, int key, gc_group **subgroup)
 {
     GC_TRY(gc_group_check(group));
     if (!subgroup)
@@ -147,7 +160,7 @@ gc_status gc_group_split(gc_group *group, int colour, gc_group **subgroup)
     gc_status status = colour < 0 ? GC_OK : create(task, &made);
     if (status != GC_OK)
         return gc_sequence_reject(group->sequence, status);
-    status = gc_sequence_split(group->sequence, colour, made ? made->membership : NULL);
+    status = gc_sequence_split(group->sequence, colour, key, made ? made->membership : NULL);
     if (made && status != GC_OK) {
         gc_group_destroy(made);
     } else if (made) {
@@ -159,6 +172,11 @@ gc_status gc_group_split(gc_group *group, int colour, gc_group **subgroup)
     if (status == GC_OK)
         *subgroup = made;
     return status;
+}
+
+gc_status gc_group_split(gc_group *group, int colour, gc_group **subgroup)
+{
+    return gc_group_split_by_key(group, colour, 0, subgroup);
 }
 
 void gc_group_quiesce(gc_group *group)

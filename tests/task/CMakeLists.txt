@@ -1,4 +1,4 @@
-foreach(name requests messages groups named codecs)
+foreach(name requests messages groups keys named codecs)
   gc_add_cmocka_test(${name} LIBRARIES test-trials)
 endforeach()
 gc_add_test(task.groups.exhaustive LABELS long TIMEOUT 900 ENVIRONMENT TEST_EXHAUSTIVE=1
@@ -8,3 +8,5 @@ gc_add_cmocka_test(threads LIBRARIES test-trials LABELS threads)
 gc_add_cmocka_test(waiting LIBRARIES test-trials LABELS threads)
 gc_add_cmocka_test(mailbox LIBRARIES test-pair)
 gc_add_cmocka_test(traffic LIBRARIES test-trials LABELS threads)
+gc_add_cmocka_test(prepared LIBRARIES test-trials LABELS threads)
+target_link_options(test.task.prepared PRIVATE LINKER:--wrap=malloc)
