@@ -1,0 +1,1 @@
+gc_add_program(gc-pagerank SOURCES pagerank.c LIBRARIES groupcomm)
