@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 enum {
-    SOAK_SLOTS = 6,
+    SOAK_SLOTS = 8,
     SOAK_FACTS = 4096
 };
 
@@ -19,7 +19,11 @@ typedef struct soak_slot {
 
 typedef struct soak_board {
     soak_slot slots[SOAK_SLOTS];
+    int slot_count; /* Those in use. */
     atomic_long epoch, step, messages;
+    /* Rounds that some worker finished: with every buffer mapped, and with only some. */
+    atomic_long mapped_rounds, mixed_rounds;
+    atomic_long layered_rounds; /* Finished beside a neighbour on its host, and others elsewhere. */
     atomic_long resets_begun, resets_ended;
     _Atomic uint64_t facts[SOAK_FACTS]; /* On which all workers must agree. */
 } soak_board;

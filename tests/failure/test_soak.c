@@ -99,7 +99,7 @@ static void freeze_worker(int slot, bool until_evicted)
 {
     stage_freeze(stage->tasks[slot]);
     pause_for(until_evicted ? HEARTBEAT * (0.8 + 0.1 * draw(4)) : 0.001 * draw(30));
-    int other = draw(SOAK_SLOTS);
+    int other = draw(board->slot_count);
     if (other != elder && other != slot && is_alive(other) && draw(2))
         kill_worker(other);
     kill(stage->tasks[slot], SIGCONT);
@@ -109,7 +109,7 @@ static void freeze_worker(int slot, bool until_evicted)
 
 static void cut_host(int host)
 {
-    for (int slot = host; slot < SOAK_SLOTS; slot += HOSTS)
+    for (int slot = host; slot < board->slot_count; slot += HOSTS)
         board->slots[slot].cut_off = true;
     network_cut(host, -1);
     check(takes_steps(elder));
@@ -135,7 +135,7 @@ static void reset_connections(int slot)
 
 static void strike(long blow)
 {
-    int slot = (elder + 1 + draw(SOAK_SLOTS - 1)) % SOAK_SLOTS, choice = draw(12);
+    int slot = (elder + 1 + draw(board->slot_count - 1)) % board->slot_count, choice = draw(12);
     if (!is_alive(slot)) {
         hire(slot);
         pause_for(0.001 * draw(8));
@@ -159,6 +159,8 @@ static void the_job_survives_random_blows(void **state)
     (void)state;
     board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     check(board != MAP_FAILED);
+    /* Enough that a host still has several ranks while some are being replaced. */
+    board->slot_count = across_hosts ? SOAK_SLOTS : 6;
     if (across_hosts && !network_can_cut())
         skip();
     if (across_hosts)
@@ -175,10 +177,10 @@ static void the_job_survives_random_blows(void **state)
     check(takes_steps(elder));
 
     for (long blow = 0; blow < blows; blow++) {
-        for (int slot = 0; slot < SOAK_SLOTS; slot++)
+        for (int slot = 0; slot < board->slot_count; slot++)
             if (!is_alive(slot) && draw(2))
                 hire(slot);
-        int heir = draw(SOAK_SLOTS);
+        int heir = draw(board->slot_count);
         if (blow % REIGN == REIGN / 3)
             crown(heir);
         /* Half of the blows fall in the recovery from the last. */
@@ -189,9 +191,9 @@ static void the_job_survives_random_blows(void **state)
     }
 
     check(takes_steps(elder));
-    for (int slot = 0; slot < SOAK_SLOTS; slot++)
+    for (int slot = 0; slot < board->slot_count; slot++)
         board->slots[slot].told_to_leave = true;
-    for (int slot = 0; slot < SOAK_SLOTS; slot++)
+    for (int slot = 0; slot < board->slot_count; slot++)
         if (stage->tasks[slot])
             stage_reap(&stage->tasks[slot]);
     for (int tries = 0; count_descriptors(stage->driver) != held; pause_for(0.01))
@@ -202,7 +204,12 @@ static void the_job_survives_random_blows(void **state)
                   tally.kills, tally.freezes, tally.long_freezes, tally.cuts, tally.resets,
                   tally.leaves, tally.joins, (long)board->epoch, (long)board->step,
                   (long)board->messages);
+    print_message("%ld rounds on mapped buffers, %ld on mixed ones, and %ld with several ranks on "
+                  "one of several hosts\n",
+                  (long)board->mapped_rounds, (long)board->mixed_rounds,
+                  (long)board->layered_rounds);
     check(board->epoch > blows / 4 && board->messages > board->step / 2);
+    check(board->mapped_rounds && board->mixed_rounds && (board->layered_rounds || !across_hosts));
 }
 
 int main(int argc, char **argv)
