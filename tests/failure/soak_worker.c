@@ -32,6 +32,7 @@ typedef struct round_plan {
     int rank, size, root;
     size_t count;
     bool in_place, unequal;
+    bool learned; /* The receivers learn their counts from the call. */
 } round_plan;
 
 typedef struct worker {
@@ -204,13 +205,19 @@ static bool has_blocks(gc_kind kind)
 static round_plan draw_round(const worker *self)
 {
     /* Their number has no factor in common with the other cycles of a step. */
-    static const round_plan forms[] = {
-        {.kind = GC_ALLREDUCE}, {.kind = GC_ALLTOALL},
-        {.kind = GC_BROADCAST}, {.kind = GC_REDUCE_SCATTER},
-        {.kind = GC_GATHER},    {.kind = GC_ALLREDUCE},
-        {.kind = GC_SCATTER},   {.kind = GC_ALLTOALL, .unequal = true},
-        {.kind = GC_REDUCE},    {.kind = GC_ALLGATHER},
-        {.kind = GC_ALLREDUCE}};
+    static const round_plan forms[] = {{.kind = GC_ALLREDUCE},
+                                       {.kind = GC_ALLTOALL},
+                                       {.kind = GC_BROADCAST},
+                                       {.kind = GC_REDUCE_SCATTER},
+                                       {.kind = GC_GATHER},
+                                       {.kind = GC_ALLREDUCE},
+                                       {.kind = GC_SCATTER},
+                                       {.kind = GC_ALLTOALL, .unequal = true},
+                                       {.kind = GC_REDUCE},
+                                       {.kind = GC_ALLGATHER},
+                                       {.kind = GC_SCAN},
+                                       {.kind = GC_EXCLUSIVE_SCAN},
+                                       {.kind = GC_ALLTOALL, .unequal = true, .learned = true}};
     round_plan drawn = forms[self->state.step % (sizeof forms / sizeof *forms)];
     drawn.seed = draw(self->state.step, self->change.epoch << 20);
     drawn.rank = gc_group_rank(self->world);
@@ -270,7 +277,10 @@ static void check_result(const round_plan *now, const uint64_t *recv)
                                weight_of(now, from, from + 1), start);
         }
     } else {
-        check_words(now, recv, now->count, weight_of(now, 0, now->size),
+        int end = now->kind == GC_SCAN             ? now->rank + 1
+                  : now->kind == GC_EXCLUSIVE_SCAN ? now->rank
+                                                   : now->size;
+        check_words(now, recv, now->count, weight_of(now, 0, end),
                     now->kind == GC_REDUCE_SCATTER ? own_block : 0);
     }
 }
@@ -337,6 +347,8 @@ static gc_status run_round(worker *self, const round_plan *now, bool send_mapped
         sent = 0;
     if (!is_root && (kind == GC_REDUCE || kind == GC_GATHER))
         received = 0;
+    if (now->rank == 0 && kind == GC_EXCLUSIVE_SCAN)
+        received = 0;
 
     uint64_t seed = draw(now->seed, FOR_RANK + now->rank);
     size_t span = now->in_place && received > sent ? received : sent;
@@ -360,12 +372,21 @@ static gc_status run_round(worker *self, const round_plan *now, bool send_mapped
                           .op = GC_SUM,
                           .send_counts = now->unequal ? send_counts : NULL,
                           .recv_counts = now->unequal ? recv_counts : NULL};
+    size_t learned[now->size];
+    if (now->learned) {
+        memset(learned, 0xff, sizeof learned);
+        call.recv_counts = NULL;
+        call.received_counts = learned;
+        call.recv_capacity = received + seed % 2;
+    }
     gc_status status = gc_run(self->world, &call);
     invert(send, span);
     if (!now->in_place) {
         invert(recv, received);
         check_words(now, send, sent, weight, 0);
     }
+    if (status == GC_OK && now->learned)
+        check(memcmp(learned, recv_counts, sizeof learned) == 0);
     if (status == GC_OK && received)
         check_result(now, output);
     return status;
