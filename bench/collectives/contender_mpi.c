@@ -1,68 +1,175 @@
 /* MPI's default error handler aborts the job, so no status needs a look. */
-#include "contender.h"
+#include "untimed_mpi.h"
 
 #include <mpi.h>
 #include <stdbool.h>
-#include <stddef.h>
 
 static int ranks, peer;
 static bool sends_first;
+static int *routed_counts, *routed_offsets;
 
-void contender_start(int *rank, int *size)
+place contender_start(void)
 {
     MPI_Init(NULL, NULL);
-    MPI_Comm_rank(MPI_COMM_WORLD, rank);
-    MPI_Comm_size(MPI_COMM_WORLD, size);
-    ranks = *size;
-    sends_first = *rank == 0;
-    peer = (*rank + 1) % *size;
+    place self = place_in_mpi();
+    ranks = self.ranks;
+    sends_first = self.rank == 0;
+    peer = (self.rank + 1) % ranks;
+    routed_counts = contender_allocate(ranks * sizeof(int));
+    routed_offsets = contender_allocate(ranks * sizeof(int));
+    return self;
 }
 
 void contender_end(void)
 {
+    contender_free(routed_counts);
+    contender_free(routed_offsets);
     MPI_Finalize();
 }
 
-void contender_allreduce(const float *send, float *recv, int recv_count)
+static void allreduce(const call *given)
 {
-    MPI_Allreduce(send, recv, recv_count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Allreduce(given->send.data, given->recv.data, given->recv.count, MPI_FLOAT, MPI_SUM,
+                  MPI_COMM_WORLD);
 }
 
-void contender_broadcast(const float *send, float *recv, int recv_count)
+static void broadcast(const call *given)
 {
-    (void)send;
-    MPI_Bcast(recv, recv_count, MPI_FLOAT, 0, MPI_COMM_WORLD);
+    MPI_Bcast(given->recv.data, given->recv.count, MPI_FLOAT, 0, MPI_COMM_WORLD);
 }
 
-void contender_reduce(const float *send, float *recv, int recv_count)
+static void reduce(const call *given)
 {
-    MPI_Reduce(send, recv, recv_count, MPI_FLOAT, MPI_SUM, 0, MPI_COMM_WORLD);
+    MPI_Reduce(given->send.data, given->recv.data, given->recv.count, MPI_FLOAT, MPI_SUM, 0,
+               MPI_COMM_WORLD);
 }
 
-void contender_reduce_scatter(const float *send, float *recv, int recv_count)
+static void reduce_scatter(const call *given)
 {
-    MPI_Reduce_scatter_block(send, recv, recv_count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Reduce_scatter_block(given->send.data, given->recv.data, given->recv.count, MPI_FLOAT,
+                             MPI_SUM, MPI_COMM_WORLD);
 }
 
-void contender_allgather(const float *send, float *recv, int recv_count)
+static void allgather(const call *given)
 {
-    int count = recv_count / ranks;
-    MPI_Allgather(send, count, MPI_FLOAT, recv, count, MPI_FLOAT, MPI_COMM_WORLD);
+    int count = given->send.count;
+    MPI_Allgather(given->send.data, count, MPI_FLOAT, given->recv.data, count, MPI_FLOAT,
+                  MPI_COMM_WORLD);
 }
 
-void contender_ping_pong(const float *send, float *recv, int recv_count)
+static void alltoall(const call *given)
+{
+    int count = given->send.counts[0];
+    MPI_Alltoall(given->send.data, count, MPI_FLOAT, given->recv.data, count, MPI_FLOAT,
+                 MPI_COMM_WORLD);
+}
+
+static void gather(const call *given)
+{
+    int count = given->send.count;
+    MPI_Gather(given->send.data, count, MPI_FLOAT, given->recv.data, count, MPI_FLOAT, 0,
+               MPI_COMM_WORLD);
+}
+
+static void scatter(const call *given)
+{
+    int count = given->recv.count;
+    MPI_Scatter(given->send.data, count, MPI_FLOAT, given->recv.data, count, MPI_FLOAT, 0,
+                MPI_COMM_WORLD);
+}
+
+static void allgatherv(const call *given)
+{
+    MPI_Allgatherv(given->send.data, given->send.count, MPI_FLOAT, given->recv.data,
+                   given->recv.counts, given->recv.offsets, MPI_FLOAT, MPI_COMM_WORLD);
+}
+
+static void alltoallv(const call *given)
+{
+    MPI_Alltoallv(given->send.data, given->send.counts, given->send.offsets, MPI_FLOAT,
+                  given->recv.data, given->recv.counts, given->recv.offsets, MPI_FLOAT,
+                  MPI_COMM_WORLD);
+}
+
+static void gatherv(const call *given)
+{
+    MPI_Gatherv(given->send.data, given->send.count, MPI_FLOAT, given->recv.data,
+                given->recv.counts, given->recv.offsets, MPI_FLOAT, 0, MPI_COMM_WORLD);
+}
+
+static void scatterv(const call *given)
+{
+    MPI_Scatterv(given->send.data, given->send.counts, given->send.offsets, MPI_FLOAT,
+                 given->recv.data, given->recv.count, MPI_FLOAT, 0, MPI_COMM_WORLD);
+}
+
+static void barrier(const call *given)
+{
+    (void)given;
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void scan(const call *given)
+{
+    MPI_Scan(given->send.data, given->recv.data, given->recv.count, MPI_FLOAT, MPI_SUM,
+             MPI_COMM_WORLD);
+}
+
+static void exclusive_scan(const call *given)
+{
+    MPI_Exscan(given->send.data, given->recv.data, given->recv.count, MPI_FLOAT, MPI_SUM,
+               MPI_COMM_WORLD);
+}
+
+static void routing(const call *given)
+{
+    MPI_Alltoall(given->send.counts, 1, MPI_INT, routed_counts, 1, MPI_INT, MPI_COMM_WORLD);
+    for (int from = 0, offset = 0; from < ranks; offset += routed_counts[from++]) {
+        routed_offsets[from] = offset;
+        given->learned_counts[from] = routed_counts[from];
+    }
+    MPI_Alltoallv(given->send.data, given->send.counts, given->send.offsets, MPI_FLOAT,
+                  given->recv.data, routed_counts, routed_offsets, MPI_FLOAT, MPI_COMM_WORLD);
+}
+
+static void ping_pong(const call *given)
 {
     if (sends_first)
-        MPI_Send(send, recv_count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD);
-    MPI_Recv(recv, recv_count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Send(given->send.data, given->send.count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD);
+    MPI_Recv(given->recv.data, given->recv.count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD,
+             MPI_STATUS_IGNORE);
     if (!sends_first)
-        MPI_Send(send, recv_count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD);
+        MPI_Send(given->send.data, given->send.count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD);
 }
 
-void contender_exchange(const float *send, float *recv, int recv_count)
+static void exchange(const call *given)
 {
     MPI_Request requests[2];
-    MPI_Irecv(recv, recv_count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, &requests[0]);
-    MPI_Isend(send, recv_count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, &requests[1]);
+    MPI_Irecv(given->recv.data, given->recv.count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD,
+              &requests[0]);
+    MPI_Isend(given->send.data, given->send.count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD,
+              &requests[1]);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
 }
+
+const timed_call contender_calls[] = {
+    {"allreduce", allreduce},
+    {"broadcast", broadcast},
+    {"reduce", reduce},
+    {"reduce-scatter", reduce_scatter},
+    {"allgather", allgather},
+    {"alltoall", alltoall},
+    {"gather", gather},
+    {"scatter", scatter},
+    {"allgatherv", allgatherv},
+    {"alltoallv", alltoallv},
+    {"gatherv", gatherv},
+    {"scatterv", scatterv},
+    {"barrier", barrier},
+    {"scan", scan},
+    {"exclusive-scan", exclusive_scan},
+    {"routing", routing},
+    {"ping-pong", ping_pong},
+    {"exchange", exchange},
+    {0},
+};

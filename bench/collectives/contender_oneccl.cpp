@@ -3,27 +3,27 @@
  * A failure throws, which ends the program.
  */
 extern "C" {
-#include "contender.h"
+#include "untimed_mpi.h"
 }
 
 #include <mpi.h>
 #include <oneapi/ccl.hpp>
 #include <optional>
-#include <stdexcept>
 
 static std::optional<ccl::communicator> world;
 
-void contender_start(int *rank, int *size)
+place contender_start(void)
 {
     int threading;
     ccl::init();
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &threading);
-    MPI_Comm_rank(MPI_COMM_WORLD, rank);
-    MPI_Comm_size(MPI_COMM_WORLD, size);
-    auto store = *rank == 0 ? ccl::create_main_kvs() : nullptr;
+    place self = place_in_mpi();
+    auto store = self.rank == 0 ? ccl::create_main_kvs() : nullptr;
     auto address = store ? store->get_address() : ccl::kvs::address_type{};
     MPI_Bcast(address.data(), address.size(), MPI_BYTE, 0, MPI_COMM_WORLD);
-    world = ccl::create_communicator(*size, *rank, store ? store : ccl::create_kvs(address));
+    world =
+        ccl::create_communicator(self.ranks, self.rank, store ? store : ccl::create_kvs(address));
+    return self;
 }
 
 void contender_end(void)
@@ -32,37 +32,50 @@ void contender_end(void)
     MPI_Finalize();
 }
 
-void contender_allreduce(const float *send, float *recv, int recv_count)
+static void allreduce(const call *given)
 {
-    ccl::allreduce(send, recv, recv_count, ccl::reduction::sum, *world).wait();
+    ccl::allreduce(given->send.data, given->recv.data, given->recv.count, ccl::reduction::sum,
+                   *world)
+        .wait();
 }
 
-void contender_broadcast(const float *, float *recv, int recv_count)
+static void broadcast(const call *given)
 {
-    ccl::broadcast(recv, recv_count, 0, *world).wait();
+    ccl::broadcast(given->recv.data, given->recv.count, 0, *world).wait();
 }
 
-void contender_reduce(const float *send, float *recv, int recv_count)
+static void reduce(const call *given)
 {
-    ccl::reduce(send, recv, recv_count, ccl::reduction::sum, 0, *world).wait();
+    ccl::reduce(given->send.data, given->recv.data, given->recv.count, ccl::reduction::sum, 0,
+                *world)
+        .wait();
 }
 
-void contender_reduce_scatter(const float *send, float *recv, int recv_count)
+static void reduce_scatter(const call *given)
 {
-    ccl::reduce_scatter(send, recv, recv_count, ccl::reduction::sum, *world).wait();
+    ccl::reduce_scatter(given->send.data, given->recv.data, given->recv.count, ccl::reduction::sum,
+                        *world)
+        .wait();
 }
 
-void contender_allgather(const float *send, float *recv, int recv_count)
+static void allgather(const call *given)
 {
-    ccl::allgather(send, recv, recv_count / world->size(), *world).wait();
+    ccl::allgather(given->send.data, given->recv.data, given->send.count, *world).wait();
 }
 
-void contender_ping_pong(const float *, float *, int)
+static void alltoall(const call *given)
 {
-    throw std::invalid_argument("oneCCL takes no part in the timing of messages");
+    ccl::alltoall(given->send.data, given->recv.data, given->send.counts[0], *world).wait();
 }
 
-void contender_exchange(const float *send, float *recv, int recv_count)
+static void barrier(const call *)
 {
-    contender_ping_pong(send, recv, recv_count);
+    ccl::barrier(*world).wait();
 }
+
+const timed_call contender_calls[] = {
+    {"allreduce", allreduce}, {"broadcast", broadcast},
+    {"reduce", reduce},       {"reduce-scatter", reduce_scatter},
+    {"allgather", allgather}, {"alltoall", alltoall},
+    {"barrier", barrier},     {},
+};

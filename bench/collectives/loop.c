@@ -1,16 +1,16 @@
 /*
  * The one timing loop, linked against each contender. bench/collectives/run.py starts it as
  *
- *     loop RANKS FOLDER
+ *     loop RANKS HOSTS FOLDER
  *
- * Rank r then reads orders, "OPERATOR BYTES SECONDS", from the named pipe FOLDER/r, and rank 0
- * prints "median SECONDS_PER_CALL" for each. Between orders every rank sleeps.
+ * Rank r then reads orders, "OPERATOR BYTES SECONDS", from the named pipe FOLDER/r. For each, rank
+ * 0 prints "median SECONDS_PER_CALL", or "lacking". Between orders every rank sleeps.
+ * With 0 for HOSTS, the library may take its ranks to be anywhere.
  */
-#include "contender.h"
+#include "operators.h"
 
 #include <err.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,18 +21,16 @@ enum {
     SMALL_CALLS = 10,
     MIN_SAMPLES = 7,
     MAX_SAMPLES = MIN_SAMPLES << 12,
-    PERIOD = 256 /* Of the inputs, which stay small enough for exact sums in any order. */
+    LATE_NANOSECONDS = 500000
 };
 
 typedef struct cell {
-    contender_call *call;
+    void (*run)(const call *given);
     int calls; /* In one sample. */
-    int send_count, recv_count;
-    float *send, *recv;
-    int sample; /* How many were taken: each has other inputs. */
+    workload work;
 } cell;
 
-static int rank, ranks;
+static place self;
 
 static double now(void)
 {
@@ -41,62 +39,13 @@ static double now(void)
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-static float pattern(const cell *timed, int index)
-{
-    return (float)(((unsigned)index + (unsigned)timed->sample) % PERIOD);
-}
-
-/* As a real program would, so that no cache still shares the lines of the last sample. */
-static void rewrite_buffers(cell *timed)
-{
-    timed->sample++;
-    memset(timed->recv, 0xff, timed->recv_count * sizeof(float));
-    if (timed->call == contender_broadcast && rank != 0)
-        return;
-    float *input = timed->call == contender_broadcast ? timed->recv : timed->send;
-    float period[PERIOD];
-    for (int i = 0; i < PERIOD; i++)
-        period[i] = pattern(timed, i) + (float)rank;
-    for (int i = 0; i < timed->send_count; i += PERIOD) {
-        int left = timed->send_count - i;
-        memcpy(input + i, period, (left < PERIOD ? left : PERIOD) * sizeof(float));
-    }
-}
-
-static bool sends_messages(const cell *timed)
-{
-    return timed->call == contender_ping_pong || timed->call == contender_exchange;
-}
-
-static float expected(const cell *timed, int index)
-{
-    if (sends_messages(timed))
-        return pattern(timed, index) + (float)(1 - rank);
-    if (timed->call == contender_allgather) {
-        int owner = index / timed->send_count;
-        return pattern(timed, index % timed->send_count) + (float)owner;
-    }
-    int first = timed->call == contender_reduce_scatter ? rank * timed->recv_count : 0;
-    float terms = timed->call == contender_broadcast ? 1 : (float)ranks;
-    return terms * (pattern(timed, first + index) + (terms - 1) / 2);
-}
-
-static void check_result(const cell *timed)
-{
-    if (timed->call == contender_reduce && rank != 0)
-        return;
-    for (int i = 0; i < timed->recv_count; i++)
-        if (timed->recv[i] != expected(timed, i))
-            errx(1, "rank %d: element %d of the result is wrong", rank, i);
-}
-
 static double take_sample(cell *timed)
 {
-    rewrite_buffers(timed);
+    workload_rewrite(&timed->work);
     contender_barrier();
     double start = now();
     for (int i = 0; i < timed->calls; i++)
-        timed->call(timed->send, timed->recv, timed->recv_count);
+        timed->run(&timed->work.given);
     double seconds = (now() - start) / timed->calls;
     /* Or a rank that is done would rewrite its buffers on the core or bus of one that is not. */
     contender_barrier();
@@ -128,64 +77,74 @@ static double median_of_slowest(cell *timed, double seconds)
     }
 }
 
-static contender_call *find_operator(const char *name)
+/* Nobody may leave before a late rank has entered. Network namespaces share the clock. */
+static void check_barrier(const cell *timed)
 {
-    static const struct {
-        const char *name;
-        contender_call *call;
-    } operators[] = {
-        {"allreduce", contender_allreduce}, {"broadcast", contender_broadcast},
-        {"reduce", contender_reduce},       {"reduce-scatter", contender_reduce_scatter},
-        {"allgather", contender_allgather}, {"ping-pong", contender_ping_pong},
-        {"exchange", contender_exchange}};
-    for (size_t i = 0; i < sizeof operators / sizeof *operators; i++)
-        if (strcmp(name, operators[i].name) == 0)
-            return operators[i].call;
-    errx(2, "there is no operator \"%s\"", name);
+    static int turn;
+    if (self.rank == turn++ % self.ranks)
+        nanosleep(&(struct timespec){.tv_nsec = LATE_NANOSECONDS}, NULL);
+    double entered = now();
+    timed->run(&timed->work.given);
+    double left = now();
+    contender_maximum(&entered, 1);
+    if (left < entered)
+        errx(1, "rank %d left the barrier before another entered it", self.rank);
 }
 
-static void time_cell(const char *name, long bytes, double seconds)
+static double time_cell(const timed_call *found, long bytes, double seconds)
 {
-    if (bytes < (long)sizeof(float) || bytes > INT_MAX)
-        errx(2, "a size must be from 4 bytes to under 2 GiB, not %ld", bytes);
-    cell timed = {.call = find_operator(name), .calls = bytes <= SMALL_BYTES ? SMALL_CALLS : 1};
-    if (sends_messages(&timed) && ranks != 2)
-        errx(2, "%s needs 2 ranks", name);
-    int count = (int)(bytes / sizeof(float)), block = (count - 1) / ranks + 1;
-    bool scatters = timed.call == contender_reduce_scatter,
-         gathers = timed.call == contender_allgather;
-    timed.send_count = scatters ? block * ranks : gathers ? block : count;
-    timed.recv_count = scatters ? block : gathers ? block * ranks : count;
-    timed.send = malloc(timed.send_count * sizeof(float));
-    timed.recv = malloc(timed.recv_count * sizeof(float));
-    if (!timed.send || !timed.recv)
-        errx(1, "out of memory");
-
+    cell timed = {.run = found->run,
+                  .calls = bytes <= SMALL_BYTES ? SMALL_CALLS : 1,
+                  .work = workload_make(found->name, bytes, self.rank, self.ranks)};
     double median = median_of_slowest(&timed, seconds);
-    check_result(&timed);
-    free(timed.send);
-    free(timed.recv);
+    if (timed.work.info->reaches)
+        workload_check(&timed.work);
+    else
+        check_barrier(&timed);
+    workload_free(&timed.work);
     contender_barrier(); /* The next contender needs every core. */
-    if (rank == 0)
+    return median;
+}
+
+static void obey(const char *name, long bytes, double seconds)
+{
+    const timed_call *found = contender_calls;
+    while (found->name && strcmp(found->name, name) != 0)
+        found++;
+    double median = found->name ? time_cell(found, bytes, seconds) : 0;
+    if (self.rank != 0)
+        return;
+    if (found->name)
         printf("median %g\n", median);
+    else
+        puts("lacking");
     fflush(stdout);
+}
+
+static void check_layout(long ranks, long hosts)
+{
+    /* Under another MPI's launcher every process is a job of one, and very fast. */
+    if (self.ranks != ranks)
+        errx(1, "the job has %d ranks instead of %ld", self.ranks, ranks);
+    if (hosts &&
+        (self.local_ranks * hosts != ranks || self.local_rank != self.rank % self.local_ranks))
+        errx(1, "rank %d is number %d of %d on its host, but each host should have %ld in a row",
+             self.rank, self.local_rank, self.local_ranks, ranks / hosts);
 }
 
 int main(int argc, char **argv)
 {
-    if (argc != 3)
-        errx(2, "usage: %s RANKS FOLDER", argv[0]);
-    contender_start(&rank, &ranks);
-    /* Under another MPI's launcher every process is a job of one, and very fast. */
-    if (ranks != strtol(argv[1], NULL, 10))
-        errx(1, "the job has %d ranks instead of %s", ranks, argv[1]);
+    if (argc != 4)
+        errx(2, "usage: %s RANKS HOSTS FOLDER", argv[0]);
+    self = contender_start();
+    check_layout(strtol(argv[1], NULL, 10), strtol(argv[2], NULL, 10));
     char path[PATH_MAX], name[32], bytes[32], seconds[32];
-    snprintf(path, sizeof path, "%s/%d", argv[2], rank);
+    snprintf(path, sizeof path, "%s/%d", argv[3], self.rank);
     FILE *orders = fopen(path, "r");
     if (!orders)
         err(1, "%s", path);
     while (fscanf(orders, "%31s %31s %31s", name, bytes, seconds) == 3)
-        time_cell(name, strtol(bytes, NULL, 10), strtod(seconds, NULL));
+        obey(name, strtol(bytes, NULL, 10), strtod(seconds, NULL));
     fclose(orders);
     contender_end();
     return 0;

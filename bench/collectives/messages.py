@@ -33,7 +33,9 @@ def main() -> None:
     for transport in options.transport:
         case = Case(2, transport == "tcp")
         contenders = build_contenders(options.build, options.mpi, case, with_oneccl=False)
-        times = measure(contenders, case.ranks, MESSAGES, options.sizes, effort_of(options))
+        times = measure(
+            contenders, case, dict.fromkeys(MESSAGES, options.sizes), effort_of(options)
+        )
         print_table(times, case.title)
 
 

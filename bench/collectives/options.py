@@ -37,7 +37,9 @@ def make_parser(description: str, sizes: str) -> argparse.ArgumentParser:
     return parser
 
 
-def make_peer_parser(description: str, sizes: str = "32 1K 32K 1M 16M 64M") -> argparse.ArgumentParser:
+def make_peer_parser(
+    description: str, sizes: str = "32 1K 32K 1M 16M 64M"
+) -> argparse.ArgumentParser:
     parser = make_parser(description, sizes)
     parser.add_argument(
         "--mpi",

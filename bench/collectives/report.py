@@ -49,7 +49,9 @@ def main() -> None:
     panels: dict[str, dict[int, Cell]] = {}
     for case, operators in CASES:
         contenders = build_contenders(options.build, options.mpi, case)
-        times = measure(contenders, case.ranks, operators, options.sizes, effort_of(options))
+        times = measure(
+            contenders, case, dict.fromkeys(operators, options.sizes), effort_of(options)
+        )
         print_tables(times, case.title)
         panels |= {f"{name.capitalize()}, {case.title}": times[name] for name in operators}
     draw(panels, options.plot)

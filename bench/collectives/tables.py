@@ -16,6 +16,8 @@ def byte_count(text: str) -> int:
 
 
 def size_text(size: int) -> str:
+    if not size:
+        return "no size"
     unit = next(unit for unit, scale in UNITS.items() if size % scale == 0)
     return f"{size // UNITS[unit]} {unit}{'iB' if unit else 'B'}"
 

@@ -6,7 +6,7 @@ import os
 import sys
 from statistics import median
 
-from contenders import HERE, ROOT, Case, Contender, build_groupcomm
+from contenders import HERE, WITH_HOSTS, Case, Contender, build_groupcomm, entering_hosts
 from options import effort_of, make_parser, positive
 from tables import print_head, print_row, size_text, speed, time_text
 from turns import measure
@@ -19,11 +19,10 @@ BETWEEN_HOSTS = {
     "reduce-scatter": ["direct", "halving"],
     "allgather": ["direct", "bruck"],
 }
-ENTER_HOST = 'hosts=({a..p}); exec ip netns exec "${hosts[${GC_TASK_ID:?}]}" "$0" "$@"'
 
 
 def restart_among_hosts(options: argparse.Namespace) -> None:
-    command = [str(ROOT / "tests/support/with-hosts"), str(options.ranks)]
+    command = [WITH_HOSTS, str(options.ranks)]
     if options.delay:
         command += [str(HERE / "delay-links"), str(options.delay)]
     os.execv(command[0], [*command, sys.executable, *sys.argv])
@@ -42,19 +41,19 @@ def main() -> None:
         parser.error("--hosts takes at most 16 ranks, and --delay needs --hosts")
     if set(options.operator or []) - set(algorithms):
         parser.error(f"there is a choice only for {', '.join(algorithms)}")
-    switch = os.environ.get("TEST_SWITCH_ADDRESS")
-    if options.hosts and not switch:
+    if options.hosts and "TEST_SWITCH_ADDRESS" not in os.environ:
         restart_among_hosts(options)
 
-    *launcher, program = build_groupcomm(options.build, Case(options.ranks, False)).command
+    *launcher, program = build_groupcomm(options.build, Case(options.ranks)).command
+    case = Case(options.ranks, hosts=options.ranks if options.hosts else 1)
     place = "shared memory"
     if options.hosts:
-        launcher += ["--listen", str(switch), "bash", "-c", ENTER_HOST]
+        launcher += entering_hosts(1)
         place = f"a host each, {options.delay or 0} ms added to each link"
     for operator in options.operator or algorithms:
         names = ["auto", *algorithms[operator]]
         forced = [Contender(name, [*launcher, program], {"GC_ALGORITHM": name}) for name in names]
-        times = measure(forced, options.ranks, [operator], options.sizes, effort_of(options))
+        times = measure(forced, case, {operator: options.sizes}, effort_of(options))
         title = f"{operator.capitalize()}, {options.ranks} ranks, {place}"
         print_head(title, "size", *names, "auto's speed")
         for size, cell in times[operator].items():
