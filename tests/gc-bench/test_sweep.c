@@ -78,6 +78,39 @@ static void every_collective_is_timed_and_right(void **state)
     check(cell(0, "bytes") == 0 && cell(0, "time_us") > 0 && cell(1, "bytes") == -1);
 }
 
+static void scans_are_timed_and_checked(void **state)
+{
+    (void)state;
+    static const char *const scans[] = {"scan", "exclusive-scan"};
+    static const char *const ways[] = {"", "--in-place", "-d int16 -o max"};
+    for (size_t i = 0; i < sizeof scans / sizeof *scans; i++) {
+        for (size_t way = 0; way < sizeof ways / sizeof *ways; way++) {
+            check(shell("\"$GCRUN\" -n 3 \"$BENCH\" -O %s %s -b 24 -e 300K -f 10000 --json " QUICK,
+                        scans[i], ways[way]) == 0);
+            check(cell(1, "bytes") == 240000 && cell(0, "wrong") == 0 && cell(1, "wrong") == 0);
+            check_close(cell(1, "busbw_gb_s"), cell(1, "algbw_gb_s"));
+        }
+        check(shell("FAULT=bit \"$GCRUN\" -n 2 \"$FAULTY_BENCH\" -O %s -b 8K -e 8K --json " QUICK
+                    " 2>/dev/null",
+                    scans[i]) == 1);
+        check(cell(0, "wrong") == 1);
+    }
+}
+
+static void mapped_buffers_are_shared_and_give_right_results(void **state)
+{
+    (void)state;
+    static const char *const ways[] = {"", "--in-place", "-O alltoall"};
+    for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
+        check(shell("FAULT=private \"$GCRUN\" -n 2 \"$FAULTY_BENCH\" --mapped %s -e 1M -f 32 "
+                    "--json " QUICK,
+                    ways[i]) == 0);
+        check(cell(3, "bytes") == 1 << 20 && strstr(output, "\"mapped\": true"));
+    }
+    check(shell("FAULT=private \"$FAULTY_BENCH\" -e 32 " QUICK " 2>&1") == 1);
+    check(strstr(output, "a buffer is private"));
+}
+
 static void every_type_and_operation_is_right(void **state)
 {
     (void)state;
@@ -134,10 +167,12 @@ static void bad_options_are_refused_with_the_cause(void **state)
         {"-b -8", "such as 8, 64K"},
         {"-e 99999999999G", "no memory can hold"},
         {"-e 999999999G", "out of memory"},
+        {"--mapped -e 999999999G", "memory"},
+        {"--mapped --device gpu", "--mapped is host memory"},
         {"-b 2K -e 1K", "above --max-bytes"},
         {"-f 1", "--factor"},
         {"-n 0", "--iterations"},
-        {"-O scan", "alltoall, barrier"},
+        {"-O prefix", "alltoall, barrier"},
         {"-d float8", "bfloat16, float32"},
         {"-o mean", "avg, and"},
         {"-o xor", "cannot reduce float32"},
@@ -158,6 +193,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_collective_is_timed_and_right),
+        cmocka_unit_test(scans_are_timed_and_checked),
+        cmocka_unit_test(mapped_buffers_are_shared_and_give_right_results),
         cmocka_unit_test(every_type_and_operation_is_right),
         cmocka_unit_test(the_table_has_one_row_for_each_count),
         cmocka_unit_test(wrong_elements_are_counted_and_fail_the_run),

@@ -26,6 +26,8 @@ static void print_heading(const bench_options *options, int ranks)
         printf(" %s", gc_op_name(options->op));
     if (has_root(options))
         printf(", root %d", options->root);
+    if (options->mapped)
+        printf(", mapped");
     if (options->on_gpu)
         printf(", on GPUs");
     printf("%s; the slowest rank's time, median of %d\n", options->in_place ? ", in place" : "",
@@ -54,12 +56,12 @@ static gc_status print_json(const bench_options *options, int ranks, const sweep
                                row->algorithm_bandwidth / 1e9, "busbw_gb_s",
                                row->bus_bandwidth / 1e9, "wrong", (json_int_t)row->wrong));
     json_t *report = json_pack(
-        "{ss si ss* ss* so* sb ss si so sI}", "operator", options->collective->name, "ranks", ranks,
-        "type", options->collective->kind == GC_BARRIER ? NULL : gc_type_name(options->type), "op",
-        options->collective->reduces ? gc_op_name(options->op) : NULL, "root",
+        "{ss si ss* ss* so* sb sb ss si so sI}", "operator", options->collective->name, "ranks",
+        ranks, "type", options->collective->kind == GC_BARRIER ? NULL : gc_type_name(options->type),
+        "op", options->collective->reduces ? gc_op_name(options->op) : NULL, "root",
         has_root(options) ? json_integer(options->root) : NULL, "in_place", options->in_place,
-        "device", options->on_gpu ? "gpu" : "cpu", "iterations", options->iterations, "results",
-        results, "wrong", (json_int_t)wrong);
+        "mapped", options->mapped, "device", options->on_gpu ? "gpu" : "cpu", "iterations",
+        options->iterations, "results", results, "wrong", (json_int_t)wrong);
     if (failed || !report) {
         json_decref(report);
         return gc_set_error(GC_ERR_NOMEM, "out of memory");
@@ -112,7 +114,7 @@ int main(int argc, char **argv)
     if (status == GC_OK)
         status = gc_task_group(task, "world", &world);
     if (status == GC_OK)
-        status = sweep_create(&options, world, &bench);
+        status = sweep_create(&options, task, world, &bench);
     if (status == GC_OK)
         status = run(&options, world, bench, &wrong);
     if (status != GC_OK)

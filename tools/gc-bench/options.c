@@ -12,6 +12,7 @@
 enum {
     OPTION_JSON = 256,
     OPTION_IN_PLACE,
+    OPTION_MAPPED,
     OPTION_DEVICE,
     MAX_ITERATIONS = 10000000,
     DEFAULT_MIN_BYTES = 32,
@@ -28,6 +29,8 @@ static const operator_info operators[] = {
     {"scatter", GC_SCATTER, .send_blocks = true, .root_sends = true},
     {"alltoall", GC_ALLTOALL, .send_blocks = true, .recv_blocks = true},
     {"barrier", GC_BARRIER, .reduces = false},
+    {"scan", GC_SCAN, .reduces = true},
+    {"exclusive-scan", GC_EXCLUSIVE_SCAN, .reduces = true},
 };
 
 static const struct argp_option known[] = {
@@ -36,13 +39,14 @@ static const struct argp_option known[] = {
     {"factor", 'f', "N", 0, "Multiplies the size at each step (2)", 1},
     {"operator", 'O', "NAME", 0,
      "allreduce (the default), broadcast, reduce, reduce-scatter, allgather, gather, scatter, "
-     "alltoall or barrier",
+     "alltoall, barrier, scan or exclusive-scan",
      2},
     {"type", 'd', "NAME", 0,
      "int8 to int64, uint8 to uint64, float16, bfloat16, float32 (the default) or float64", 2},
     {"op", 'o', "NAME", 0, "sum (the default), prod, min, max, avg, and, or or xor", 2},
     {"root", 'r', "RANK", 0, "The root, where there is one (0)", 2},
     {"in-place", OPTION_IN_PLACE, NULL, 0, "Send and receive in one buffer", 2},
+    {"mapped", OPTION_MAPPED, NULL, 0, "Take the buffers from gc_alloc, not malloc", 2},
     {"device", OPTION_DEVICE, "NAME", 0, "Where the buffers are: cpu (the default) or gpu", 2},
     {"iterations", 'n', "N", 0, "Timed samples of each size (20)", 3},
     {"warmup", 'w', "N", 0, "Samples before those (5)", 3},
@@ -147,6 +151,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case OPTION_IN_PLACE:
         options->in_place = true;
         return 0;
+    case OPTION_MAPPED:
+        options->mapped = true;
+        return 0;
     case OPTION_DEVICE:
         options->on_gpu = parse_choice(state, "--device", text, device_choice) == 2;
         return 0;
@@ -154,6 +161,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         options->json = true;
         return 0;
     case ARGP_KEY_END:
+        if (options->mapped && options->on_gpu)
+            argp_error(state, "--mapped is host memory, and cannot go with --device gpu");
         settle_sizes(state, options);
         return 0;
     default:

@@ -21,6 +21,7 @@ typedef struct bench_options {
     int root;
     int iterations, warmup;
     bool in_place;
+    bool mapped;
     bool on_gpu;
     bool json;
 } bench_options;

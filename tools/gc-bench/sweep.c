@@ -4,6 +4,7 @@
 #include "pattern.h"
 
 #include <gc/group.h>
+#include <gc/memory.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +18,7 @@ enum {
 
 struct sweep {
     const bench_options *options;
+    gc_task *task;
     gc_group *group;
     int rank, ranks;
     size_t send_blocks, recv_blocks, blocks; /* The last is the larger. */
@@ -34,12 +36,42 @@ size_t sweep_count(const sweep *bench, size_t bytes)
     return count || !bytes ? count : 1;
 }
 
+static gc_status make_buffer(const sweep *bench, size_t bytes, char **buffer)
+{
+    void *made = NULL;
+    gc_status status = GC_OK;
+    if (bench->options->mapped)
+        status = gc_alloc(bench->task, bytes, &made);
+    else if (!(made = malloc(bytes)))
+        status = gc_set_error(GC_ERR_NOMEM, "out of memory for buffers of %zu bytes (--max-bytes)",
+                              bench->options->max_bytes);
+    *buffer = made;
+    return status;
+}
+
+static void free_buffer(const sweep *bench, char *buffer)
+{
+    if (bench->options->mapped)
+        gc_free(bench->task, buffer);
+    else
+        free(buffer);
+}
+
+/* How many ranks, from 0 on, this rank's result is reduced over. */
+static int terms(const sweep *bench)
+{
+    gc_kind kind = bench->options->collective->kind;
+    return kind == GC_SCAN             ? bench->rank + 1
+           : kind == GC_EXCLUSIVE_SCAN ? bench->rank
+                                       : bench->ranks;
+}
+
 void sweep_free(sweep *bench)
 {
     if (!bench)
         return;
-    free(bench->send);
-    free(bench->recv);
+    free_buffer(bench, bench->send);
+    free_buffer(bench, bench->recv);
     gpu_free(bench->gpu_send);
     gpu_free(bench->gpu_recv);
     free(bench->samples);
@@ -54,7 +86,7 @@ static gc_status make_twins(sweep *bench, size_t send_bytes, size_t recv_bytes)
     return status == GC_OK ? gpu_allocate(recv_bytes, &bench->gpu_recv) : status;
 }
 
-gc_status sweep_create(const bench_options *options, gc_group *group, sweep **made)
+gc_status sweep_create(const bench_options *options, gc_task *task, gc_group *group, sweep **made)
 {
     int ranks = gc_group_size(group);
     if (options->root >= ranks)
@@ -64,6 +96,7 @@ gc_status sweep_create(const bench_options *options, gc_group *group, sweep **ma
     if (!bench)
         return gc_set_error(GC_ERR_NOMEM, "out of memory");
     bench->options = options;
+    bench->task = task;
     bench->group = group;
     bench->rank = gc_group_rank(group);
     bench->ranks = ranks;
@@ -74,21 +107,20 @@ gc_status sweep_create(const bench_options *options, gc_group *group, sweep **ma
     size_t block_bytes = sweep_count(bench, options->max_bytes) * gc_type_size(options->type);
     size_t send_bytes = block_bytes * (options->in_place ? bench->blocks : bench->send_blocks) + 1;
     size_t recv_bytes = block_bytes * (options->in_place ? 0 : bench->recv_blocks) + 1;
-    bench->send = malloc(send_bytes);
-    bench->recv = malloc(recv_bytes);
     bench->samples = calloc(options->iterations, sizeof *bench->samples);
-    if (!bench->send || !bench->recv || !bench->samples) {
-        sweep_free(bench);
-        return gc_set_error(GC_ERR_NOMEM, "out of memory for buffers of %zu bytes (--max-bytes)",
-                            options->max_bytes);
-    }
-    gc_status status = options->on_gpu ? make_twins(bench, send_bytes, recv_bytes) : GC_OK;
+    gc_status status = bench->samples ? make_buffer(bench, send_bytes, &bench->send)
+                                      : gc_set_error(GC_ERR_NOMEM, "out of memory");
+    if (status == GC_OK)
+        status = make_buffer(bench, recv_bytes, &bench->recv);
+    if (status == GC_OK && options->on_gpu)
+        status = make_twins(bench, send_bytes, recv_bytes);
     if (status != GC_OK) {
         sweep_free(bench);
         return status;
     }
     pattern_make(&bench->input, options->type, options->op, bench->rank, 1);
-    pattern_make(&bench->reduced, options->type, options->op, 0, ranks);
+    if (terms(bench))
+        pattern_make(&bench->reduced, options->type, options->op, 0, terms(bench));
     *made = bench;
     return GC_OK;
 }
@@ -130,7 +162,7 @@ static void rewrite_buffers(sweep *bench, const gc_collective *call)
 static uint64_t count_wrong(const sweep *bench, const gc_collective *call)
 {
     const operator_info *collective = bench->options->collective;
-    if (!call->recv)
+    if (!call->recv || !terms(bench))
         return 0;
     size_t start = bench->shift + (collective->send_blocks ? bench->rank * call->count : 0);
     if (collective->reduces)
@@ -204,7 +236,7 @@ static int by_value(const void *left, const void *right)
 static double bus_share(const sweep *bench)
 {
     gc_kind kind = bench->options->collective->kind;
-    if (kind == GC_BROADCAST || kind == GC_REDUCE)
+    if (kind == GC_BROADCAST || kind == GC_REDUCE || kind == GC_SCAN || kind == GC_EXCLUSIVE_SCAN)
         return 1;
     return (kind == GC_ALLREDUCE ? 2.0 : 1.0) * (bench->ranks - 1) / bench->ranks;
 }

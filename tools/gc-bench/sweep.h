@@ -14,8 +14,8 @@ typedef struct sweep_row {
     uint64_t wrong;                            /* Elements, over all ranks. */
 } sweep_row;
 
-/* Borrows both arguments. */
-gc_status sweep_create(const bench_options *options, gc_group *group, sweep **made);
+/* Borrows its arguments. */
+gc_status sweep_create(const bench_options *options, gc_task *task, gc_group *group, sweep **made);
 void sweep_free(sweep *bench);
 
 /* The count that stands for a size: rounded down, but not to zero. */
