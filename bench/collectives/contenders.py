@@ -31,13 +31,17 @@ class Case:
 
     @property
     def title(self) -> str:
-        parts = [f"{self.ranks} ranks", "TCP on loopback" if self.tcp else "shared memory"]
+        parts = [f"{self.ranks} ranks"]
         if self.hosts > 1:
-            parts = [f"{self.hosts} hosts of {self.ranks // self.hosts}"]
+            parts = [f"{self.hosts} hosts of {self.ranks // self.hosts} ranks"]
+        if self.tcp:
+            parts.append("TCP on loopback")
         if self.mapped:
             parts.append("gc_alloc")
         if self.busy:
             parts.append(f"beside {self.busy}% load")
+        if self.hosts == 1 and len(parts) == 1:
+            parts.append("shared memory")
         return ", ".join(parts)
 
 
@@ -90,10 +94,14 @@ def entering_hosts(ranks_per_host: int) -> list[str]:
     return ["--listen", SWITCH, "bash", "-c", script]
 
 
-def build_groupcomm(build: Path, case: Case) -> Contender:
+def build_targets(build: Path, *targets: str) -> None:
     if not (build / "CMakeCache.txt").exists():
         execute(["cmake", "-S", str(ROOT), "-B", str(build), "-G", "Ninja"])
-    execute(["cmake", "--build", str(build), "--target", "groupcomm", "gcrun"])
+    execute(["cmake", "--build", str(build), "--target", *targets])
+
+
+def build_groupcomm(build: Path, case: Case) -> Contender:
+    build_targets(build, "groupcomm", "gcrun")
     program = build / "collectives-groupcomm"
     flags = [f"-I{ROOT}/include", f"-L{build}/lib", f"-Wl,-rpath,{build}/lib", "-lgroupcomm"]
     compile_loop(program, "contender_groupcomm.c", None, *flags)

@@ -8,11 +8,12 @@
 
 typedef struct operator_info {
     const char *name;
-    bool (*reaches)(int from, int to); /* NULL for the barrier, which has no data. */
-    int (*weight)(int from, int to,
-                  int ranks); /* A block's relative size; NULL if all are equal. */
-    bool splits;              /* send has a block for each receiver. */
-    bool joins;               /* recv has a block from each sender, and not their sum. */
+    /* NULL for the barrier, which has no data. */
+    bool (*reaches)(int from, int to);
+    /* A block's relative size; NULL if all are equal. */
+    int (*weight)(int from, int to, int ranks);
+    bool splits; /* send has a block for each receiver. */
+    bool joins;  /* recv has a block from each sender, and not their sum. */
     bool in_place, learns_counts, needs_pair;
 } operator_info;
 

@@ -30,8 +30,14 @@ def make_parser(description: str, sizes: str) -> argparse.ArgumentParser:
         metavar="BYTES",
         help=f"default: {sizes}",
     )
-    add("-r", "--rounds", type=positive, default=5, help="least turns at a cell (default: 5)")
-    add("--seconds", type=float, default=2, help="least time at a cell (default: 2)")
+    add(
+        "-r",
+        "--rounds",
+        type=positive,
+        default=5,
+        help="least turns at a cell (default: %(default)s)",
+    )
+    add("--seconds", type=float, default=2, help="least time at a cell (default: %(default)s)")
     add("--timeout", type=float, default=600, help="seconds for one turn (default: 600)")
     add("--build", type=folder, default=ROOT / "build", metavar="DIR", help="CMake's folder")
     return parser

@@ -1,33 +1,52 @@
-"""Draws a panel for each table of a comparison."""
+"""Draws speed against size: a panel for each layout, and a line for each operator."""
 
+import re
 from pathlib import Path
-from statistics import median
 
 import matplotlib.pyplot as plt
-from tables import size_text
-from turns import Cell
+from summary import Layouts, sizes_of
+from tables import size_text, speed
+from turns import FAMILIES
 
 COLUMNS = 3
+# A family shares a dash, and its operators differ in colour.
+STYLES = {
+    operator: f"C{colour}{dash}"
+    for family, dash in zip(FAMILIES, ["-", "--", ":", "-."], strict=True)
+    for colour, operator in enumerate(family)
+}
 
 
-def draw(panels: dict[str, dict[int, Cell]], path: Path) -> None:
+def draw(layouts: Layouts, path: Path) -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "groupcomm", "font.size": 9})
-    rows = -(-len(panels) // COLUMNS)
-    figure = plt.figure(figsize=(11, 3 * rows), layout="constrained")
+    plt.rcParams.update(
+        {"font.family": "DejaVu Sans", "xtick.major.size": 0, "ytick.major.size": 0}
+    )
+    columns = min(COLUMNS, len(layouts))
+    rows = -(-len(layouts) // columns)
+    figure = plt.figure(figsize=(10, 2.4 * rows + 0.9), layout="constrained")
     lines = {}
-    styles = {"groupcomm": "k-"}
-    for index, (title, sizes) in enumerate(panels.items()):
-        axes = figure.add_subplot(rows, COLUMNS, index + 1, title=title, yscale="log")
-        labels = [size_text(size) for size in sizes]
-        own = next(iter(sizes.values()))
-        for name in own:
-            ratios = [median(cell[name]) / median(cell["groupcomm"]) for cell in sizes.values()]
-            style = styles.setdefault(name, f"C{len(styles) - 1}o-")
-            (lines[name],) = axes.plot(labels, ratios, style, markersize=4)
-        axes.set_ylim(0.5, 20)
-        axes.set_yticks([0.5, 1, 2, 5, 10, 20], ["0.5", "1", "2", "5", "10", "20"])
+    axes = None
+    for index, (title, times) in enumerate(layouts.items()):
+        axes = figure.add_subplot(rows, columns, index + 1, title=title, sharey=axes)
+        sizes = sizes_of({title: times})
+        for operator, row in times.items():
+            # Evenly spaced, or the labels of close sizes would overlap.
+            points = sorted((sizes.index(size or sizes[0]), speed(row[size])) for size in row)
+            style = STYLES[operator] if len(points) > 1 else STYLES[operator][:2] + "o"
+            (lines[operator],) = axes.semilogy(*zip(*points, strict=True), style, base=2)
+        axes.axhline(1, color="black", linewidth=0.8)
+        axes.set_xticks(range(len(sizes)), [size_text(size) for size in sizes], fontsize=8)
+        axes.yaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()
-        axes.grid(alpha=0.3)
-    figure.supylabel("time over groupcomm's (above 1 is slower)")
-    figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=len(lines))
-    figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+        axes.grid(axis="y", alpha=0.3)
+    figure.supylabel("speed over the fastest peer")
+    legend = {"loc": "outside lower center", "ncols": 4, "frameon": False, "handlelength": 3}
+    figure.legend(lines.values(), lines.keys(), **legend)
+    if path.suffix != ".svg":
+        figure.savefig(path)
+        return
+    figure.savefig(path, metadata={"Date": None})
+    # Indentation and millionths of a point only add bulk.
+    text = re.sub(r"(\d\.\d\d)\d+", r"\1", path.read_text())
+    path.write_text(re.sub(r" *\n +| +\n", " ", text))

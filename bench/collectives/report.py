@@ -1,64 +1,112 @@
 #!/usr/bin/env python3
-"""Prints the collectives' tables of docs/performance.md, and draws their plot."""
+"""Races every collective, and every layout: the tables and the plot of docs/performance.md."""
 
+import argparse
 import json
-import time
+import sys
 from pathlib import Path
-from statistics import median
 
-from contenders import Case, build_contenders, execute
+from contenders import Case, build_contenders
 from options import effort_of, make_peer_parser
 from plot import draw
-from tables import print_head, print_row, print_tables, size_text, time_text
-from turns import Cell, measure
+from summary import Layouts, print_side_by_side, print_stacked, print_summary
+from tables import print_tables
+from turns import COLLECTIVES, MAIN_FOUR, Times, measure
+from unraced import print_start, print_types, time_start, time_types
 
-CASES = [
-    (Case(2, tcp=False), ["allreduce", "broadcast", "reduce", "reduce-scatter"]),
-    (Case(8, tcp=False), ["allreduce"]),
-    (Case(2, tcp=True), ["allreduce"]),
-]
-TYPES = ["float32", "bfloat16", "float16"]
+RACES = {
+    "shm": (Case(2), COLLECTIVES),
+    "tcp": (Case(2, tcp=True), COLLECTIVES),
+    "mapped": (Case(2, mapped=True), ["allreduce"]),
+    "crowded": (Case(8), ["allreduce"]),
+    "hosts": (Case(8, hosts=2), [*MAIN_FOUR, "allgather", "alltoall"]),
+    "busy": (Case(2, busy=10), ["allreduce", "allgather"]),
+}
+UNRACED = {"16-bit": (time_types, print_types), "start-up": (time_start, print_start)}
+CASES = [*RACES, *UNRACED]
+SIDE_BY_SIDE = ["shm", "tcp"]
+# Added to the default sizes of the main four, in the cases that have the time for it.
+LARGEST, WITH_LARGEST = 64 << 20, ["shm", "mapped"]
 
-
-def compare_types(programs: Path, rounds: int) -> None:
-    times: dict[int, dict[str, list[float]]] = {}
-    sweep = [f"{programs}/gcrun", "-n", "2", f"{programs}/gc-bench", "--json", "-f", "32"]
-    for _ in range(rounds):
-        for name in TYPES:
-            for row in json.loads(execute([*sweep, "-d", name]))["results"]:
-                times.setdefault(row["bytes"], {}).setdefault(name, []).append(row["time_us"] / 1e6)
-    print_head("Allreduce of 16-bit floats", "size", TYPES[0], *(f"{x}, ratio" for x in TYPES[1:]))
-    for size, cell in times.items():
-        base, *others = map(median, cell.values())
-        print_row(size_text(size), time_text(base), *(f"{each / base:.2f}" for each in others))
+Results = dict[str, Times]  # By case.
 
 
-def time_start(programs: Path, rounds: int) -> None:
-    seconds = []
-    for _ in range(rounds):
-        start = time.monotonic()
-        execute([f"{programs}/gcrun", "-n", "8", f"{programs}/gc-allreduce"])
-        seconds.append(time.monotonic() - start)
-    print(f"\nEight tasks start, reduce and end in {median(seconds) * 1e3:.0f} ms.")
+def load(path: Path) -> Results:
+    try:
+        return {
+            case: {name: {int(size): row[size] for size in row} for name, row in times.items()}
+            for case, times in json.loads(path.read_text()).items()
+        }
+    except (OSError, ValueError, AttributeError, TypeError) as error:
+        sys.exit(f"cannot load {path}, which must come from report.py --json: {error}")
+
+
+def race(name: str, options: argparse.Namespace, default_sizes: bool) -> Times:
+    case, operators = RACES[name]
+    largest = [LARGEST] if default_sizes and name in WITH_LARGEST else []
+    cells = {
+        operator: options.sizes + (largest if operator in MAIN_FOUR else [])
+        for operator in operators
+        if operator in (options.operator or operators)
+    }
+    if not cells:
+        return {}
+    contenders = build_contenders(options.build, options.mpi, case)
+    return measure(contenders, case, cells, effort_of(options))
+
+
+def layouts_of(results: Results, names: list[str]) -> Layouts:
+    return {
+        case.title: {each: results[name][each] for each in operators if each in results[name]}
+        for name, (case, operators) in RACES.items()
+        if name in names and name in results
+    }
+
+
+def present(results: Results, full: bool, plot: Path) -> None:
+    if layouts := layouts_of(results, CASES):
+        print_summary(layouts)
+    if paired := layouts_of(results, SIDE_BY_SIDE):
+        print_side_by_side(paired)
+    if others := {title: times for title, times in layouts.items() if title not in paired}:
+        print_stacked("Other layouts", others)
+    for name, (_, show) in UNRACED.items():
+        if name in results:
+            show(results[name])
+    if full:
+        for title, times in layouts.items():
+            print_tables(times, title)
+    if layouts:
+        draw(layouts, plot)
 
 
 def main() -> None:
-    parser = make_peer_parser(__doc__)
-    parser.add_argument("--plot", type=Path, default=Path("collectives.svg"), metavar="FILE")
+    parser = make_peer_parser(__doc__, "32 1K 32K 1M 16M")
+    parser.set_defaults(rounds=3, seconds=0.75)
+    add = parser.add_argument
+    add("-c", "--cases", nargs="+", choices=CASES, help="default: all")
+    add("-o", "--operator", nargs="+", choices=COLLECTIVES, help="default: all that a case has")
+    add("--json", type=Path, metavar="FILE", help="also save every turn's time")
+    add("--load", type=Path, metavar="FILE", help="take saved times; run only what -c or -o names")
+    add("--full", action="store_true", help="also print every contender's times")
+    add("--plot", type=Path, default=Path("collectives.svg"), metavar="FILE")
     options = parser.parse_args()
-    panels: dict[str, dict[int, Cell]] = {}
-    for case, operators in CASES:
-        contenders = build_contenders(options.build, options.mpi, case)
-        times = measure(
-            contenders, case, dict.fromkeys(operators, options.sizes), effort_of(options)
-        )
-        print_tables(times, case.title)
-        panels |= {f"{name.capitalize()}, {case.title}": times[name] for name in operators}
-    draw(panels, options.plot)
+    for path in options.json, options.plot:
+        if path and not path.parent.is_dir():
+            parser.error(f"there is no folder for {path}")
 
-    execute(["cmake", "--build", str(options.build), "--target", "gc-bench", "gc-allreduce"])
-    compare_types(options.build / "bin", 3 * options.rounds)
-    time_start(options.build / "bin", 6 * options.rounds)
+    results = load(options.load) if options.load else {}
+    implied = list(RACES) if options.operator else [] if options.load else CASES
+    for name in options.cases or implied:
+        if name in UNRACED:
+            results[name] = UNRACED[name][0](options.build, options.rounds)
+        elif times := race(name, options, options.sizes is parser.get_default("sizes")):
+            results[name] = results.get(name, {}) | times
+        if options.json and results:  # After each case, since a later one may fail.
+            options.json.write_text(json.dumps(results) + "\n")
+    if not results:
+        parser.error("none of these cases has any of these operators")
+    present(results, options.full, options.plot)
 
 
 if __name__ == "__main__":

@@ -31,10 +31,10 @@ def print_row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def print_head(title: str, *columns: str) -> None:
+def print_head(title: str, *columns: str, left: tuple[int, ...] = ()) -> None:
     print(f"\n### {title}\n")
     print_row(*columns)
-    print_row(*["---:"] * len(columns))
+    print_row(*("---" if index in left else "---:" for index in range(len(columns))))
 
 
 def speed(cell: Cell) -> float:

@@ -13,13 +13,14 @@ from pathlib import Path
 from busy import light_work
 from contenders import Case, Contender
 
-FAMILIES = {
-    "main four": ["allreduce", "broadcast", "reduce", "reduce-scatter"],
-    "blocks": ["allgather", "alltoall", "gather", "scatter"],
-    "unequal blocks": ["allgatherv", "alltoallv", "gatherv", "scatterv"],
-    "others": ["barrier", "scan", "exclusive-scan", "routing"],
-}
-COLLECTIVES = [operator for family in FAMILIES.values() for operator in family]
+MAIN_FOUR = ["allreduce", "broadcast", "reduce", "reduce-scatter"]
+FAMILIES = [
+    MAIN_FOUR,
+    ["allgather", "alltoall", "gather", "scatter"],
+    ["allgatherv", "alltoallv", "gatherv", "scatterv"],
+    ["barrier", "scan", "exclusive-scan", "routing"],
+]
+COLLECTIVES = [operator for family in FAMILIES for operator in family]
 MESSAGES = ["ping-pong", "exchange"]
 TURN_SECONDS = 0.005
 
