@@ -30,14 +30,22 @@ def make_parser(description: str, sizes: str) -> argparse.ArgumentParser:
         metavar="BYTES",
         help=f"default: {sizes}",
     )
-    add("-r", "--rounds", type=positive, default=5, help="least turns at a cell (default: 5)")
-    add("--seconds", type=float, default=2, help="least time at a cell (default: 2)")
+    add(
+        "-r",
+        "--rounds",
+        type=positive,
+        default=5,
+        help="least turns at a cell (default: %(default)s)",
+    )
+    add("--seconds", type=float, default=2, help="least time at a cell (default: %(default)s)")
     add("--timeout", type=float, default=600, help="seconds for one turn (default: 600)")
     add("--build", type=folder, default=ROOT / "build", metavar="DIR", help="CMake's folder")
     return parser
 
 
-def make_peer_parser(description: str, sizes: str = "32 1K 32K 1M 16M 64M") -> argparse.ArgumentParser:
+def make_peer_parser(
+    description: str, sizes: str = "32 1K 32K 1M 16M 64M"
+) -> argparse.ArgumentParser:
     parser = make_parser(description, sizes)
     parser.add_argument(
         "--mpi",
