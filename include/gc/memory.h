@@ -21,9 +21,9 @@ GC_BEGIN_DECLS
 GC_EXPORT gc_status gc_alloc(gc_task *task, size_t bytes, void **buffer);
 
 /**
- * Frees a buffer from gc_alloc(), which no operation may still be using. @p task is NULL once the
- * task has left. Thread-safe. NULL, and any other address that gc_alloc() did not give to this
- * process, is ignored.
+ * Frees a buffer from gc_alloc(), which no operation may still be using. @p task may be NULL,
+ * as it must be once the task has left. Thread-safe. NULL, and any other address that gc_alloc()
+ * did not give to this process, is ignored.
  */
 GC_EXPORT void gc_free(gc_task *task, void *buffer);
 

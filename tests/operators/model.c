@@ -20,6 +20,7 @@ test_cost test_model_part(const test_way *way, int n, size_t m)
     int log = ceiling_log(n), uneven = 1 << log != n;
     switch (way->algorithm) {
     case GC_ALGORITHM_DOUBLING:
+        uneven &= way->kind < GC_SCAN;
         return (test_cost){.rounds = log, .bytes = (log * m) << uneven, .peers = log << uneven};
     case GC_ALGORITHM_HALVING:
         if (way->kind != GC_REDUCE_SCATTER)

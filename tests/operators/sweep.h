@@ -8,7 +8,7 @@
 
 enum {
     TEST_MOST_TASKS = 64,
-    TEST_WAYS = 23,
+    TEST_WAYS = 41,
     /* More than the executor's lanes hold at once, and than all shared buffers do. */
     TEST_LARGE = 2200 << 10
 };
@@ -21,9 +21,9 @@ typedef struct test_way {
 
 extern const test_way test_ways[TEST_WAYS];
 
-static inline bool test_way_is_whole_host(const test_way *way)
+static inline bool test_way_is_schedule(const test_way *way)
 {
-    return gc_implementation_of(way->kind, way->algorithm)->on_host != NULL;
+    return gc_implementation_of(way->kind, way->algorithm)->build != NULL;
 }
 
 typedef struct test_circle {
@@ -31,6 +31,7 @@ typedef struct test_circle {
     gc_group *group;
     test_shape shape;
     int hosts[TEST_MOST_TASKS];
+    bool is_mapped; /* Sweeps use gc_alloc(), and only the algorithms that it matters to. */
 } test_circle;
 
 /* Whether TEST_EXHAUSTIVE asks for a test's whole matrix. */
@@ -49,6 +50,9 @@ void test_circle_close(test_circle *circle);
 
 /* Does for the task's next calls what GC_ALGORITHM does for all. */
 void test_circle_force(const test_circle *circle, gc_algorithm algorithm);
+
+/* Whether the way is worth forcing here. Otherwise another would run in its place. */
+bool test_circle_suits(const test_circle *circle, const test_way *way);
 
 /* Every way with nothing, one element, and small and middling buffers; one in `rarity` large too.
  */

@@ -44,6 +44,32 @@ static void over_unequal_interleaved_hosts(void **state)
     test_run_described((test_job){.size = 9, .body = sweep_every_size, .hosts = "abbacadda"});
 }
 
+static void over_equal_hosts(void **state)
+{
+    (void)state;
+    test_run_described((test_job){.size = 9, .body = sweep_every_size, .hosts = "aabbabccc"});
+}
+
+static void sweep_mapped(gc_task *task, gc_group *world, void *job)
+{
+    for (int size = gc_group_size(world); size >= 2; size--) {
+        test_circle circle;
+        if (!test_circle_open(&circle, task, job, size, 0))
+            continue;
+        circle.is_mapped = true;
+        for (int round = 0; round < (test_is_exhaustive() ? 30 : 8 / size); round++)
+            test_circle_sweep(&circle, test_draw(round, size, 0), 2);
+        check(circle.group->sequence->channel.host.heaps);
+        test_circle_close(&circle);
+    }
+}
+
+static void on_mapped_buffers(void **state)
+{
+    (void)state;
+    test_run_described((test_job){.size = 5, .body = sweep_mapped});
+}
+
 static void sweep_trees(gc_task *task, gc_group *world, void *job)
 {
     (void)world;
@@ -79,11 +105,11 @@ static void outrun_one_rank(gc_task *task, gc_group *world, void *job)
 {
     test_circle circle;
     check(test_circle_open(&circle, task, job, gc_group_size(world), 0));
-    const gc_kind kinds[] = {GC_BROADCAST, GC_REDUCE, GC_GATHER, GC_SCATTER};
-    for (int call = 0; call < 400; call++) {
+    const gc_kind kinds[] = {GC_BROADCAST, GC_REDUCE, GC_GATHER, GC_SCATTER, GC_SCAN};
+    for (int call = 0; call < 500; call++) {
         gc_kind kind = kinds[call / 100];
         int root = kind == GC_REDUCE || kind == GC_GATHER ? 1 : 0;
-        test_trial trial = {kind, TEST_FLOAT_SUM, call % 3 ? 2 : 1000, false, root, call};
+        test_trial trial = {.kind = kind, .count = call % 3 ? 2 : 1000, .root = root, .seed = call};
         if (gc_task_self(task) == 1 && call % 50 == 1)
             usleep(10000);
         test_trial_run(circle.group, &circle.shape, &trial);
@@ -105,15 +131,22 @@ static void stream_everything(gc_task *task, gc_group *world, void *job)
     check(test_circle_open(&circle, task, job, gc_group_size(world), 0));
     check_ok(gc_barrier(circle.group));
     circle.group->sequence->wait_policy.crowded = false;
-    circle.group->sequence->channel.host.cache_share = 1;
     for (int turn = 0; turn < 8 * TEST_WAYS; turn++) {
         test_way way = test_ways[turn % TEST_WAYS];
+        if (test_way_is_schedule(&way) || !test_circle_suits(&circle, &way))
+            continue;
         uint64_t seed = test_draw(3, circle.shape.size, turn);
         test_trial trial = test_trial_draw(way.kind, circle.shape.size, seed % 200000, seed);
-        circle.group->sequence->channel.host.latency.far = true;
+        trial.mapped_by = turn / TEST_WAYS % 2 ? task : NULL;
         test_circle_force(&circle, way.algorithm);
-        if (test_way_is_whole_host(&way))
-            test_trial_run(circle.group, &circle.shape, &trial);
+        test_part part;
+        gc_plan plan;
+        test_part_prepare(&part, &trial, &circle.shape, gc_group_rank(circle.group));
+        check_ok(gc_sequence_plan(circle.group->sequence, &part.collective, &plan));
+        circle.group->sequence->channel.host.latency.far = plan.call.streams = true;
+        check_ok(gc_sequence_perform(circle.group->sequence, &plan));
+        free(plan.tables);
+        test_part_verify(&part);
     }
     test_circle_close(&circle);
 }
@@ -123,6 +156,7 @@ static void with_streaming_stores(void **state)
     (void)state;
     test_run_described((test_job){.size = 2, .body = stream_everything});
     test_run_described((test_job){.size = 3, .body = stream_everything});
+    test_run_described((test_job){.size = 4, .body = stream_everything, .hosts = "abba"});
 }
 
 /* An argument picks tests by name; it may hold a "*". */
@@ -133,6 +167,8 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {cmocka_unit_test(over_shared_memory),
                                        cmocka_unit_test(over_the_fabric),
                                        cmocka_unit_test(over_unequal_interleaved_hosts),
+                                       cmocka_unit_test(over_equal_hosts),
+                                       cmocka_unit_test(on_mapped_buffers),
                                        cmocka_unit_test(along_explicit_trees),
                                        cmocka_unit_test(on_64_ranks_of_one_host),
                                        cmocka_unit_test(with_streaming_stores),

@@ -6,7 +6,11 @@ static void reduce_and_broadcast(gc_task *task, gc_group *world, void *job)
     test_circle circle;
     check(test_circle_open(&circle, task, job, gc_group_size(world), 0));
     for (gc_kind kind = GC_BROADCAST; kind <= GC_REDUCE; kind++) {
-        test_trial trial = {kind, TEST_BYTE_SUM, ((size_t)1 << 31) + 8, false, 1, kind};
+        test_trial trial = {.kind = kind,
+                            .payload = TEST_BYTE_SUM,
+                            .count = ((size_t)1 << 31) + 8,
+                            .root = 1,
+                            .seed = kind};
         test_trial_run(circle.group, &circle.shape, &trial);
     }
     test_circle_close(&circle);

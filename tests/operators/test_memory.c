@@ -40,6 +40,13 @@ static void run_everything(gc_task *task, gc_group *world, void *job)
     check_ok(gc_gather(world, send, recv, block, GC_BFLOAT16, 0));
     check_ok(gc_scatter(world, send, recv, block, GC_BFLOAT16, 0));
     check_ok(gc_alltoall(world, send, recv, block, GC_BFLOAT16));
+    check_ok(gc_run(world, &(gc_collective){.struct_size = sizeof(gc_collective),
+                                            .kind = GC_SCAN,
+                                            .send = send,
+                                            .recv = recv,
+                                            .count = count,
+                                            .type = GC_BFLOAT16,
+                                            .op = GC_SUM}));
 
     int64_t added = bytes_held() - 2 * (long)BYTES;
     check_ok(gc_allreduce(world, &added, &added, 1, GC_INT64, GC_MAX));
@@ -56,7 +63,7 @@ static void a_rank_adds_at_most_16_mib(void **state)
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     skip(); /* Their own memory is counted too. */
 #endif
-    const char *const layouts[] = {"aa", "aaaaaaaa", "ab", "abcde", "aaabbbcc"};
+    const char *const layouts[] = {"aa", "aaaaaaaa", "ab", "abcde", "aaabbbcc", "aaaabbbb"};
     for (size_t i = 0; i < sizeof layouts / sizeof *layouts; i++)
         test_run_described((test_job){
             .size = (int)strlen(layouts[i]), .body = run_everything, .hosts = layouts[i]});

@@ -9,16 +9,15 @@ enum {
     LONG_COUNT = (16 << 20) / sizeof(float)
 };
 
-static bool reduces(const test_way *way)
-{
-    return way->kind >= GC_REDUCE && way->kind <= GC_REDUCE_SCATTER;
-}
-
 /* One seed for all, so every run must give the very same values. */
 static void run(const test_circle *circle, const test_way *way, test_payload payload, size_t count)
 {
     int size = circle->shape.size;
-    test_trial trial = {way->kind, payload, count, false, (int)(count % size), 17};
+    test_trial trial = {.kind = way->kind,
+                        .payload = payload,
+                        .count = count,
+                        .root = (int)(count % size),
+                        .seed = 17};
     if (way->kind == GC_REDUCE_SCATTER)
         trial.count = (count + size - 1) / size;
     test_circle_force(circle, way->algorithm);
@@ -37,7 +36,7 @@ static void sum_on_every_size(gc_task *task, gc_group *world, void *context)
             continue;
         for (int i = 0; i < TEST_WAYS; i++) {
             const test_way *way = &test_ways[i];
-            if (!reduces(way) || (!shares && test_way_is_whole_host(way)))
+            if (!gc_kind_reduces(way->kind) || !test_circle_suits(&circle, way))
                 continue;
             run(&circle, way, TEST_FLOAT_SUM, 1);
             run(&circle, way, TEST_FLOAT_SUM, 300);
@@ -73,7 +72,8 @@ static void add_small_to_large(const test_circle *circle, const test_way *way)
                                     .type = GC_BFLOAT16,
                                     .op = GC_SUM};
         check_ok(gc_run(circle->group, &collective));
-        check(sum == (way->kind == GC_REDUCE && rank != 3 ? 0 : two_hundred_sixty));
+        if (way->kind != GC_SCAN || rank == 4)
+            check(sum == (way->kind == GC_REDUCE && rank != 3 ? 0 : two_hundred_sixty));
     }
 }
 
@@ -85,11 +85,12 @@ static void round_once_and_keep_rank_order(gc_task *task, gc_group *world, void 
         test_circle circle;
         check(test_circle_open(&circle, task, job, 5, fanouts[tree]));
         for (int i = 0; i < TEST_WAYS; i++) {
-            if (!reduces(&test_ways[i]))
+            if (!gc_kind_reduces(test_ways[i].kind))
                 continue;
             run(&circle, &test_ways[i], TEST_MATRIX, 3);
             run(&circle, &test_ways[i], TEST_MATRIX, 1004);
-            add_small_to_large(&circle, &test_ways[i]);
+            if (test_ways[i].kind != GC_EXCLUSIVE_SCAN)
+                add_small_to_large(&circle, &test_ways[i]);
         }
         test_circle_close(&circle);
     }
@@ -128,9 +129,12 @@ static void the_inputs_tell_orders_apart(void **state)
 
 static void see_each_way_chosen(gc_task *task, gc_group *world, void *context)
 {
-    (void)context;
+    const test_job *job = context;
     check(task->config.forced_algorithm == GC_ALGORITHM_BRUCK);
     for (int i = 0; i < TEST_WAYS; i++) {
+        if (gc_implementation_of(test_ways[i].kind, test_ways[i].algorithm)->is_staged !=
+            (job->hosts != NULL))
+            continue;
         gc_collective collective = {.kind = test_ways[i].kind, .type = GC_FLOAT32, .op = GC_SUM};
         gc_plan plan;
         task->config.forced_algorithm = test_ways[i].algorithm;
@@ -142,7 +146,9 @@ static void see_each_way_chosen(gc_task *task, gc_group *world, void *context)
 static void the_setting_reaches_each_algorithm(void **state)
 {
     (void)state;
-    test_job_run(&(test_job){.size = 3, .body = see_each_way_chosen, .algorithm = "bruck"});
+    test_run_described((test_job){.size = 3, .body = see_each_way_chosen, .algorithm = "bruck"});
+    test_run_described(
+        (test_job){.size = 4, .body = see_each_way_chosen, .algorithm = "bruck", .hosts = "abab"});
 }
 
 #define sums_on(name, layout, route)                                                               \

@@ -5,11 +5,7 @@
 #include "operators/executor.h"
 #include "operators/select.h"
 
-enum {
-    MOST_RANKS = 1024
-};
-
-static int hosts[MOST_RANKS];
+static int hosts[TEST_MOST_RANKS];
 
 static test_shape even_shape(int size, int per_host, int fanout)
 {
@@ -38,7 +34,7 @@ static void weather_a_storm(const test_way *way, const test_shape *shape, size_t
 {
     test_trial trial = test_trial_draw(way->kind, shape->size, bytes, seed);
     gc_algorithm ran;
-    if (!test_way_is_whole_host(way))
+    if (test_way_is_schedule(way))
         test_network_run(shape, &trial, TEST_STORM, way->algorithm, &ran);
 }
 
@@ -117,7 +113,7 @@ static size_t bytes_for(const test_way *way, int peers)
 {
     if (way->kind != GC_ALLREDUCE && way->kind != GC_REDUCE)
         return way->kind == GC_BARRIER ? 0 : 3;
-    return way->algorithm == GC_ALGORITHM_HALVING  ? MOST_RANKS
+    return way->algorithm == GC_ALGORITHM_HALVING  ? TEST_MOST_RANKS
            : way->algorithm == GC_ALGORITHM_DIRECT ? peers
                                                    : 3;
 }
@@ -126,7 +122,7 @@ static void check_costs_on(int size)
 {
     test_shape shape = even_shape(size, 1, 0);
     for (const test_way *way = test_ways; way < test_ways + TEST_WAYS; way++) {
-        if (test_way_is_whole_host(way) ||
+        if (!test_way_is_schedule(way) ||
             (is_all_to_all(way) && size > 128 && !test_is_exhaustive()))
             continue;
         size_t bytes = bytes_for(way, size);
@@ -180,7 +176,7 @@ static void only_leaders_cross_between_hosts(void **state)
     const int host_count = 32, per_host = 8, inner = 3;
     test_shape shape = even_shape(host_count * per_host, per_host, 0);
     for (const test_way *way = test_ways; way < test_ways + TEST_WAYS; way++) {
-        if (test_way_is_whole_host(way) ||
+        if (!test_way_is_schedule(way) || way->kind >= GC_SCAN ||
             (way->algorithm == GC_ALGORITHM_DIRECT && way->kind != GC_ALLREDUCE))
             continue;
         test_cost cost = measure(way, &shape, bytes_for(way, host_count));
@@ -248,7 +244,7 @@ static void scratch_stays_small_at_any_size(void **state)
         gc_layout layout;
         check_ok(gc_layout_init(&layout, even_shape(size, shapes[i][1], 0).hosts, size, false));
         for (const test_way *way = test_ways; way < test_ways + TEST_WAYS; way++) {
-            if (test_way_is_whole_host(way) || way->kind == GC_BARRIER ||
+            if (!test_way_is_schedule(way) || way->kind == GC_BARRIER ||
                 (way->algorithm == GC_ALGORITHM_DIRECT && way->kind != GC_ALLREDUCE && size > 8))
                 continue;
             for (int host = 0; host < layout.host_count; host += 1 + layout.host_count / 9)

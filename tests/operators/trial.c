@@ -2,6 +2,7 @@
 
 #include "support/check.h"
 
+#include <gc/memory.h>
 #include <inttypes.h>
 
 enum {
@@ -23,9 +24,14 @@ enum {
     DRAW_BLOCK
 };
 
+static bool scans(gc_kind kind)
+{
+    return kind == GC_SCAN || kind == GC_EXCLUSIVE_SCAN;
+}
+
 static bool reduces(gc_kind kind)
 {
-    return kind == GC_REDUCE || kind == GC_ALLREDUCE || kind == GC_REDUCE_SCATTER;
+    return kind == GC_REDUCE || kind == GC_ALLREDUCE || kind == GC_REDUCE_SCATTER || scans(kind);
 }
 
 static size_t element_size(const test_trial *trial)
@@ -36,7 +42,7 @@ static size_t element_size(const test_trial *trial)
 test_trial test_trial_draw(gc_kind kind, int size, size_t bytes, uint64_t seed)
 {
     uint64_t drawn = test_draw(seed, DRAW_TRIAL, 0);
-    bool blocks = kind >= GC_REDUCE_SCATTER;
+    bool blocks = kind >= GC_REDUCE_SCATTER && !scans(kind);
     test_trial trial = {.kind = kind,
                         .payload = drawn % TEST_PAYLOADS,
                         .unequal = blocks && (drawn >> 8 & 1),
@@ -93,6 +99,8 @@ static int block_count(const test_part *part, bool sending)
         return sending ? on_root * all : 1;
     case GC_ALLTOALL:
         return all;
+    case GC_EXCLUSIVE_SCAN:
+        return sending || part->rank > 0;
     default:
         return 1;
     }
@@ -117,9 +125,15 @@ static void lay_out(const test_part *part, test_buffer *buffer, bool sending, ui
     buffer->size = GUARD + end * element_size(&part->trial) + GUARD;
 }
 
-static void allocate(test_buffer *buffer, uint64_t form)
+static void allocate(const test_trial *trial, test_buffer *buffer, uint64_t form)
 {
-    buffer->memory = malloc(buffer->size);
+    /* Half of such trials have a buffer from malloc() here and there. */
+    bool is_mixed = test_draw(trial->seed, DRAW_TRIAL, 2) % 2;
+    buffer->is_mapped = trial->mapped_by && !(is_mixed && (form >> 5) % 4 == 0);
+    if (buffer->is_mapped)
+        check_ok(gc_alloc(trial->mapped_by, buffer->size, (void **)&buffer->memory));
+    else
+        buffer->memory = malloc(buffer->size);
     check(buffer->memory);
     memset(buffer->memory, GUARD_BYTE, buffer->size);
     buffer->base = buffer->memory + GUARD - (form % 2 ? form / 2 % 16 : 0);
@@ -138,9 +152,14 @@ static size_t write_period(const test_part *part, int from, int block, size_t co
     size_t size = element_size(trial), period = part->shape.size > CROWD ? CROWDED_PERIOD : PERIOD;
     if (count < period)
         period = count;
+    /* A scan's order takes no account of hosts or trees. */
+    static const int one_host[TEST_MOST_RANKS];
+    test_shape terms = part->shape;
+    if (scans(trial->kind))
+        terms = (test_shape){part->rank + (trial->kind == GC_SCAN), one_host, 0};
     for (size_t i = 0; i < period; i++) {
         if (from == REDUCED)
-            test_payload_reduce(trial->payload, first + i, &part->shape, out + i * size);
+            test_payload_reduce(trial->payload, first + i, &terms, out + i * size);
         else
             test_payload_make(trial->payload, first + i, from, out + i * size);
     }
@@ -180,8 +199,10 @@ void test_part_prepare(test_part *part, const test_trial *trial, const test_shap
     test_buffer *send = &part->send, *recv = &part->recv;
     uint64_t form = test_draw(trial->seed, DRAW_FORM, rank);
     part->in_place = form % 2 && (trial->kind != GC_ALLTOALL || is_symmetric(trial));
+    part->learns = trial->kind == GC_ALLTOALL && trial->learns;
+    part->in_place &= !part->learns;
     lay_out(part, send, true, form >> 8);
-    lay_out(part, recv, false, form >> (part->in_place ? 8 : 9));
+    lay_out(part, recv, false, part->learns ? 0 : form >> (part->in_place ? 8 : 9));
 
     gc_collective *collective = &part->collective;
     *collective = (gc_collective){.struct_size = sizeof *collective,
@@ -192,9 +213,9 @@ void test_part_prepare(test_part *part, const test_trial *trial, const test_shap
                                   .op = test_payload_op(trial->payload)};
     bool recv_is_whole = recv->blocks > send->blocks, by_address = form >> 1 & 1;
     if (!part->in_place || !recv_is_whole)
-        allocate(send, form >> 16);
+        allocate(trial, send, form >> 16);
     if (!part->in_place || recv_is_whole)
-        allocate(recv, form >> 24);
+        allocate(trial, recv, form >> 24);
     collective->send = send->blocks ? send->base : NULL;
     collective->recv = recv->blocks ? recv->base : NULL;
     if (part->in_place && recv_is_whole)
@@ -203,6 +224,12 @@ void test_part_prepare(test_part *part, const test_trial *trial, const test_shap
         collective->recv = overlay(part, recv, send, by_address);
     describe_blocks(part, send, &collective->send_counts, &collective->send_offsets);
     describe_blocks(part, recv, &collective->recv_counts, &collective->recv_offsets);
+    if (part->learns) {
+        collective->recv_counts = NULL;
+        collective->received_counts = calloc(shape->size, sizeof(size_t));
+        check(collective->received_counts);
+        collective->recv_capacity = (recv->size - 2 * GUARD) / element_size(trial);
+    }
     for (int block = 0; block < send->blocks; block++)
         fill(part, block);
 }
@@ -248,7 +275,10 @@ static void release(const test_part *part, test_buffer *buffer)
             !memory || (memory[0] == (char)GUARD_BYTE &&
                         memcmp(memory, memory + 1, buffer->size - 1) == 0),
             "guard bytes changed in buffer", buffer == &part->recv);
-    free(buffer->memory);
+    if (buffer->is_mapped)
+        gc_free(part->trial.mapped_by, buffer->memory);
+    else
+        free(buffer->memory);
     free(buffer->counts);
 }
 
@@ -261,6 +291,10 @@ void test_part_verify(test_part *part)
         require(part, has_values(part, &part->recv, block, from, block_for(trial, part->rank)),
                 "wrong result in block", block);
     }
+    for (int block = 0; part->learns && block < part->recv.blocks; block++)
+        require(part, part->collective.received_counts[block] == part->recv.counts[block],
+                "wrong count of block", block);
+    free(part->collective.received_counts);
     bool overwritten =
         part->in_place && part->recv.blocks && (reduces(trial->kind) || trial->kind == GC_ALLTOALL);
     for (int block = 0; !overwritten && block < part->send.blocks; block++)

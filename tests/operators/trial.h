@@ -9,13 +9,19 @@
 
 #include <gc/collective.h>
 
+enum {
+    TEST_MOST_RANKS = 1024
+};
+
 typedef struct test_trial {
     gc_kind kind;
     test_payload payload;
     size_t count; /* With `unequal`, the most that a block holds. */
     bool unequal;
     int root;
-    uint64_t seed; /* With the same one, a longer buffer starts with the same values. */
+    uint64_t seed;      /* With the same one, a longer buffer starts with the same values. */
+    bool learns;        /* An alltoall's receivers are not given their counts. */
+    gc_task *mapped_by; /* Allocates the buffers, unless it is NULL. */
 } test_trial;
 
 typedef struct test_buffer {
@@ -23,7 +29,7 @@ typedef struct test_buffer {
     size_t size;
     int blocks;
     size_t *counts, *offsets;
-    bool scattered;
+    bool scattered, is_mapped;
 } test_buffer;
 
 typedef struct test_part {
@@ -31,7 +37,7 @@ typedef struct test_part {
     test_trial trial;
     test_shape shape;
     int rank;
-    bool in_place;
+    bool in_place, learns;
     test_buffer send, recv;
 } test_part;
 

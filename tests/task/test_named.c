@@ -34,7 +34,8 @@ static void run_every_kind(gc_task *task, gc_group *world, void *context)
     for (gc_kind kind = GC_BARRIER; kind <= GC_ALLTOALL; kind++) {
         gc_operator *named;
         test_part part;
-        test_trial trial = {kind, TEST_RECORD, 1000, false, ROOT_RANK, kind};
+        test_trial trial = {
+            .kind = kind, .payload = TEST_RECORD, .count = 1000, .root = ROOT_RANK, .seed = kind};
         check_ok(gc_group_operator(group, names[kind], GC_ROLE_ANY, &named));
         test_part_prepare(&part, &trial, &shape, gc_group_rank(group));
         check_ok(gc_operator_run(named, part.collective.send, part.collective.recv, trial.count));

@@ -82,7 +82,8 @@ static void compute_meanwhile(gc_task *task, gc_group *world, void *job)
 {
     test_circle circle;
     check(test_circle_open(&circle, task, job, gc_group_size(world), 0));
-    test_trial trial = {GC_ALLREDUCE, TEST_FLOAT_SUM, 1 << 20, false, 0, 1};
+    test_trial trial = {
+        .kind = GC_ALLREDUCE, .payload = TEST_FLOAT_SUM, .count = 1 << 20, .seed = 1};
     test_part part;
     atomic_bool done = false;
     test_part_prepare(&part, &trial, &circle.shape, gc_group_rank(world));
@@ -231,7 +232,8 @@ static void free_with_one_pending(gc_task *task, gc_group *world, void *job)
 {
     test_circle circle;
     check(test_circle_open(&circle, task, job, gc_group_size(world), 0));
-    test_trial trial = {GC_ALLTOALL, TEST_RECORD, 50000, true, 0, 2};
+    test_trial trial = {
+        .kind = GC_ALLTOALL, .payload = TEST_RECORD, .count = 50000, .unequal = true, .seed = 2};
     test_part part;
     gc_request *request;
     test_part_prepare(&part, &trial, &circle.shape, gc_group_rank(world));
