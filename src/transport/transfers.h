@@ -49,7 +49,7 @@ static inline gc_transfer *gc_transfer_match(gc_transport *transport, gc_transfe
         before = each;
     if (each) {
         gc_transfer_dequeue(posted, before, each);
-        each->size = header->size;
+        each->size = header->size < each->size ? header->size : each->size;
     }
     return each;
 }

@@ -131,7 +131,7 @@ static bool hand_over(int from, int to, const message *arrived)
     wire *path = wire_between(from, to);
     gc_transfer *receive =
         gc_transfer_match(&self->base, arrived->untagged ? &self->untagged : &path->receives,
-                          &(gc_header){.tag = arrived->tag});
+                          &(gc_header){.tag = arrived->tag, .size = SIZE_MAX});
     if (!receive)
         return false;
     check(receive->size >= arrived->size);
