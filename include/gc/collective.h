@@ -101,7 +101,8 @@ typedef struct gc_collective {
     size_t *received_counts;
     /**
      * The elements that recv can then hold. A rank that is sent more fails the call with
-     * GC_ERR_INVALID, having filled in received_counts.
+     * GC_ERR_INVALID, having filled in received_counts. Others may fail before they know their
+     * counts, which are then all 0.
      */
     size_t recv_capacity;
 } gc_collective;

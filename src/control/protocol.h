@@ -11,7 +11,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire format is li
 
 enum {
     GC_PROTOCOL_MAGIC = 0x4d4f4347, /* "GCOM" */
-    GC_PROTOCOL_VERSION = 3,
+    GC_PROTOCOL_VERSION = 4,
     GC_MAX_BODY = 2 << 20,
     GC_MAX_HANDSHAKE_BODY = 1024, /* Until the other side has proved the token. */
     GC_NONCE_SIZE = 32,

@@ -57,6 +57,8 @@ typedef struct gc_call {
      */
     const struct gc_call *outer;
     int lane;
+    size_t
+        shortest; /* Unless 0, all sizes are checked, and shorter blocks have gone another way. */
 } gc_call;
 
 static inline size_t gc_least(size_t a, size_t b)

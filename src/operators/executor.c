@@ -1,8 +1,7 @@
 #include "operators/executor.h"
 
 #include "base/error.h"
-
-#include <string.h>
+#include "transport/shm/copy.h"
 
 void gc_executor_begin_custom(gc_executor *executor, const gc_call *call,
                               gc_transport *const *routes, gc_build_fn *build)
@@ -74,7 +73,10 @@ static gc_status work(const gc_call *call, const gc_step *step)
     const gc_reducer *reducer = &call->reducer;
     switch (step->kind) {
     case GC_STEP_COPY:
-        memcpy(step->out, step->left, step->count);
+        if (call->streams && !gc_kind_reduces(call->kind)) /* A reduction copies into scratch. */
+            gc_copy_streaming(step->out, step->left, step->count);
+        else
+            gc_copy(step->out, step->left, step->count);
         return GC_OK;
     case GC_STEP_WIDEN:
         gc_reducer_widen(reducer, step->left, step->out, step->count);
@@ -88,7 +90,7 @@ static gc_status work(const gc_call *call, const gc_step *step)
         return gc_reducer_fold(reducer, step->left, call->size, step->out, NULL, step->count,
                                (void *)step->right);
     default:
-        return gc_call_expect(call, step->peer, ((const gc_announcement *)step->left)->size);
+        return gc_call_expect(call, step->peer, *(const uint64_t *)step->left);
     }
 }
 

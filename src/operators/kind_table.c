@@ -174,7 +174,15 @@ const gc_kind_info gc_kind_table[GC_KIND_LIMIT] = {
         .name = "alltoall",
         .send = GC_BLOCK_PER_RANK, .recv = GC_BLOCK_PER_RANK,
         .synchronises = true, .pairwise_counts = true,
-        .algorithms = exchange_algorithms, .rules = exchange_rules},
+        .algorithms = ALGORITHMS(
+            [GC_ALGORITHM_SHARED] = {.on_host = gc_shared_exchange},
+            [GC_ALGORITHM_MULTILEADER] = {.on_host = gc_staged_alltoall, .is_staged = true,
+                                          .needs_equal_hosts = true},
+            [GC_ALGORITHM_DIRECT] = {.build = gc_direct_exchange}),
+        .rules = RULES(
+            {GC_ALGORITHM_SHARED, ANY_PEERS, ANY_SIZE, GC_ALWAYS},
+            {GC_ALGORITHM_MULTILEADER, ANY_PEERS, ANY_SIZE, GC_ALWAYS},
+            {GC_ALGORITHM_DIRECT, ANY_PEERS, ANY_SIZE, GC_ALWAYS})},
 
     [GC_SCAN] = {
         .name = "scan",

@@ -78,16 +78,19 @@ void gc_schedule_recv(gc_schedule *schedule, int peer, uint64_t label, void *byt
     add_transfer(schedule, false, peer, label, size, bytes, size);
 }
 
-void gc_schedule_announce(gc_schedule *schedule, int peer, const gc_announcement *announcement,
-                          size_t carried)
+void gc_schedule_send_unsized(gc_schedule *schedule, int peer, const void *bytes, size_t size)
 {
-    add_transfer(schedule, true, peer, 0, SIZE_MAX, announcement, sizeof *announcement + carried);
+    add_transfer(schedule, true, peer, 0, SIZE_MAX, bytes, size);
 }
 
-void gc_schedule_expect(gc_schedule *schedule, int peer, gc_announcement *announcement, size_t room)
+void gc_schedule_recv_unsized(gc_schedule *schedule, int peer, void *bytes, size_t room)
 {
-    add_transfer(schedule, false, peer, 0, SIZE_MAX, announcement, sizeof *announcement + room);
-    add(schedule, &(gc_step){.kind = GC_STEP_EXPECT, .left = announcement, .peer = peer});
+    add_transfer(schedule, false, peer, 0, SIZE_MAX, bytes, room);
+}
+
+void gc_schedule_expect(gc_schedule *schedule, int peer, const uint64_t *size)
+{
+    add(schedule, &(gc_step){.kind = GC_STEP_EXPECT, .left = size, .peer = peer});
 }
 
 void gc_schedule_fence(gc_schedule *schedule)

@@ -57,6 +57,10 @@ void gc_schedule_send(gc_schedule *schedule, int peer, uint64_t label, const voi
                       size_t size);
 void gc_schedule_recv(gc_schedule *schedule, int peer, uint64_t label, void *bytes, size_t size);
 
+/* Once in a part for each pair: a message whose receiver knows only that it fits `room`. */
+void gc_schedule_send_unsized(gc_schedule *schedule, int peer, const void *bytes, size_t size);
+void gc_schedule_recv_unsized(gc_schedule *schedule, int peer, void *bytes, size_t room);
+
 /* Waits for the sends so far. */
 void gc_schedule_fence(gc_schedule *schedule);
 void gc_schedule_copy(gc_schedule *schedule, const void *from, void *to, size_t size);
@@ -70,18 +74,7 @@ void gc_schedule_finish(gc_schedule *schedule, const void *partial, void *out, s
 /* `inputs` has every rank's elements. */
 void gc_schedule_fold(gc_schedule *schedule, const void *const *inputs, void *out, size_t count);
 
-/* The size of a block that no signature covers, and all of a short one. */
-typedef struct gc_announcement {
-    uint64_t size;
-    char bytes[];
-} gc_announcement;
-
-/* Once in a call for each pair. `carried` of its bytes go along, and `room` is the most that may.
- */
-void gc_schedule_announce(gc_schedule *schedule, int peer, const gc_announcement *announcement,
-                          size_t carried);
-/* Receives one, and fails the call unless its size is the one that this rank expects. */
-void gc_schedule_expect(gc_schedule *schedule, int peer, gc_announcement *announcement,
-                        size_t room);
+/* Fails the call unless `size` then holds that of the block which this rank expects from `peer`. */
+void gc_schedule_expect(gc_schedule *schedule, int peer, const uint64_t *size);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/bits.h"
 #include "operators/host/algorithms.h"
+#include "operators/staged/algorithms.h"
 
 const char *const gc_algorithm_names[GC_ALGORITHM_COUNT + 1] = {
     [GC_ALGORITHM_AUTO] = "auto",         [GC_ALGORITHM_SHARED] = "shared",
@@ -53,8 +54,10 @@ static bool can_run(const gc_call *call, bool shared, gc_algorithm algorithm)
     if ((gc_kind_has_pairwise_counts(call->kind) || code->is_staged) &&
         gc_exchange_table_size(most) > gc_segment_buffer_size(most))
         return false;
-    /* A reduction cannot split an element between chunks. */
-    return !gc_kind_reduces(call->kind) || call->element_size <= room;
+    if (code->on_host == gc_staged_alltoall)
+        return gc_staged_shortest_long_block(layout) > 0;
+    /* Reductions and stages cannot split an element between chunks. */
+    return !(gc_kind_reduces(call->kind) || code->is_staged) || call->element_size <= room;
 }
 
 static bool follows_own_tree(const gc_call *call)
@@ -85,7 +88,9 @@ bool gc_streams_select(const gc_call *call)
     if (bytes < GC_LEAST_CACHE_SHARE)
         return false;
     const gc_layout *layout = call->layout;
-    if (bytes < gc_cache_share(gc_layout_host_size(layout, layout->host_of[call->rank])))
+    size_t share = gc_cache_share(gc_layout_host_size(layout, layout->host_of[call->rank]));
+    if (bytes / (1 + gc_kind_reduces(call->kind)) <
+        share) /* A reduction pays another pass for it. */
         return false;
     /* A result that replaces its own input is in the cache already. */
     if (call->kind == GC_REDUCE_SCATTER)
@@ -120,8 +125,9 @@ size_t gc_part_size_select(const gc_call *call)
                           call->reducer.partial_size;
         return (elements ? elements : 1) * call->element_size;
     }
-    /* Only Bruck's algorithm packs the blocks. */
-    size_t part = (size_t)2 * LARGEST_PART / blocks;
-    size_t smallest = call->algorithm == GC_ALGORITHM_BRUCK ? 1 : SMALLEST_EXCHANGE;
-    return part > smallest ? part : smallest;
+    /* Bruck's algorithm packs the blocks. The others need scratch only for those that they swap. */
+    if (call->algorithm == GC_ALGORITHM_BRUCK)
+        return (2 * LARGEST_PART + blocks - 1) / blocks;
+    size_t part = LANE_SCRATCH / blocks;
+    return part > SMALLEST_EXCHANGE ? part : SMALLEST_EXCHANGE;
 }

@@ -8,7 +8,7 @@
 
 enum {
     TEST_MOST_TASKS = 64,
-    TEST_WAYS = 41,
+    TEST_WAYS = 42,
     /* More than the executor's lanes hold at once, and than all shared buffers do. */
     TEST_LARGE = 2200 << 10
 };

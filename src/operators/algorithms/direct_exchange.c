@@ -6,9 +6,16 @@ enum {
     CARRIED_BY_ALL = 256 << 10
 };
 
+/* The size of a block that no signature covers, and all of a short one. */
+typedef struct gc_announcement {
+    uint64_t size;
+    char bytes[];
+} gc_announcement;
+
 static bool announces(const gc_schedule *schedule)
 {
-    return schedule->part.offset == 0 && gc_kind_has_pairwise_counts(schedule->call->kind);
+    return schedule->part.offset == 0 && gc_kind_has_pairwise_counts(schedule->call->kind) &&
+           !schedule->call->shortest;
 }
 
 /* The longest block that travels in its announcement. */
@@ -23,7 +30,7 @@ static bool is_a_message(const gc_schedule *schedule, gc_span block, gc_span par
     const gc_call *call = schedule->call;
     if (!gc_kind_has_pairwise_counts(call->kind))
         return part.size || schedule->part.offset == 0;
-    return part.size && block.size > room_of(call);
+    return part.size && block.size >= (call->shortest ? call->shortest : room_of(call) + 1);
 }
 
 static void announce(gc_schedule *schedule, int peer, gc_span block)
@@ -35,7 +42,7 @@ static void announce(gc_schedule *schedule, int peer, gc_span block)
         return;
     announcement->size = block.size;
     gc_schedule_copy(schedule, call->send + block.offset, announcement->bytes, carried);
-    gc_schedule_announce(schedule, peer, announcement, carried);
+    gc_schedule_send_unsized(schedule, peer, announcement, sizeof *announcement + carried);
 }
 
 static void send_block(gc_schedule *schedule, int peer)
@@ -56,7 +63,8 @@ static void check_block(gc_schedule *schedule, int peer)
         gc_schedule_scratch(schedule, sizeof *announcement + room_of(call));
     if (!announcement)
         return;
-    gc_schedule_expect(schedule, peer, announcement, room_of(call));
+    gc_schedule_recv_unsized(schedule, peer, announcement, sizeof *announcement + room_of(call));
+    gc_schedule_expect(schedule, peer, &announcement->size);
     if (block.size <= room_of(call))
         gc_schedule_copy(schedule, announcement->bytes, call->recv + block.offset, block.size);
 }

@@ -82,21 +82,28 @@ static place choose_place(const gc_host *host, const gc_call *call, outgoing out
 
 static bool may_offer(const gc_call *call, outgoing out)
 {
-    return out.largest >= GC_SHORTEST_PULL && call->kind != GC_GATHER && !call->outer &&
-           call->size <= GC_MOST_PULLING_RANKS && !gc_call_swaps_in_place(call);
+    return gc_mapped_suits(call, out.largest) && call->kind != GC_GATHER && !call->outer &&
+           !gc_call_swaps_in_place(call);
 }
 
 static void fill_pair_buffers(gc_host *host, const gc_call *call, gc_span part)
 {
     for (int rank = 0; rank < call->size; rank++) {
         gc_span theirs = gc_span_part(gc_call_block_to(call, rank), part);
-        if (rank != call->rank)
-            memcpy(gc_host_pair_buffer(host, rank), call->send + theirs.offset, theirs.size);
+        if (rank == call->rank)
+            continue;
+        /* Swapping saves nothing where little comes back. */
+        if (gc_span_part(gc_call_block_from(call, rank), part).size < theirs.size / 2)
+            gc_host_write_one_way(host, rank, gc_host_pair_buffer(host, rank),
+                                  call->send + theirs.offset, theirs.size);
+        else
+            gc_host_fill_pair(host, rank, call->send + theirs.offset, theirs.size);
     }
+    gc_host_touch_latency_target(host);
 }
 
-/* Writes this rank's part of the first step, all but the slot's first line before that line. */
-static gc_status write_head(gc_host *host, const gc_call *call, outgoing out)
+/* Takes the first step. The slot's first line is written last. */
+static gc_status publish_head(gc_host *host, const gc_call *call, outgoing out, place *chosen)
 {
     uint64_t heap_offset = GC_NOT_MAPPED;
     if (may_offer(call, out))
@@ -118,7 +125,7 @@ static gc_status write_head(gc_host *host, const gc_call *call, outgoing out)
         if (streams)
             gc_copy_streaming(rest + table_size + end, call->send + block.offset, block.size);
         else if (where <= IN_BUFFER)
-            memcpy(rest + table_size + end, call->send + block.offset, block.size);
+            gc_copy(rest + table_size + end, call->send + block.offset, block.size);
         if (table_size)
             ((entry *)rest)[index] = (entry){mapped ? heap_offset + block.offset : end, block.size};
     }
@@ -129,6 +136,8 @@ static gc_status write_head(gc_host *host, const gc_call *call, outgoing out)
     own->place = where;
     own->has_table = table_size;
     own->is_in_buffer = is_in_buffer;
+    gc_host_publish(host, call);
+    *chosen = where;
     return GC_OK;
 }
 
@@ -159,39 +168,48 @@ static void take(const gc_call *call, int sender, const char *source)
     gc_call_copy_out(call, block.offset, source, block.size);
 }
 
-static void take_own(const gc_call *call)
+static const gc_span all = {0, SIZE_MAX};
+
+static void take_own(const gc_call *call, gc_span part)
 {
-    take(call, call->rank, call->send + gc_call_block_to(call, call->rank).offset);
+    gc_span from = gc_span_part(gc_call_block_to(call, call->rank), part);
+    gc_span to = gc_span_part(gc_call_block_from(call, call->rank), part);
+    gc_call_copy_out(call, to.offset, call->send + from.offset, from.size);
 }
 
-/* Stands for a block that comes through pair buffers. */
+/* An alltoall notes in `inputs` where each block is that it has yet to take: in a heap, or this. */
 static const char in_pair_buffers[1];
 
-static gc_status swap_long_blocks(gc_host *host, const gc_call *call, bool sends, size_t longest)
+/* A part of this rank's own block fills each wait. `part` is the first, and gets the last. */
+static gc_status swap_long_blocks(gc_host *host, const gc_call *call, bool sends, size_t longest,
+                                  gc_span *part)
 {
-    gc_span part = {0, host->segment->pair_buffer_size};
-    for (host->swapped = !host->swapped;;) {
+    for (;;) {
+        host->swapped = !host->swapped;
         for (int rank = 0; rank < call->size; rank++) {
-            gc_span block = gc_span_part(gc_call_block_from(call, rank), part);
+            gc_span block = gc_span_part(gc_call_block_from(call, rank), *part);
             if (host->inputs[rank] == in_pair_buffers)
                 gc_call_copy_out(call, block.offset, gc_host_pair_buffer(host, rank), block.size);
         }
-        part.offset += part.size;
-        if (part.offset >= longest)
+        if (part->offset + part->size >= longest)
             return GC_OK;
+        part->offset += part->size;
         if (sends)
-            fill_pair_buffers(host, call, part);
-        GC_TRY(gc_host_swap(host, call));
+            fill_pair_buffers(host, call, *part);
+        GC_TRY(gc_host_acquire(host));
+        gc_host_publish(host, call);
+        take_own(call, *part);
+        GC_TRY(gc_host_await_all(host, call));
     }
 }
 
 static gc_status alltoall(gc_host *host, const gc_call *call)
 {
     outgoing out = measure(call);
-    GC_TRY(write_head(host, call, out));
-    place where = ((const head *)gc_host_next_payload(host, 0))->place;
-    gc_host_publish(host, call);
-    take_own(call);
+    place where;
+    GC_TRY(publish_head(host, call, out, &where));
+    gc_span part = {0, host->segment->pair_buffer_size};
+    take_own(call, part);
     size_t longest = where == LATER ? out.largest : 0;
     bool any_mapped = where == IN_HEAP;
     for (int rank = 0; rank < call->size; rank++) {
@@ -213,7 +231,8 @@ static gc_status alltoall(gc_host *host, const gc_call *call)
     }
     host->reached = host->step;
     if (longest)
-        GC_TRY(swap_long_blocks(host, call, where == LATER, longest));
+        GC_TRY(swap_long_blocks(host, call, where == LATER, longest, &part));
+    take_own(call, (gc_span){part.offset + part.size, SIZE_MAX});
     if (!any_mapped)
         return GC_OK;
     for (int step = 1; step < call->size; step++) {
@@ -234,10 +253,7 @@ static gc_status write_stream(gc_host *host, const gc_call *call, size_t total)
             GC_TRY(gc_host_acquire(host));
             char *to = gc_host_buffer(host, call->rank, host->step + 1) + used;
             size_t size = gc_least(left.size, room - used);
-            if (gc_host_streams_to(host, reader, size))
-                gc_copy_streaming(to, call->send + left.offset, size);
-            else
-                memcpy(to, call->send + left.offset, size);
+            gc_host_write_one_way(host, reader, to, call->send + left.offset, size);
             left = (gc_span){left.offset + size, left.size - size};
             used = (used + size) % room;
             if (used == 0)
@@ -271,12 +287,11 @@ static gc_status read_stream(gc_host *host, const gc_call *call, entry own, size
 static gc_status scatter_as_root(gc_host *host, const gc_call *call)
 {
     outgoing out = measure(call);
-    GC_TRY(write_head(host, call, out));
-    place where = ((const head *)gc_host_next_payload(host, 0))->place;
-    gc_host_publish(host, call);
+    place where;
+    GC_TRY(publish_head(host, call, out, &where));
     if (where == LATER)
         GC_TRY(write_stream(host, call, out.total));
-    take_own(call);
+    take_own(call, all);
     return where == IN_HEAP ? gc_mapped_close(host, call, true) : GC_OK;
 }
 
@@ -315,11 +330,11 @@ static gc_status gather(gc_host *host, const gc_call *call)
     if (call->rank == call->root) {
         gc_host_touch_latency_target(host);
         gc_host_publish(host, call);
-        take_own(call);
+        take_own(call, all);
     } else {
-        GC_TRY(write_head(host, call, measure(call)));
-        gc_host_publish(host, call);
-        any_long = gc_call_bytes(call) > host->segment->buffer_size;
+        place where;
+        GC_TRY(publish_head(host, call, measure(call), &where));
+        any_long = where == LATER;
     }
     for (int rank = 0; call->rank == call->root && rank < call->size; rank++) {
         if (rank == call->rank)

@@ -12,9 +12,18 @@
 #include "operators/host/steps.h"
 
 enum {
-    GC_SHORTEST_PULL = 16 << 10, /* Below it, a copy costs less than the extra step. */
-    GC_MOST_PULLING_RANKS = 64   /* Each maps every other's heap. */
+    GC_MOST_PULLING_RANKS = 64 /* Each maps every other's heap. */
 };
+
+/*
+ * Below the first size, a copy costs less than the extra steps. Above the second, an owner would
+ * see no progress for so long that a short timeout could end a healthy call.
+ */
+static inline bool gc_mapped_suits(const gc_call *call, size_t block_size)
+{
+    return block_size >= (16 << 10) && block_size <= (512 << 20) / (size_t)call->size &&
+           call->size <= GC_MOST_PULLING_RANKS;
+}
 
 /* `offset` gets where those bytes lie in this rank's heap, which peers can then map, or
  * GC_NOT_MAPPED. */
@@ -34,8 +43,8 @@ gc_status gc_mapped_end(gc_host *host, gc_status status);
 static inline bool gc_pull_may_pay(const gc_call *call)
 {
     const gc_kind_info *kind = gc_kind_info_of(call->kind);
-    return gc_call_bytes(call) >= GC_SHORTEST_PULL && kind->pull && call->layout->host_count == 1 &&
-           call->size <= GC_MOST_PULLING_RANKS && (!kind->reduces || call->reducer.kernels);
+    return gc_mapped_suits(call, gc_call_bytes(call)) && kind->pull &&
+           call->layout->host_count == 1 && (!kind->reduces || call->reducer.kernels);
 }
 
 /* Runs the kind's `pull`, or `otherwise` if the inputs are not mapped. */

@@ -2,9 +2,7 @@
 #include "operators/host/mapped.h"
 
 enum {
-    SLICE = 256 << 10,           /* Stays in the cache until the others have read it. */
-    SHORTEST_SLICED = 128 << 10, /* For two ranks. Below it, the extra step costs more. */
-    STREAMED_CHUNK = 16 << 10    /* Is formed in the first-level cache. */
+    SLICE = 256 << 10 /* Stays in the cache until the others have read it. */
 };
 
 /* What a rank publishes in the opening step: offsets in its heap. */
@@ -17,21 +15,23 @@ static opening opening_of(const gc_host *host, int rank)
     return *(const opening *)gc_host_slot(host, rank, host->step)->payload;
 }
 
-/* Says which of the buffers are mapped on every rank. A size of 0 offers nothing. */
+/* `pulled` gets whether every rank's input is mapped and, if it has a `recv_size`, its result too.
+ */
 static gc_status open_all(gc_host *host, const gc_call *call, size_t send_size, size_t recv_size,
-                          bool *sends, bool *recvs)
+                          bool *pulled)
 {
-    opening own = {GC_NOT_MAPPED, GC_NOT_MAPPED};
-    if (send_size)
-        GC_TRY(gc_mapped_offer(host, call->send, send_size, &own.send));
+    opening own = {GC_NOT_MAPPED, 0};
     if (recv_size)
-        GC_TRY(gc_mapped_offer(host, call->recv, recv_size, &own.recv));
+        own.recv = gc_heap_find(call->recv, recv_size);
+    if (send_size && own.recv != GC_NOT_MAPPED)
+        GC_TRY(gc_mapped_offer(host, call->send, send_size, &own.send));
     GC_TRY(gc_host_fill(host, (const char *)&own, sizeof own, sizeof own));
     GC_TRY(gc_host_synchronise(host, call));
-    *sends = *recvs = true;
     for (int rank = 0; rank < call->size; rank++) {
-        *sends &= opening_of(host, rank).send != GC_NOT_MAPPED;
-        *recvs &= opening_of(host, rank).recv != GC_NOT_MAPPED;
+        if (opening_of(host, rank).send == GC_NOT_MAPPED)
+            *pulled = false;
+        else if (rank != call->rank) /* Even in vain, or its descriptor would stay open. */
+            GC_TRY(gc_mapped_view(host, rank, 0, 0, &(const char *){NULL}));
     }
     return GC_OK;
 }
@@ -67,7 +67,7 @@ gc_status gc_pull_broadcast(gc_host *host, const gc_call *call, bool *pulled)
 
 gc_status gc_pull_allgather(gc_host *host, const gc_call *call, bool *pulled)
 {
-    GC_TRY(open_all(host, call, gc_call_block_to(call, 0).size, 0, pulled, &(bool){false}));
+    GC_TRY(open_all(host, call, gc_call_block_to(call, 0).size, 0, pulled));
     if (!*pulled)
         return GC_OK;
     for (int step = 0; step < call->size; step++) {
@@ -80,33 +80,42 @@ gc_status gc_pull_allgather(gc_host *host, const gc_call *call, bool *pulled)
     return gc_mapped_close(host, call, true);
 }
 
-/* Reduces that part of the ranks' `sends` into `recv` at `offset`. */
+/* Reduces that part of the ranks' `sends` straight into `out`. */
 static gc_status fold(gc_host *host, const gc_call *call, const char *const *sends, gc_span part,
-                      size_t offset)
+                      char *out)
 {
-    size_t most =
-        call->streams ? gc_least(STREAMED_CHUNK, host->segment->pair_buffer_size) : part.size;
-    for (size_t done = 0; done < part.size; done += most) {
-        for (int rank = 0; rank < call->size; rank++)
-            host->inputs[rank] = sends[rank] + part.offset + done;
-        GC_TRY(gc_host_fold(host, call, (gc_span){offset + done, gc_least(most, part.size - done)},
-                            NULL));
-    }
-    return GC_OK;
+    GC_TRY(gc_host_prepare_fold(host, &call->reducer));
+    for (int rank = 0; rank < call->size; rank++)
+        host->inputs[rank] = sends[rank] + part.offset;
+    return gc_reducer_fold(&call->reducer, host->inputs, call->size, out, NULL,
+                           part.size / call->element_size, host->fold_scratch.bytes);
 }
 
 /* Each rank reduces a slice of each chunk, and copies the other slices from the others' results. */
-static gc_status allreduce_sliced(gc_host *host, const gc_call *call, const char *const *sends,
-                                  const char *const *recvs)
+gc_status gc_pull_allreduce(gc_host *host, const gc_call *call, bool *pulled)
 {
-    gc_call cached = *call;
-    cached.streams = false;
     gc_span whole = {0, gc_call_bytes(call)};
+    GC_TRY(open_all(host, call, whole.size, whole.size, pulled));
+    if (!*pulled)
+        return GC_OK;
+    const char *sends[GC_MOST_PULLING_RANKS], *recvs[GC_MOST_PULLING_RANKS];
+    for (int rank = 0; rank < call->size; rank++) {
+        opening theirs = opening_of(host, rank);
+        sends[rank] = call->send;
+        if (rank == call->rank)
+            continue;
+        const char *heap;
+        GC_TRY(gc_mapped_view(host, rank, 0,
+                              (theirs.recv > theirs.send ? theirs.recv : theirs.send) + whole.size,
+                              &heap));
+        sends[rank] = heap + theirs.send;
+        recvs[rank] = heap + theirs.recv;
+    }
     size_t lines = (whole.size - 1) / GC_CACHE_LINE / call->size + 1;
     size_t slice = gc_least(lines * GC_CACHE_LINE, SLICE);
     for (size_t start = 0; start < whole.size; start += slice * call->size) {
         gc_span own = gc_span_part(whole, (gc_span){start + call->rank * slice, slice});
-        GC_TRY(fold(host, &cached, sends, own, own.offset));
+        GC_TRY(fold(host, call, sends, own, call->recv + own.offset));
         GC_TRY(gc_host_acquire(host));
         GC_TRY(gc_host_synchronise(host, call));
         for (int step = 1; step < call->size; step++) {
@@ -115,39 +124,6 @@ static gc_status allreduce_sliced(gc_host *host, const gc_call *call, const char
             gc_call_copy_out(call, theirs.offset, recvs[rank] + theirs.offset, theirs.size);
         }
     }
-    return GC_OK;
-}
-
-gc_status gc_pull_allreduce(gc_host *host, const gc_call *call, bool *pulled)
-{
-    size_t bytes = gc_call_bytes(call);
-    bool can_slice;
-    GC_TRY(open_all(host, call, bytes, bytes, pulled, &can_slice));
-    bool can_fold_all = call->size == 2;
-    for (int rank = 0; rank < call->size; rank++)
-        can_fold_all &= opening_of(host, rank).send != opening_of(host, rank).recv;
-    *pulled &= can_slice || can_fold_all;
-    if (!*pulled)
-        return GC_OK;
-    bool slices =
-        can_slice && (!can_fold_all || (bytes >= SHORTEST_SLICED && bytes < GC_LEAST_CACHE_SHARE));
-
-    const char *sends[GC_MOST_PULLING_RANKS], *recvs[GC_MOST_PULLING_RANKS];
-    for (int rank = 0; rank < call->size; rank++) {
-        opening theirs = opening_of(host, rank);
-        sends[rank] = call->send;
-        recvs[rank] = call->recv;
-        if (rank == call->rank)
-            continue;
-        uint64_t last = slices && theirs.recv > theirs.send ? theirs.recv : theirs.send;
-        const char *heap;
-        GC_TRY(gc_mapped_view(host, rank, 0, last + bytes, &heap));
-        sends[rank] = heap + theirs.send;
-        recvs[rank] = slices ? heap + theirs.recv : NULL;
-    }
-    GC_TRY(gc_host_prepare_fold(host, &call->reducer));
-    GC_TRY(slices ? allreduce_sliced(host, call, sends, recvs)
-                  : fold(host, call, sends, (gc_span){0, bytes}, 0));
     return gc_mapped_close(host, call, true);
 }
 
@@ -166,14 +142,13 @@ static size_t packed_size(const gc_call *call)
 
 gc_status gc_pull_reduce_scatter(gc_host *host, const gc_call *call, bool *pulled)
 {
-    GC_TRY(open_all(host, call, packed_size(call), 0, pulled, &(bool){false}));
+    GC_TRY(open_all(host, call, packed_size(call), 0, pulled));
     if (!*pulled)
         return GC_OK;
     gc_span own = gc_call_block_to(call, call->rank);
     const char *sends[GC_MOST_PULLING_RANKS];
     for (int rank = 0; rank < call->size; rank++)
         GC_TRY(view_send(host, call, rank, own.offset + own.size, &sends[rank]));
-    GC_TRY(gc_host_prepare_fold(host, &call->reducer));
-    GC_TRY(fold(host, call, sends, own, 0));
+    GC_TRY(fold(host, call, sends, own, call->recv));
     return gc_mapped_close(host, call, true);
 }

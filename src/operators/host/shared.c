@@ -9,16 +9,21 @@ static size_t size_of(const gc_call *call, gc_span part)
     return gc_least(part.size, gc_call_bytes(call) - part.offset);
 }
 
-/* For data that flows one way, to `reader` among others. */
+/* Fills the next payload for ranks that write nothing back into it, `reader` among them. */
+static gc_status fill_one_way(gc_host *host, int reader, const char *bytes, size_t size,
+                              size_t most)
+{
+    if (!gc_host_streams_to(host, reader, size))
+        return gc_host_fill(host, bytes, size, most);
+    GC_TRY(gc_host_acquire(host));
+    gc_copy_streaming(gc_host_next_payload(host, most), bytes, size);
+    return GC_OK;
+}
+
 static gc_status publish_one_way(gc_host *host, const gc_call *call, int reader, const char *bytes,
                                  size_t size)
 {
-    if (gc_host_streams_to(host, reader, size)) {
-        GC_TRY(gc_host_acquire(host));
-        gc_copy_streaming(gc_host_next_payload(host, size), bytes, size);
-    } else {
-        GC_TRY(gc_host_fill(host, bytes, size, size));
-    }
+    GC_TRY(fill_one_way(host, reader, bytes, size, size));
     gc_host_publish(host, call);
     return GC_OK;
 }
@@ -65,6 +70,18 @@ static gc_status reduce(gc_host *host, const gc_call *call, gc_span part)
     return gc_host_fold(host, call, (gc_span){part.offset, size}, NULL);
 }
 
+/* A schedule widens and finishes what it passes on, and a NaN must come out the same here. */
+static void finish_alone(const gc_call *call, const char *elements, char *out, size_t count)
+{
+    char partial[2048];
+    size_t most = sizeof partial / call->reducer.partial_size;
+    for (size_t done = 0; done < count; done += most) {
+        size_t offset = done * call->element_size, taken = gc_least(most, count - done);
+        gc_reducer_widen(&call->reducer, elements + offset, partial, taken);
+        gc_reducer_finish(&call->reducer, partial, out + offset, taken, 1);
+    }
+}
+
 static gc_status scan(gc_host *host, const gc_call *call, gc_span part)
 {
     size_t size = size_of(call, part);
@@ -83,7 +100,9 @@ static gc_status scan(gc_host *host, const gc_call *call, gc_span part)
     }
     host->inputs[call->rank] = own;
     int terms = gc_call_scan_terms(call);
-    if (terms == 1)
+    if (terms == 1 && call->rank == 1 && call->reducer.finishes)
+        finish_alone(call, host->inputs[0], call->recv + part.offset, gc_host_count(call, size));
+    else if (terms == 1)
         gc_call_copy_out(call, part.offset, host->inputs[0], size);
     if (terms <= 1)
         return GC_OK;
@@ -95,7 +114,7 @@ static gc_status allreduce_pair(gc_host *host, const gc_call *call, gc_span part
 {
     size_t size = size_of(call, part);
     const char *own = call->send + part.offset;
-    memcpy(gc_host_pair_buffer(host, !call->rank), own, size);
+    gc_host_fill_pair(host, !call->rank, own, size);
     GC_TRY(gc_host_swap(host, call));
     gc_host_set_pair_inputs(host, call, own);
     return gc_host_fold(host, call, (gc_span){part.offset, size}, NULL);
@@ -111,7 +130,7 @@ static gc_status reduce_scatter(gc_host *host, const gc_call *call, gc_span part
     for (int rank = 0; rank < call->size; rank++) {
         gc_span theirs = input_part(call, rank, part);
         if (rank != call->rank)
-            memcpy(gc_host_pair_buffer(host, rank), call->send + theirs.offset, theirs.size);
+            gc_host_fill_pair(host, rank, call->send + theirs.offset, theirs.size);
     }
     GC_TRY(gc_host_swap(host, call));
     gc_span own = input_part(call, call->rank, part);
@@ -147,7 +166,10 @@ static gc_status reduce_scatter_in_slots(gc_host *host, const gc_call *call, gc_
 static gc_status allgather(gc_host *host, const gc_call *call, gc_span part)
 {
     gc_span own = input_part(call, 0, part);
-    GC_TRY(gc_host_fill(host, call->send + own.offset, own.size, part.size));
+    int reader = call->kind == GC_GATHER ? call->root : farthest_from(call, call->rank);
+    GC_TRY(fill_one_way(host, reader, call->send + own.offset, own.size, part.size));
+    if (part.size > GC_SLOT_PAYLOAD)
+        gc_host_touch_latency_target(host);
     if (!gc_call_receives(call, call->rank)) {
         gc_host_publish(host, call);
         return GC_OK;
@@ -160,6 +182,22 @@ static gc_status allgather(gc_host *host, const gc_call *call, gc_span part)
                                  : gc_host_payload(host, rank, host->step, part.size);
         gc_call_copy_out(call, out.offset, source, out.size);
     }
+    return GC_OK;
+}
+
+static gc_status allgather_pair(gc_host *host, const gc_call *call, gc_span part)
+{
+    int peer = !call->rank;
+    gc_span own = input_part(call, 0, part);
+    gc_host_fill_pair(host, peer, call->send + own.offset, own.size);
+    GC_TRY(gc_host_acquire(host));
+    gc_host_publish(host, call);
+    gc_span out = gc_span_part(gc_call_block(call, &call->recv_blocks, call->rank), part);
+    gc_call_copy_out(call, out.offset, call->send + own.offset, out.size);
+    GC_TRY(gc_host_await_all(host, call));
+    host->swapped = !host->swapped;
+    out = gc_span_part(gc_call_block(call, &call->recv_blocks, peer), part);
+    gc_call_copy_out(call, out.offset, gc_host_pair_buffer(host, peer), out.size);
     return GC_OK;
 }
 
@@ -226,6 +264,8 @@ gc_status gc_shared_reduce_scatter(gc_host *host, const gc_call *call)
 
 gc_status gc_shared_allgather(gc_host *host, const gc_call *call)
 {
-    return run_chunks(host, call, allgather,
+    bool in_pair_buffers =
+        call->size == 2 && call->kind == GC_ALLGATHER && gc_call_bytes(call) > GC_FEW_LINES;
+    return run_chunks(host, call, in_pair_buffers ? allgather_pair : allgather,
                       gc_least(gc_call_bytes(call), host->segment->buffer_size));
 }

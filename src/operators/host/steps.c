@@ -101,9 +101,8 @@ gc_status gc_host_await_room(gc_host *host)
     return GC_OK;
 }
 
-gc_status gc_host_synchronise(gc_host *host, const gc_call *call)
+gc_status gc_host_await_all(gc_host *host, const gc_call *call)
 {
-    gc_host_publish(host, call);
     for (int peer = 0; peer < call->size; peer++)
         if (peer != call->rank)
             GC_TRY(gc_host_await(host, call, peer));

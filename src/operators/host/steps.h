@@ -140,10 +140,10 @@ static inline gc_status gc_host_fill(gc_host *host, const char *bytes, size_t si
     GC_TRY(gc_host_acquire(host));
     char *payload = gc_host_next_payload(host, most);
     if (size > GC_FIRST_LINE && most <= GC_SLOT_PAYLOAD) {
-        memcpy(payload + GC_FIRST_LINE, bytes + GC_FIRST_LINE, size - GC_FIRST_LINE);
+        gc_copy(payload + GC_FIRST_LINE, bytes + GC_FIRST_LINE, size - GC_FIRST_LINE);
         size = GC_FIRST_LINE;
     }
-    memcpy(payload, bytes, size);
+    gc_copy(payload, bytes, size);
     return GC_OK;
 }
 
@@ -152,6 +152,15 @@ static inline bool gc_host_streams_to(gc_host *host, int reader, size_t size)
 {
     return size >= (4 << 10) && !host->wait_policy->crowded &&
            gc_reader_is_far(&host->latency, gc_host_latency_target(host, reader));
+}
+
+static inline void gc_host_write_one_way(gc_host *host, int reader, void *to, const void *from,
+                                         size_t size)
+{
+    if (gc_host_streams_to(host, reader, size))
+        gc_copy_streaming(to, from, size);
+    else
+        gc_copy(to, from, size);
 }
 
 /* Lets a writer measure how far away this rank is. */
@@ -189,14 +198,24 @@ static inline gc_status gc_host_await(gc_host *host, const gc_call *call, int pe
     return gc_host_await_slowly(host, peer, host->step, &call->digest);
 }
 
-/* Publishes, then waits for every rank to. */
-gc_status gc_host_synchronise(gc_host *host, const gc_call *call);
+gc_status gc_host_await_all(gc_host *host, const gc_call *call);
+
+static inline gc_status gc_host_synchronise(gc_host *host, const gc_call *call)
+{
+    gc_host_publish(host, call);
+    return gc_host_await_all(host, call);
+}
 
 /* Acquires a step, synchronises, and swaps every pair's buffers. */
 gc_status gc_host_swap(gc_host *host, const gc_call *call);
 
 /* Points `inputs` at the pair buffers, and at this rank's `own` elements. */
 void gc_host_set_pair_inputs(gc_host *host, const gc_call *call, const void *own);
+
+static inline void gc_host_fill_pair(gc_host *host, int peer, const void *from, size_t size)
+{
+    gc_copy(gc_host_pair_buffer(host, peer), from, size);
+}
 
 static inline void gc_call_copy_out(const gc_call *call, size_t offset, const void *from,
                                     size_t size)
@@ -206,7 +225,7 @@ static inline void gc_call_copy_out(const gc_call *call, size_t offset, const vo
     if (call->streams)
         gc_copy_streaming(call->recv + offset, from, size);
     else
-        memcpy(call->recv + offset, from, size);
+        gc_copy(call->recv + offset, from, size);
 }
 
 /* Elements in `size` bytes, without a division in the common case. */

@@ -66,7 +66,7 @@ static gc_status reduce_packed(const gc_stages *stages, gc_chunk *chunk)
     char *partial = chunk->scratch, *packed = partial + gc_call_widened(call, size);
     for (int i = 0; i < call->size; i++) {
         gc_span part = part_of(stages, chunk, call->layout->ranks[i]);
-        memcpy(packed + used, call->send + part.offset, part.size);
+        gc_copy(packed + used, call->send + part.offset, part.size);
         used += part.size;
     }
     chunk->between.send = partial;

@@ -34,6 +34,10 @@ gc_stages gc_stages_of(gc_host *host, const gc_call *call, int lanes);
 gc_status gc_stages_run(gc_stages *stages, size_t chunk_size, size_t scratch_size,
                         gc_stage_fn *before, gc_stage_fn *after);
 
+/* Two of its steps. Two chunks are under way at once. */
+gc_status gc_stages_find_memory(gc_stages *stages, size_t scratch_size, gc_chunk chunks[2]);
+void gc_stages_begin_chunk(const gc_stages *stages, gc_span part, gc_chunk *chunk);
+
 /* A stage within the host, rooted at the leader, on one buffer of `size` bytes. */
 gc_call gc_stage_call(const gc_stages *stages, gc_kind kind, const char *send, char *recv,
                       size_t size);

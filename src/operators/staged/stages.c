@@ -100,8 +100,7 @@ static size_t whole_lines(size_t size)
     return (size + GC_CACHE_LINE - 1) / GC_CACHE_LINE * GC_CACHE_LINE;
 }
 
-/* Two chunks are under way at once. */
-static gc_status find_memory(gc_stages *stages, size_t scratch_size, gc_chunk chunks[2])
+gc_status gc_stages_find_memory(gc_stages *stages, size_t scratch_size, gc_chunk chunks[2])
 {
     gc_host *host = stages->host;
     size_t hosts = stages->call->layout->host_count;
@@ -120,7 +119,7 @@ static gc_status find_memory(gc_stages *stages, size_t scratch_size, gc_chunk ch
     return GC_OK;
 }
 
-static void begin_chunk(const gc_stages *stages, gc_span part, gc_chunk *chunk)
+void gc_stages_begin_chunk(const gc_stages *stages, gc_span part, gc_chunk *chunk)
 {
     const gc_call *call = stages->call;
     chunk->part = part;
@@ -153,11 +152,11 @@ gc_status gc_stages_run(gc_stages *stages, size_t chunk_size, size_t scratch_siz
                         gc_stage_fn *before, gc_stage_fn *after)
 {
     gc_chunk chunks[2], *last = NULL;
-    GC_TRY(find_memory(stages, scratch_size, chunks));
+    GC_TRY(gc_stages_find_memory(stages, scratch_size, chunks));
     gc_span part = {0, chunk_size};
     do {
         gc_chunk *chunk = &chunks[last == chunks];
-        begin_chunk(stages, part, chunk);
+        gc_stages_begin_chunk(stages, part, chunk);
         GC_TRY(before(stages, chunk));
         GC_TRY(finish_between(stages->host));
         GC_TRY(start_between(stages, chunk));

@@ -3,7 +3,7 @@
 #include "operators/staged/private.h"
 
 enum {
-    CHUNK = 2 << 20,
+    CHUNK = 1 << 20,
     SHORTEST_SLICE = 256 << 10 /* Of a full chunk. */
 };
 

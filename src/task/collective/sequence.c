@@ -247,11 +247,13 @@ static gc_status perform_plan(gc_sequence *sequence, gc_plan *plan, void *contex
     if (plan->signature.flags & GC_SIGNATURE_GPU)
         return sequence->device_ops->perform(sequence->device, plan);
     gc_call *call = &plan->call;
+    bool learns = plan->signature.flags & GC_SIGNATURE_LEARNS;
+    if (learns) /* Another rank's overflow may end the call before they are known. */
+        memset(plan->received_counts, 0, call->size * sizeof *plan->received_counts);
     GC_TRY(gc_sequence_begin(sequence, &plan->signature, plan->timeout));
     call->digest = sequence->digest;
-    gc_status status = plan->signature.flags & GC_SIGNATURE_LEARNS
-                           ? learn_counts(sequence, plan)
-                           : gc_channel_run(&sequence->channel, call);
+    gc_status status =
+        learns ? learn_counts(sequence, plan) : gc_channel_run(&sequence->channel, call);
     if (status == GC_OK && plan->front)
         memmove(plan->front, call->recv, call->recv_blocks.count * call->element_size);
     return gc_sequence_end(sequence, status, gc_kind_synchronises(call->kind));

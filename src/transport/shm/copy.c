@@ -6,7 +6,7 @@
 #include <string.h>
 
 #if defined(__x86_64__)
-#include <emmintrin.h>
+#include <immintrin.h>
 
 enum {
     BURST = 16,
@@ -33,6 +33,30 @@ size_t gc_cache_share(int ranks)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, read_cache_size);
     return cache_size / ranks > GC_LEAST_CACHE_SHARE ? cache_size / ranks : GC_LEAST_CACHE_SHARE;
+}
+
+__attribute__((target("avx2"))) static void copy_avx2(char *out, const char *in, size_t size)
+{
+    size_t done = -(uintptr_t)out % GC_CACHE_LINE;
+    memcpy(out, in, GC_CACHE_LINE);
+    for (; size - done >= sizeof(__m256i[8]); done += sizeof(__m256i[8])) {
+        __m256i burst[8];
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; i++)
+            burst[i] = _mm256_loadu_si256((const __m256i *)(in + done) + i);
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; i++)
+            _mm256_store_si256((__m256i *)(out + done) + i, burst[i]);
+    }
+    memcpy(out + done, in + done, size - done);
+}
+
+void gc_copy_long(void *to, const void *from, size_t size)
+{
+    if (__builtin_cpu_supports("avx2"))
+        copy_avx2(to, from, size);
+    else
+        memcpy(to, from, size);
 }
 
 void gc_copy_streaming(void *to, const void *from, size_t size)
@@ -99,6 +123,11 @@ size_t gc_cache_share(int ranks)
 {
     (void)ranks;
     return SIZE_MAX;
+}
+
+void gc_copy_long(void *to, const void *from, size_t size)
+{
+    memcpy(to, from, size);
 }
 
 void gc_copy_streaming(void *to, const void *from, size_t size)

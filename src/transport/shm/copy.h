@@ -1,4 +1,4 @@
-/* Copying with non-temporal stores, and measuring when that is faster. */
+/* Copying with ordinary or non-temporal stores, and measuring which is faster. */
 #ifndef GC_TRANSPORT_SHM_COPY_H
 #define GC_TRANSPORT_SHM_COPY_H
 
@@ -6,10 +6,25 @@
 #include "transport/shm/memory.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
 enum {
     GC_LEAST_CACHE_SHARE = 4 << 20
 };
+
+void gc_copy_long(void *to, const void *from, size_t size);
+
+/*
+ * As memcpy(). Above 2 KiB glibc may use `rep movsb`, which on a Zen 3 is 16 times slower if `to`
+ * is a few bytes further into its page than `from`, as for two buffers from malloc() it often is.
+ */
+static inline void gc_copy(void *to, const void *from, size_t size)
+{
+    if (size <= 2048)
+        memcpy(to, from, size);
+    else
+        gc_copy_long(to, from, size);
+}
 
 /* As memcpy(), but it neither reads `to` nor leaves it in a cache. */
 void gc_copy_streaming(void *to, const void *from, size_t size);

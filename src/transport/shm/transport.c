@@ -117,10 +117,10 @@ static void release_buffer(peer *other, unsigned index)
     atomic_store_explicit(&other->own->buffers_read, ++other->read.buffers, memory_order_release);
 }
 
-/* A send that overflows the ring must take its lines back from the reader. */
-static bool is_better_streamed(peer *other, const gc_transfer *send)
+/* A send that overflows the ring, or follows no read, must take its lines back from the reader. */
+static bool is_better_streamed(peer *other, const gc_transfer *send, bool follows_read)
 {
-    return send->size > BUFFERS * other->buffer_size && other->theirs &&
+    return (send->size > BUFFERS * other->buffer_size || !follows_read) && other->theirs &&
            gc_reader_is_far(&other->latency, &other->theirs->latency_target);
 }
 
@@ -132,6 +132,7 @@ static bool write_fragment(peer *other, gc_transfer *send)
     slot *next = &other->own->slots[other->written.slots % SLOTS];
     char *bytes = next->bytes;
     unsigned index = NO_BUFFER;
+    bool follows_read = other->recent_count > 0;
     if (other->written.slots == other->limit.slots)
         return false;
     if (length > sizeof next->bytes) {
@@ -141,10 +142,10 @@ static bool write_fragment(peer *other, gc_transfer *send)
         other->written.buffers++;
         bytes = buffer_at(other, index)->bytes;
     }
-    if (length >= LONG_FRAGMENT && is_better_streamed(other, send))
+    if (length >= LONG_FRAGMENT && is_better_streamed(other, send, follows_read))
         gc_copy_streaming(bytes, (char *)send->buffer + send->moved, length);
     else if (length)
-        memcpy(bytes, (char *)send->buffer + send->moved, length);
+        gc_copy(bytes, (char *)send->buffer + send->moved, length);
     next->length = length;
     next->group = send->group;
     next->is_first = send->moved == 0;
@@ -223,7 +224,7 @@ static bool read_fragment(shm_transport *self, peer *other)
     if (receive->buffer && receive->size >= self->shortest_streamed)
         gc_copy_streaming((char *)receive->buffer + receive->moved, bytes, length);
     else if (receive->buffer)
-        memcpy((char *)receive->buffer + receive->moved, bytes, length);
+        gc_copy((char *)receive->buffer + receive->moved, bytes, length);
     receive->moved += length;
     if (length >= LONG_FRAGMENT)
         atomic_store_explicit(&other->own->latency_target.counter, other->read.slots,
