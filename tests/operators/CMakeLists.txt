@@ -20,3 +20,12 @@ gc_add_cmocka_test(memory LIBRARIES test-trials ENVIRONMENT FI_TCP_MAX_RX_SIZE=1
 gc_add_cmocka_test(huge LIBRARIES test-trials LABELS long TIMEOUT 900)
 
 gc_add_program(projection SOURCES projection.c LIBRARIES test-trials)
+
+gc_add_program(test.operators.ranks SOURCES test_ranks.c LIBRARIES groupcomm PkgConfig::cmocka)
+target_include_directories(test.operators.ranks PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+# A sanitizer's own memory would be counted.
+if(NOT GC_SANITIZE)
+  gc_add_test(operators.ranks COMMAND gcrun -n 256 --elastic $<TARGET_FILE:test.operators.ranks>)
+  gc_add_test(operators.ranks.1024 LABELS long TIMEOUT 900
+              COMMAND gcrun -n 1024 --elastic $<TARGET_FILE:test.operators.ranks>)
+endif()
