@@ -1,4 +1,4 @@
-add_library(test-stage STATIC stage.c sum.c network.c)
+add_library(test-stage STATIC stage.c sum.c exercise.c network.c)
 target_include_directories(test-stage PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(test-stage PUBLIC groupcomm-internal PkgConfig::cmocka)
 target_link_options(test-stage INTERFACE LINKER:--wrap=gc_server_turn)
@@ -13,9 +13,21 @@ set_property(TEST failure.scarcity.fabric APPEND PROPERTY ENVIRONMENT FI_TCP_MAX
 if(GC_SANITIZE)
   set_tests_properties(failure.scarcity failure.scarcity.fabric PROPERTIES LABELS long TIMEOUT 900)
 endif()
-target_sources(test.failure.soak PRIVATE soak_worker.c)
+target_sources(test.failure.soak PRIVATE soak_worker.c soak_paths.c)
+target_link_options(test.failure.soak PRIVATE LINKER:--wrap=gc_mapped_close,--wrap=gc_staged_whole
+  LINKER:--wrap=gc_staged_packed,--wrap=gc_staged_blocks,--wrap=gc_staged_alltoall)
 target_link_options(test.failure.scarcity PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=mmap,--wrap=pthread_create)
+
+# These choose their own hosts, and open many endpoints.
+foreach(name mapped counts staged)
+  gc_add_cmocka_test(${name} LIBRARIES test-stage
+                     ENVIRONMENT GC_TRANSPORT=auto FI_TCP_MAX_RX_SIZE=1024)
+endforeach()
+target_link_options(test.failure.mapped PRIVATE
+  LINKER:--wrap=gc_heap_view_extend,--wrap=gc_host_await_all,--wrap=gc_mapped_close)
+target_link_options(test.failure.staged PRIVATE
+  LINKER:--wrap=gc_stage_run,--wrap=gc_stages_begin_chunk)
 
 set(with_hosts ${PROJECT_SOURCE_DIR}/tests/support/with-hosts 3)
 gc_add_program(test.failure.hosts SOURCES test_hosts.c LIBRARIES test-stage)

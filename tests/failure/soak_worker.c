@@ -4,7 +4,6 @@
 #include "failure/sum.h"
 
 #include <malloc.h>
-#include <stdio.h>
 
 enum {
     MOST_TASKS = 1 << 14,
@@ -71,17 +70,6 @@ static void testify(const worker *self, uint64_t topic, uint16_t value)
     uint64_t earlier =
         atomic_exchange(&self->board->facts[key % (SOAK_FACTS - 3)], key << 16 | value);
     check(earlier >> 16 != key || (uint16_t)earlier == value);
-}
-
-static int count_segments(void)
-{
-    FILE *maps = fopen("/proc/self/maps", "r");
-    check(maps);
-    int count = 0;
-    for (char line[512]; fgets(line, sizeof line, maps);)
-        count += strstr(line, "memfd:groupcomm") != NULL;
-    fclose(maps);
-    return count;
 }
 
 /*

@@ -94,6 +94,23 @@ int count_descriptors(pid_t process)
     return count;
 }
 
+void await_descriptors(int count)
+{
+    for (int tries = 0; count_descriptors(0) != count; pause_for(0.002))
+        check(tries++ < 10000);
+}
+
+int count_segments(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    check(maps);
+    int count = 0;
+    for (char line[512]; fgets(line, sizeof line, maps);)
+        count += strstr(line, "memfd:groupcomm") != NULL;
+    fclose(maps);
+    return count;
+}
+
 pid_t stage_fork(void)
 {
     fflush(NULL);
@@ -193,6 +210,8 @@ void stage_clear(stage_plan plan)
 void stage_open(stage_plan plan)
 {
     stage_clear(plan);
+    if (plan.hosts) /* Spares each task the time to load libfabric. */
+        check_ok(gc_fabric_find("127.0.0.1", &(struct fi_info *){NULL}));
     pid_t driver = stage_fork();
     if (driver == 0)
         run_driver(&stage->plan);
@@ -223,6 +242,13 @@ void stage_freeze(pid_t process)
     check(waitid(P_PID, process, &news, WSTOPPED | WEXITED | WNOWAIT) == 0);
 }
 
+void stage_await_freeze(pid_t process)
+{
+    siginfo_t news;
+    check(process > 0 && waitid(P_PID, process, &news, WSTOPPED | WEXITED | WNOWAIT) == 0);
+    check(news.si_code == CLD_STOPPED);
+}
+
 void stage_close(void)
 {
     for (int id = 0; id < STAGE_TASKS; id++)
@@ -236,12 +262,16 @@ void stage_close(void)
 
 gc_task_options stage_options(int id)
 {
+    static char host[2];
+    if (stage->plan.hosts)
+        host[0] = stage->plan.hosts[id];
     return (gc_task_options){.struct_size = sizeof(gc_task_options),
                              .driver = stage->address,
                              .token = STAGE_TOKEN,
                              .rank = id,
                              .size = id < 0 || id >= stage->plan.size ? 0 : stage->plan.size,
-                             .timeout = stage->plan.timeout};
+                             .timeout = stage->plan.timeout,
+                             .host = stage->plan.hosts ? host : NULL};
 }
 
 gc_status stage_join(int id, gc_task **task)

@@ -30,6 +30,7 @@ typedef struct stage_plan {
     double timeout;           /* 30 s by default. */
     double heartbeat_timeout; /* 60 s by default. */
     const char *listen;
+    const char *hosts; /* A letter for each first task's host, such as "aabb"; NULL for one. */
     /* These run in the driver's process, and may be NULL. */
     void (*declare)(gc_driver *driver);
     void (*started)(gc_driver *driver); /* Before any task can connect. */
@@ -78,6 +79,8 @@ void stage_reap(_Atomic pid_t *process);
 /* These return once the signal has taken effect. */
 void stage_kill(_Atomic pid_t *process);
 void stage_freeze(pid_t process);
+/* Waits for a process to stop itself. */
+void stage_await_freeze(pid_t process);
 
 /* Lets the driver evict `spared[id]`. */
 void stage_forsake(int id);
@@ -94,5 +97,9 @@ void pause_for(double seconds);
 double seconds_on(clockid_t clock);
 /* Of this process if `process` is 0. */
 int count_descriptors(pid_t process);
+/* Waits until this process has that many: its door closes some in the background. */
+void await_descriptors(int count);
+/* This process's mappings of the library's shared memory. */
+int count_segments(void);
 
 #endif

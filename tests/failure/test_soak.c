@@ -7,6 +7,8 @@
 #include "failure/soak.h"
 #include "failure/stage.h"
 
+#include "operators/kind.h"
+
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -154,11 +156,50 @@ static void strike(long blow)
     }
 }
 
+static bool has_taken_every_path(void)
+{
+    for (gc_kind kind = GC_BROADCAST; kind <= GC_ALLTOALL; kind++) {
+        bool pulls = !across_hosts && kind != GC_REDUCE && kind != GC_GATHER;
+        bool is_staged = across_hosts && kind != GC_GATHER && kind != GC_SCATTER;
+        if ((pulls && !board->paths.pulled[kind].finished) ||
+            (is_staged && !board->paths.staged[kind].finished))
+            return false;
+    }
+    return true;
+}
+
+/*
+ * Under blows, only chance gives an epoch long enough to pull, or hosts of equal size. So the job
+ * first has both, until it has taken every path. The counts then start again.
+ */
+static void take_every_path(void)
+{
+    double deadline = seconds_on(CLOCK_MONOTONIC) + 60;
+    while (!has_taken_every_path()) {
+        check(seconds_on(CLOCK_MONOTONIC) < deadline);
+        for (int slot = 0; slot < 2 * HOSTS; slot++)
+            if (!is_alive(slot))
+                hire(slot);
+        check(takes_steps(elder));
+    }
+    for (gc_kind kind = GC_BARRIER; kind <= GC_ALLTOALL; kind++)
+        board->paths.pulled[kind].finished = board->paths.staged[kind].finished = 0;
+}
+
+static void print_paths(const char *name, const soak_path *by_kind)
+{
+    for (gc_kind kind = GC_BARRIER; kind <= GC_ALLTOALL; kind++)
+        if (by_kind[kind].finished || by_kind[kind].failed)
+            print_message("%s %s: %ld finished, %ld failed\n", name, gc_kind_name(kind),
+                          (long)by_kind[kind].finished, (long)by_kind[kind].failed);
+}
+
 static void the_job_survives_random_blows(void **state)
 {
     (void)state;
     board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     check(board != MAP_FAILED);
+    soak_counted_paths = &board->paths;
     /* Enough that a host still has several ranks while some are being replaced. */
     board->slot_count = across_hosts ? SOAK_SLOTS : 6;
     if (across_hosts && !network_can_cut())
@@ -175,6 +216,8 @@ static void the_job_survives_random_blows(void **state)
     int held = count_descriptors(stage->driver);
     hire(elder);
     check(takes_steps(elder));
+    if (!stage_uses_fabric())
+        take_every_path();
 
     for (long blow = 0; blow < blows; blow++) {
         for (int slot = 0; slot < board->slot_count; slot++)
@@ -208,6 +251,8 @@ static void the_job_survives_random_blows(void **state)
                   "one of several hosts\n",
                   (long)board->mapped_rounds, (long)board->mixed_rounds,
                   (long)board->layered_rounds);
+    print_paths("pulled", board->paths.pulled);
+    print_paths("staged", board->paths.staged);
     check(board->epoch > blows / 4 && board->messages > board->step / 2);
     check(board->mapped_rounds && board->mixed_rounds && (board->layered_rounds || !across_hosts));
 }
