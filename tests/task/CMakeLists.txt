@@ -1,4 +1,4 @@
-foreach(name requests messages groups keys named codecs)
+foreach(name requests messages groups keys named codecs learned)
   gc_add_cmocka_test(${name} LIBRARIES test-trials)
 endforeach()
 gc_add_test(task.groups.exhaustive LABELS long TIMEOUT 900 ENVIRONMENT TEST_EXHAUSTIVE=1
