@@ -39,6 +39,11 @@ typedef struct blocks {
     size_t counts[MOST_RANKS], offsets[MOST_RANKS], extent;
 } blocks;
 
+static bool has_blocks(gc_kind kind)
+{
+    return kind >= GC_REDUCE_SCATTER && kind <= GC_ALLTOALL;
+}
+
 static void fill(const trial *what, char *memory, size_t count, unsigned short seed[3])
 {
     size_t size = gc_type_size(what->type), period = count < 1021 ? count : 1021;
@@ -95,7 +100,7 @@ static gc_collective describe(const rig *own, const trial *what, const blocks *a
                           .type = what->type,
                           .op = what->op,
                           .flags = what->flags};
-    if (what->kind < GC_REDUCE_SCATTER)
+    if (!has_blocks(what->kind))
         return call;
     call.count = all->counts[own->rank];
     if (what->layout != EQUAL)
@@ -118,7 +123,7 @@ static bool compare(const rig *own, trial what)
     bool scattered =
         what.layout == UNEQUAL_SCATTERED || (what.layout == EQUAL_SCATTERED && own->rank % 2);
     blocks all = lay_out(own, &what, scattered);
-    size_t elements = what.kind < GC_REDUCE_SCATTER ? what.count : all.extent;
+    size_t elements = has_blocks(what.kind) ? all.extent : what.count;
     size_t half = (elements + 1) * gc_type_size(what.type);
     size_t bytes = what.place == APART ? 2 * half : half;
     char *expected = pinned_memory(bytes), *got = pinned_memory(bytes);
@@ -171,6 +176,27 @@ static void test_every_form(void **state)
     rig_run_both((test_job){.size = 1}, every_form);
     rig_run_both((test_job){.size = 3}, every_form);
     rig_run_both((test_job){.size = 4, .hosts = "abab"}, every_form);
+}
+
+/* NCCL has no scan, so they are staged on either route. */
+static void scans(rig *own)
+{
+    for (gc_kind kind = GC_SCAN; kind <= GC_EXCLUSIVE_SCAN; kind++) {
+        for (place placed = APART; placed <= SAME_BUFFER; placed++) {
+            check(!compare(own, (trial){kind, EQUAL, placed, 301, GC_INT32, .op = GC_SUM}));
+            compare(own, (trial){kind, EQUAL, placed, 99, GC_FLOAT32, GC_AVG, .any_bits = true});
+            compare(own, (trial){kind, EQUAL, placed, 99, GC_BFLOAT16, .op = GC_SUM});
+        }
+        compare(own, (trial){.kind = kind, .type = GC_INT32, .op = GC_SUM});
+    }
+}
+
+static void test_scans(void **state)
+{
+    (void)state;
+    rig_run_both((test_job){.size = 1}, scans);
+    rig_run_both((test_job){.size = 3}, scans);
+    rig_run_both((test_job){.size = 4, .hosts = "abab"}, scans);
 }
 
 static void every_operation(rig *own)
@@ -241,6 +267,8 @@ static void many_rounds(rig *own)
     size_t whole = 2 * SLOT_BYTES / 8 + 777, block = whole / own->size;
     compare(own, (trial){GC_BROADCAST, EQUAL, SAME_BUFFER, whole, GC_INT64, .root = 1});
     compare(own, (trial){GC_ALLREDUCE, EQUAL, SAME_BUFFER, whole, GC_INT64, .op = GC_SUM});
+    compare(own, (trial){GC_SCAN, EQUAL, APART, whole, GC_INT64, .op = GC_SUM});
+    compare(own, (trial){GC_EXCLUSIVE_SCAN, EQUAL, SAME_BUFFER, whole, GC_INT64, .op = GC_SUM});
     for (gc_kind kind = GC_REDUCE_SCATTER; kind <= GC_ALLTOALL; kind++)
         compare(own, (trial){kind, UNEQUAL_SCATTERED, SAME_BUFFER, block, GC_INT64, .op = GC_SUM});
     check(!panel() || panel()->pinned_bytes < 4 * SLOT_BYTES + 4096);
@@ -255,9 +283,8 @@ static void test_staging_in_rounds(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_every_form),
-        cmocka_unit_test(test_every_operation),
-        cmocka_unit_test(test_what_nccl_cannot_do),
+        cmocka_unit_test(test_every_form),        cmocka_unit_test(test_scans),
+        cmocka_unit_test(test_every_operation),   cmocka_unit_test(test_what_nccl_cannot_do),
         cmocka_unit_test(test_staging_in_rounds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -105,6 +105,72 @@ static void bfloat16_rounds_once_and_matrices_keep_rank_order(void **state)
             (test_job){.size = 5, .body = round_once_and_keep_rank_order, .hosts = layouts[i]});
 }
 
+enum {
+    NAN_RANKS = 6,
+    NAN_COUNT = 5003 /* Several chunks, and a tail that no vector fills. */
+};
+
+/* Bit r of an element's index says whether rank r has a NaN there: of any sign, quiet or not. */
+static uint32_t float_or_nan(int rank, size_t index)
+{
+    uint32_t drawn = (uint32_t)test_draw(1, rank, index);
+    return index >> rank & 1 ? drawn | 0x7f810000 : (drawn & 0x807fffff) | 0x3f800000;
+}
+
+static void scan_nans(const test_circle *circle, gc_kind kind, gc_type type, const gc_op *op)
+{
+    static uint32_t input[NAN_COUNT], results[2][NAN_COUNT];
+    int rank = gc_group_rank(circle->group), terms = rank + (kind == GC_SCAN);
+    size_t size = gc_type_size(type), skipped = sizeof *input - size;
+    /* A bfloat16 is the upper half of a float. */
+    for (size_t i = 0; i < NAN_COUNT; i++)
+        memcpy((char *)input + i * size, (char *)&(uint32_t){float_or_nan(rank, i)} + skipped,
+               size);
+    for (int way = 0; way < 2; way++) {
+        gc_algorithm algorithm = way ? GC_ALGORITHM_DOUBLING : GC_ALGORITHM_SHARED;
+        test_circle_force(circle, algorithm);
+        gc_collective scan = {.struct_size = sizeof scan,
+                              .kind = kind,
+                              .send = input,
+                              .recv = memset(results[way], 0, sizeof *results),
+                              .count = NAN_COUNT,
+                              .type = type,
+                              .op = op};
+        gc_plan plan;
+        check_ok(gc_sequence_plan(circle->group->sequence, &scan, &plan));
+        check(plan.call.algorithm == algorithm);
+        check_ok(gc_run(circle->group, &scan));
+    }
+    for (size_t i = 0; i < NAN_COUNT; i++) {
+        uint32_t bits[2] = {0};
+        for (int way = 0; way < 2; way++)
+            memcpy((char *)&bits[way] + skipped, (char *)results[way] + i * size, size);
+        if (bits[0] != bits[1])
+            fail_msg("%s of %s, rank %d, element %zu: %08x or %08x", gc_kind_name(kind),
+                     gc_type_name(type), rank, i, bits[0], bits[1]);
+        check(((bits[0] & 0x7fffffff) > 0x7f800000) == (i % (1U << terms) != 0));
+    }
+}
+
+static void scan_nans_on_every_size(gc_task *task, gc_group *world, void *job)
+{
+    (void)world;
+    test_circle circle;
+    for (int size = NAN_RANKS; size > 1 && test_circle_open(&circle, task, job, size, 0); size--) {
+        for (gc_kind kind = GC_SCAN; kind <= GC_EXCLUSIVE_SCAN; kind++) {
+            scan_nans(&circle, kind, GC_FLOAT32, GC_AVG);
+            scan_nans(&circle, kind, GC_BFLOAT16, GC_SUM);
+        }
+        test_circle_close(&circle);
+    }
+}
+
+static void scans_agree_on_the_bits_of_nans(void **state)
+{
+    (void)state;
+    test_run_described((test_job){.size = NAN_RANKS, .body = scan_nans_on_every_size});
+}
+
 /* Otherwise the tests above could pass with any order. */
 static void the_inputs_tell_orders_apart(void **state)
 {
@@ -167,6 +233,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_inputs_tell_orders_apart),
         cmocka_unit_test(the_setting_reaches_each_algorithm),
+        cmocka_unit_test(scans_agree_on_the_bits_of_nans),
         sums_on("shared", NULL, NULL),
         sums_on("fabric", NULL, "fabric"),
         sums_on("apart", "abcdefghijklmnopq", NULL),

@@ -39,6 +39,12 @@ static size_t element_size(const test_trial *trial)
     return gc_type_size(test_payload_type(trial->payload));
 }
 
+gc_kind test_kind_at(int turn)
+{
+    gc_kind kind = GC_BARRIER + turn % TEST_KINDS;
+    return kind <= GC_ALLTOALL ? kind : kind - GC_SEND + GC_SCAN;
+}
+
 test_trial test_trial_draw(gc_kind kind, int size, size_t bytes, uint64_t seed)
 {
     uint64_t drawn = test_draw(seed, DRAW_TRIAL, 0);

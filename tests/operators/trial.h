@@ -10,7 +10,8 @@
 #include <gc/collective.h>
 
 enum {
-    TEST_MOST_RANKS = 1024
+    TEST_MOST_RANKS = 1024,
+    TEST_KINDS = 11
 };
 
 typedef struct test_trial {
@@ -40,6 +41,9 @@ typedef struct test_part {
     bool in_place, learns;
     test_buffer send, recv;
 } test_part;
+
+/* Every kind of collective in turn. */
+gc_kind test_kind_at(int turn);
 
 /* A seeded trial whose largest buffer has about `bytes` bytes. */
 test_trial test_trial_draw(gc_kind kind, int size, size_t bytes, uint64_t seed);

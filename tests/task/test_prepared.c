@@ -62,8 +62,8 @@ static void repeat_trials(gc_task *task, gc_group *world, void *context)
     (void)world;
     test_circle circle;
     check(test_circle_open(&circle, task, context, SIZE, 0));
-    for (int seed = 0; seed < 20 * GC_ALLTOALL; seed++) {
-        gc_kind kind = GC_BARRIER + seed % GC_ALLTOALL;
+    for (int seed = 0; seed < 20 * TEST_KINDS; seed++) {
+        gc_kind kind = test_kind_at(seed);
         test_trial trial = test_trial_draw(kind, SIZE, seed % 4 ? 200 : 300 << 10, seed);
         test_part part;
         gc_prepared *prepared;

@@ -36,7 +36,7 @@ static void start_many(gc_task *task, gc_group *world, void *job)
     ticket tickets[IN_FLIGHT];
     atomic_int ended = 0;
     for (int i = 0; i < IN_FLIGHT; i++) {
-        test_trial trial = test_trial_draw(GC_BARRIER + i % 9, 3, i % 4 ? 100 : 1 << 20, i);
+        test_trial trial = test_trial_draw(test_kind_at(i), 3, i % 4 ? 100 : 1 << 20, i);
         test_part_prepare(&parts[i], &trial, &circle.shape, gc_group_rank(world));
         tickets[i] = (ticket){&ended, i};
         gc_collective collective = parts[i].collective;

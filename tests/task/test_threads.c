@@ -7,7 +7,7 @@
 
 enum {
     TASKS = 3,
-    ROUNDS = 54
+    ROUNDS = 5 * TEST_KINDS
 };
 
 typedef struct worker {
@@ -28,8 +28,8 @@ static void count_end(gc_status status, void *ends)
 /* Both threads pass messages in one group, beside a collective in their own. */
 static void take_turn(const worker *self, const test_circle *circle, int round)
 {
-    test_trial trial = test_trial_draw(GC_BARRIER + round % 9, TASKS, round % 5 ? 200 : 400000,
-                                       round + self->fanout);
+    test_trial trial =
+        test_trial_draw(test_kind_at(round), TASKS, round % 5 ? 200 : 400000, round + self->fanout);
     test_part part;
     atomic_int ends = 0;
     int got = -1;
