@@ -37,6 +37,7 @@ typedef gc_status gc_pull_fn(struct gc_host *host, const gc_call *call, bool *pu
 typedef struct gc_implementation {
     gc_build_fn *build;
     gc_host_fn *on_host;
+    bool (*suits)(const gc_layout *layout); /* A limit of its own, in place of one on elements. */
     bool is_staged; /* The function is for several hosts. Otherwise it is for one. */
     bool needs_flat_layout, needs_equal_hosts;
     bool uses_pair_buffers; /* Those may be smaller than the other shared buffers. */

@@ -177,7 +177,8 @@ const gc_kind_info gc_kind_table[GC_KIND_LIMIT] = {
         .algorithms = ALGORITHMS(
             [GC_ALGORITHM_SHARED] = {.on_host = gc_shared_exchange},
             [GC_ALGORITHM_MULTILEADER] = {.on_host = gc_staged_alltoall, .is_staged = true,
-                                          .needs_equal_hosts = true},
+                                          .needs_equal_hosts = true,
+                                          .suits = gc_staged_alltoall_suits},
             [GC_ALGORITHM_DIRECT] = {.build = gc_direct_exchange}),
         .rules = RULES(
             {GC_ALGORITHM_SHARED, ANY_PEERS, ANY_SIZE, GC_ALWAYS},

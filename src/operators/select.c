@@ -2,7 +2,6 @@
 
 #include "base/bits.h"
 #include "operators/host/algorithms.h"
-#include "operators/staged/algorithms.h"
 
 const char *const gc_algorithm_names[GC_ALGORITHM_COUNT + 1] = {
     [GC_ALGORITHM_AUTO] = "auto",         [GC_ALGORITHM_SHARED] = "shared",
@@ -54,8 +53,8 @@ static bool can_run(const gc_call *call, bool shared, gc_algorithm algorithm)
     if ((gc_kind_has_pairwise_counts(call->kind) || code->is_staged) &&
         gc_exchange_table_size(most) > gc_segment_buffer_size(most))
         return false;
-    if (code->on_host == gc_staged_alltoall)
-        return gc_staged_shortest_long_block(layout) > 0;
+    if (code->suits)
+        return code->suits(layout);
     /* Reductions and stages cannot split an element between chunks. */
     return !(gc_kind_reduces(call->kind) || code->is_staged) || call->element_size <= room;
 }

@@ -13,8 +13,8 @@ gc_host_fn gc_staged_packed;
 /* The same two on hosts of equal size. Every rank is in a lane, which takes its ranks' blocks. */
 gc_host_fn gc_staged_blocks;
 
-/* On hosts of equal size, if the second is not 0: their records must fit the shared buffers. */
+/* On hosts of equal size, if all the blocks' sizes fit the shared buffers. */
 gc_host_fn gc_staged_alltoall;
-size_t gc_staged_shortest_long_block(const gc_layout *layout);
+bool gc_staged_alltoall_suits(const gc_layout *layout);
 
 #endif

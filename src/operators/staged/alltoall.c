@@ -16,10 +16,14 @@ static size_t message_room(const gc_layout *layout)
     return gc_segment_buffer_size(lanes) / ((layout->host_count - 1) / lanes + 1);
 }
 
-size_t gc_staged_shortest_long_block(const gc_layout *layout)
+static size_t record_room(const gc_layout *layout)
 {
-    size_t record = message_room(layout) / layout->most_on_a_host / layout->most_on_a_host;
-    return record < sizeof(record_head) ? 0 : record - sizeof(record_head) + 1;
+    return message_room(layout) / layout->most_on_a_host / layout->most_on_a_host;
+}
+
+bool gc_staged_alltoall_suits(const gc_layout *layout)
+{
+    return record_room(layout) >= sizeof(record_head);
 }
 
 static int lane_between(const gc_layout *layout, int host, int other)
@@ -136,7 +140,7 @@ gc_status gc_staged_alltoall(gc_host *host, const gc_call *given)
 {
     gc_call call = *given;
     call.algorithm = GC_ALGORITHM_DIRECT;
-    call.shortest = gc_staged_shortest_long_block(call.layout);
+    call.shortest = record_room(call.layout) - sizeof(record_head) + 1;
     gc_stages stages = gc_stages_of(host, &call, call.layout->most_on_a_host);
     gc_chunk chunks[2], *chunk = chunks;
     GC_TRY(gc_stages_find_memory(&stages, host->segment->buffer_size, chunks));
