@@ -90,16 +90,10 @@ static void fill_pair_buffers(gc_host *host, const gc_call *call, gc_span part)
 {
     for (int rank = 0; rank < call->size; rank++) {
         gc_span theirs = gc_span_part(gc_call_block_to(call, rank), part);
-        if (rank == call->rank)
-            continue;
-        /* Swapping saves nothing where little comes back. */
-        if (gc_span_part(gc_call_block_from(call, rank), part).size < theirs.size / 2)
-            gc_host_write_one_way(host, rank, gc_host_pair_buffer(host, rank),
-                                  call->send + theirs.offset, theirs.size);
-        else
-            gc_host_fill_pair(host, rank, call->send + theirs.offset, theirs.size);
+        if (rank != call->rank)
+            gc_host_fill_pair(host, rank, call->send + theirs.offset, theirs.size,
+                              gc_span_part(gc_call_block_from(call, rank), part).size);
     }
-    gc_host_touch_latency_target(host);
 }
 
 /* Takes the first step. The slot's first line is written last. */
@@ -196,6 +190,8 @@ static gc_status swap_long_blocks(gc_host *host, const gc_call *call, bool sends
         part->offset += part->size;
         if (sends)
             fill_pair_buffers(host, call, *part);
+        else
+            gc_host_touch_latency_target(host);
         GC_TRY(gc_host_acquire(host));
         gc_host_publish(host, call);
         take_own(call, *part);

@@ -114,7 +114,7 @@ static gc_status allreduce_pair(gc_host *host, const gc_call *call, gc_span part
 {
     size_t size = size_of(call, part);
     const char *own = call->send + part.offset;
-    gc_host_fill_pair(host, !call->rank, own, size);
+    gc_host_fill_pair(host, !call->rank, own, size, size);
     GC_TRY(gc_host_swap(host, call));
     gc_host_set_pair_inputs(host, call, own);
     return gc_host_fold(host, call, (gc_span){part.offset, size}, NULL);
@@ -127,13 +127,13 @@ static gc_span input_part(const gc_call *call, int rank, gc_span part)
 
 static gc_status reduce_scatter(gc_host *host, const gc_call *call, gc_span part)
 {
+    gc_span own = input_part(call, call->rank, part);
     for (int rank = 0; rank < call->size; rank++) {
         gc_span theirs = input_part(call, rank, part);
         if (rank != call->rank)
-            gc_host_fill_pair(host, rank, call->send + theirs.offset, theirs.size);
+            gc_host_fill_pair(host, rank, call->send + theirs.offset, theirs.size, own.size);
     }
     GC_TRY(gc_host_swap(host, call));
-    gc_span own = input_part(call, call->rank, part);
     if (own.size == 0)
         return GC_OK;
     gc_host_set_pair_inputs(host, call, call->send + own.offset);
@@ -189,15 +189,15 @@ static gc_status allgather_pair(gc_host *host, const gc_call *call, gc_span part
 {
     int peer = !call->rank;
     gc_span own = input_part(call, 0, part);
-    gc_host_fill_pair(host, peer, call->send + own.offset, own.size);
+    gc_span theirs = gc_span_part(gc_call_block(call, &call->recv_blocks, peer), part);
+    gc_host_fill_pair(host, peer, call->send + own.offset, own.size, theirs.size);
     GC_TRY(gc_host_acquire(host));
     gc_host_publish(host, call);
     gc_span out = gc_span_part(gc_call_block(call, &call->recv_blocks, call->rank), part);
     gc_call_copy_out(call, out.offset, call->send + own.offset, out.size);
     GC_TRY(gc_host_await_all(host, call));
     host->swapped = !host->swapped;
-    out = gc_span_part(gc_call_block(call, &call->recv_blocks, peer), part);
-    gc_call_copy_out(call, out.offset, gc_host_pair_buffer(host, peer), out.size);
+    gc_call_copy_out(call, theirs.offset, gc_host_pair_buffer(host, peer), theirs.size);
     return GC_OK;
 }
 

@@ -23,7 +23,7 @@ static gc_status reduce_chunk(gc_host *host, const gc_call *call, gc_span chunk,
     for (int rank = 0; rank < call->size; rank++) {
         gc_span theirs = slice_of(chunk, slice, rank);
         if (rank != call->rank)
-            gc_host_fill_pair(host, rank, call->send + theirs.offset, theirs.size);
+            gc_host_fill_pair(host, rank, call->send + theirs.offset, theirs.size, theirs.size);
     }
     GC_TRY(gc_host_swap(host, call));
 

@@ -212,9 +212,18 @@ gc_status gc_host_swap(gc_host *host, const gc_call *call);
 /* Points `inputs` at the pair buffers, and at this rank's `own` elements. */
 void gc_host_set_pair_inputs(gc_host *host, const gc_call *call, const void *own);
 
-static inline void gc_host_fill_pair(gc_host *host, int peer, const void *from, size_t size)
+/* For a step in which `peer` sends `incoming` bytes. Swapping saves nothing where little comes
+ * back. */
+static inline void gc_host_fill_pair(gc_host *host, int peer, const void *from, size_t size,
+                                     size_t incoming)
 {
+    if (incoming < size / 2) {
+        gc_host_write_one_way(host, peer, gc_host_pair_buffer(host, peer), from, size);
+        return;
+    }
     gc_copy(gc_host_pair_buffer(host, peer), from, size);
+    if (size < incoming / 2)
+        gc_host_touch_latency_target(host);
 }
 
 static inline void gc_call_copy_out(const gc_call *call, size_t offset, const void *from,
