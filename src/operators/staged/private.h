@@ -51,10 +51,11 @@ gc_status gc_stage_run(const gc_stages *stages, const gc_call *stage);
 /* Gives the buffer that has blocks those tables, and the other this rank's count. */
 void gc_stage_set_blocks(gc_call *stage, const size_t *counts, const size_t *offsets);
 
-/* The bytes of a chunk: whole elements, at least one, and no more than `room` or the call's. */
+/* The bytes of a chunk: as many whole elements as fit `room` when widened, and at least one. */
 static inline size_t gc_stages_fit(const gc_call *call, size_t room)
 {
-    size_t size = gc_host_fit(call, room);
+    size_t size =
+        gc_host_fit(call, room / (gc_call_widened(call, call->element_size) / call->element_size));
     return size ? size : call->element_size;
 }
 
