@@ -98,7 +98,7 @@ gc_status gc_pull_allreduce(gc_host *host, const gc_call *call, bool *pulled)
     GC_TRY(open_all(host, call, whole.size, whole.size, pulled));
     if (!*pulled)
         return GC_OK;
-    const char *sends[GC_MOST_PULLING_RANKS], *recvs[GC_MOST_PULLING_RANKS];
+    const char *sends[GC_MOST_PULLING_RANKS] = {0}, *recvs[GC_MOST_PULLING_RANKS] = {0};
     for (int rank = 0; rank < call->size; rank++) {
         opening theirs = opening_of(host, rank);
         sends[rank] = call->send;
@@ -146,7 +146,7 @@ gc_status gc_pull_reduce_scatter(gc_host *host, const gc_call *call, bool *pulle
     if (!*pulled)
         return GC_OK;
     gc_span own = gc_call_block_to(call, call->rank);
-    const char *sends[GC_MOST_PULLING_RANKS];
+    const char *sends[GC_MOST_PULLING_RANKS] = {0};
     for (int rank = 0; rank < call->size; rank++)
         GC_TRY(view_send(host, call, rank, own.offset + own.size, &sends[rank]));
     GC_TRY(fold(host, call, sends, own, call->recv));
