@@ -18,6 +18,7 @@ typedef struct gc_driver_options {
     double heartbeat_timeout; /**< Seconds of silence that evict a task (GC_HEARTBEAT_TIMEOUT). */
     bool elastic;             /**< Admits late tasks, and starts without those lost early. */
     GC_SKIP_PADDING;
+    uint64_t failover; /**< Nonzero: tasks stand by to replace this driver (GC_FAILOVER). */
 } gc_driver_options;
 
 /** A task became GC_TASK_RUNNING, or stopped being so. */

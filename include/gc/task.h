@@ -26,7 +26,7 @@ typedef enum gc_task_state {
  */
 typedef struct gc_task_options {
     size_t struct_size;
-    const char *driver;    /**< "host:port" (GC_DRIVER). */
+    const char *driver;    /**< "host:port", or several with commas (GC_DRIVER). */
     const char *token;     /**< The job's secret (GC_TOKEN). */
     int rank;              /**< This task's id; read only if size is set (GC_TASK_ID). */
     int size;              /**< How many tasks start the job (GC_SIZE). */
@@ -35,6 +35,7 @@ typedef struct gc_task_options {
     const char *host;      /**< Tasks that differ in this count as on different hosts (GC_HOST). */
     bool host_driver;      /**< Task 0 runs the driver, at that address (GC_HOST_DRIVER). */
     GC_SKIP_PADDING;
+    uint64_t failover; /**< Nonzero: the job must survive the loss of its driver (GC_FAILOVER). */
 } gc_task_options;
 
 /** A task became GC_TASK_RUNNING, or stopped being so. */

@@ -8,12 +8,14 @@
 #include <string.h>
 
 const gc_setting_info gc_settings[GC_SETTING_COUNT] = {
-    [GC_SETTING_DRIVER] = {"GC_DRIVER", NULL, "the driver's host:port", false},
+    [GC_SETTING_DRIVER] = {"GC_DRIVER", NULL, "the driver's host:port, or a list of them", false},
     [GC_SETTING_TOKEN] = {"GC_TOKEN", NULL, "the job's secret", true},
     [GC_SETTING_TASK_ID] = {"GC_TASK_ID", NULL, "this task's id; unset, the driver picks", false},
     [GC_SETTING_SIZE] = {"GC_SIZE", NULL, "how many tasks start the job", false},
     [GC_SETTING_HOST_DRIVER] = {"GC_HOST_DRIVER", NULL,
                                 "1: task 0 runs the driver, as by default under a launcher", false},
+    [GC_SETTING_FAILOVER] = {"GC_FAILOVER", "0", "1: the job survives the loss of its driver",
+                             false},
     [GC_SETTING_LAUNCHER] = {"GC_LAUNCHER", "auto", "whose variables give rank and size, or none",
                              false},
     [GC_SETTING_HOST] = {"GC_HOST", NULL, "tasks that differ in it count as on different hosts",
