@@ -15,6 +15,7 @@ static atomic_int threshold;
 static bool set_by_program;
 static gc_log_fn *sink;
 static void *sink_context;
+static _Thread_local bool muted;
 
 void gc_set_log(gc_log_level level, gc_log_fn *log, void *context)
 {
@@ -37,9 +38,14 @@ gc_status gc_log_configure(void)
     return GC_OK;
 }
 
+void gc_log_mute(bool mute)
+{
+    muted = mute;
+}
+
 void gc_log(gc_log_level level, const char *format, ...)
 {
-    if ((int)level > threshold)
+    if ((int)level > threshold || muted)
         return;
     char line[GC_ERROR_TEXT_SIZE];
     va_list arguments;

@@ -45,3 +45,12 @@ bool gc_verify(const gc_key *key, gc_purpose purpose, const void *bytes, size_t 
     gc_prove(key, purpose, bytes, size, expected);
     return crypto_verify_32(expected, proof) == 0;
 }
+
+void gc_answer_challenge(const gc_key *key, const gc_message *challenge, gc_handshake *handshake,
+                         gc_hello *hello)
+{
+    memcpy(handshake->driver_nonce, challenge->body, GC_NONCE_SIZE);
+    gc_random_nonce(handshake->task_nonce);
+    memcpy(hello->nonce, handshake->task_nonce, GC_NONCE_SIZE);
+    gc_prove(key, GC_PURPOSE_TASK, handshake, sizeof *handshake, hello->proof);
+}

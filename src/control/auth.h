@@ -41,4 +41,8 @@ typedef struct gc_handshake {
     uint8_t task_nonce[GC_NONCE_SIZE];
 } gc_handshake;
 
+/* Fills `handshake`, and the nonce and proof of `hello`. */
+void gc_answer_challenge(const gc_key *key, const gc_message *challenge, gc_handshake *handshake,
+                         gc_hello *hello);
+
 #endif

@@ -11,28 +11,12 @@ enum {
     READ_SIZE = 1024
 };
 
-static int frame_size(const gc_message *message)
-{
-    return (int)(GC_HEADER_SIZE + ((message->body_size + 7) & ~7u));
-}
-
-static void write_frame(char *frame, const gc_message *message)
-{
-    gc_message header = *message;
-    header.magic = GC_PROTOCOL_MAGIC;
-    header.version = GC_PROTOCOL_VERSION;
-    memset(frame + frame_size(message) - 8, 0, 8);
-    memcpy(frame, &header, GC_HEADER_SIZE);
-    if (message->body_size)
-        memcpy(frame + GC_HEADER_SIZE, message->body, message->body_size);
-}
-
 gc_status gc_connection_queue(gc_connection *connection, const gc_message *message)
 {
-    if (!gc_array_reserve(&connection->out, connection->out.count + frame_size(message)))
+    if (!gc_array_reserve(&connection->out, connection->out.count + gc_message_frame_size(message)))
         return gc_fail_memory();
-    write_frame(connection->out.items + connection->out.count, message);
-    connection->out.count += frame_size(message);
+    gc_message_write(message, connection->out.items + connection->out.count);
+    connection->out.count += gc_message_frame_size(message);
     return GC_OK;
 }
 
@@ -40,9 +24,9 @@ void gc_connection_send_last(gc_connection *connection, gc_message message, cons
 {
     char frame[GC_HEADER_SIZE + GC_ERROR_TEXT_SIZE];
     message = gc_message_with_text(message, text);
-    write_frame(frame, &message);
+    gc_message_write(&message, frame);
     if (!gc_connection_flush(connection))
-        send(connection->fd, frame, frame_size(&message), MSG_NOSIGNAL);
+        send(connection->fd, frame, gc_message_frame_size(&message), MSG_NOSIGNAL);
     connection->written = connection->out.count = 0;
 }
 

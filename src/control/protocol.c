@@ -11,8 +11,9 @@ static const struct body_rule {
     size_t fixed, item, most;
     int names; /* It starts with this many gc_names. */
     bool text, history;
+    size_t contact; /* Where it has a gc_contact, or 0. */
 } rules[GC_MSG_TYPE_END] = {
-    [GC_MSG_HELLO] = {.fixed = sizeof(gc_hello)},
+    [GC_MSG_HELLO] = {.fixed = sizeof(gc_hello), .contact = offsetof(gc_hello, contact)},
     [GC_MSG_ERROR] = {.text = true},
     [GC_MSG_ENTER] = {.fixed = sizeof(gc_wire_group),
                       .item = sizeof(gc_task_id),
@@ -43,6 +44,15 @@ static const struct body_rule {
     [GC_MSG_EVENTS] = {.fixed = sizeof(gc_wire_event),
                        .item = sizeof(gc_wire_event),
                        .most = GC_EVENT_BATCH - 1},
+    [GC_MSG_CLAIM] = {.fixed = sizeof(gc_hello), .contact = offsetof(gc_hello, contact)},
+    [GC_MSG_SNAPSHOT] = {.item = 1, .most = GC_MAX_BODY},
+    [GC_MSG_ENTRY] = {.fixed = GC_HEADER_SIZE, .item = 8, .most = GC_MAX_BODY / 8},
+    [GC_MSG_BALLOT] = {.item = sizeof(gc_task_id), .most = 2 * GC_MAX_REPLICAS},
+    [GC_MSG_ANSWER] = {.fixed = sizeof(gc_welcome)},
+    [GC_MSG_REDIRECT] = {.fixed = sizeof(gc_welcome), .contact = offsetof(gc_welcome, leader)},
+    [GC_MSG_ADD_OPERATOR] = {.fixed = sizeof(gc_wire_declaration), .names = 4},
+    [GC_MSG_CANNOT_ACCEPT] = {.text = true},
+    [GC_MSG_VIEW] = {.item = sizeof(gc_task_id), .most = GC_MAX_REPLICAS},
 };
 
 void gc_split_name(gc_name name, const gc_message *split)
@@ -75,7 +85,18 @@ static bool body_fits(const struct body_rule *rule, const char *body, size_t siz
     for (int i = 1; i <= rule->names; i++)
         if (body[i * sizeof(gc_name) - 1] != '\0')
             return false;
-    return true;
+    return !rule->contact || body[rule->contact + offsetof(gc_contact, port) - 1] == '\0';
+}
+
+void gc_message_write(const gc_message *message, char *frame)
+{
+    gc_message header = *message;
+    header.magic = GC_PROTOCOL_MAGIC;
+    header.version = GC_PROTOCOL_VERSION;
+    memset(frame + gc_message_frame_size(message) - 8, 0, 8);
+    memcpy(frame, &header, GC_HEADER_SIZE);
+    if (message->body_size)
+        memcpy(frame + GC_HEADER_SIZE, message->body, message->body_size);
 }
 
 gc_status gc_message_parse(const void *bytes, size_t size, size_t max_body, gc_message *message,
@@ -98,7 +119,7 @@ gc_status gc_message_parse(const void *bytes, size_t size, size_t max_body, gc_m
         return gc_fail(GC_ERR_FORMAT, "a control frame of %u bytes exceeds the limit of %zu",
                        message->body_size, max_body);
 
-    size_t frame_size = GC_HEADER_SIZE + ((message->body_size + 7) & ~7u);
+    size_t frame_size = gc_message_frame_size(message);
     if (size < frame_size)
         return GC_OK;
     message->body = (const char *)bytes + GC_HEADER_SIZE;

@@ -11,15 +11,18 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire format is li
 
 enum {
     GC_PROTOCOL_MAGIC = 0x4d4f4347, /* "GCOM" */
-    GC_PROTOCOL_VERSION = 4,
+    GC_PROTOCOL_VERSION = 5,
     GC_MAX_BODY = 2 << 20,
     GC_MAX_HANDSHAKE_BODY = 1024, /* Until the other side has proved the token. */
     GC_NONCE_SIZE = 32,
     GC_CPU_MASK_WORDS = 16,
     GC_MAX_ADDRESS = 256,
+    GC_NUMERIC_HOST_SIZE = 68,
     GC_HISTORY = 64, /* Signatures that a task keeps; more than any rank can run ahead. */
     GC_EVENT_BATCH = 64,
-    GC_NO_GROUP = 0 /* In place of a group: the task's point-to-point endpoint. */
+    GC_MAX_REPLICAS = 5,  /* The leader and its standbys. */
+    GC_FIRST_DRIVER = -1, /* In place of a task's id. */
+    GC_NO_GROUP = 0       /* In place of a group: the task's point-to-point endpoint. */
 };
 
 /*
@@ -28,9 +31,9 @@ enum {
  */
 typedef enum gc_message_type {
     /* From a task. */
-    GC_MSG_HELLO = 1, /* task: the id wanted or -1, value: the size expected or 0; gc_hello */
-    GC_MSG_READY,     /* It can accept shared memory. */
-    GC_MSG_HEARTBEAT,
+    GC_MSG_HELLO = 1,  /* task: the id wanted or -1, value: the size expected or 0; gc_hello */
+    GC_MSG_READY,      /* It can accept shared memory. */
+    GC_MSG_HEARTBEAT,  /* Under failover, step: a timestamp, sequence: messages received */
     GC_MSG_GOODBYE,    /* call */
     GC_MSG_ASK_STATE,  /* call, task */
     GC_MSG_ASK_ABSENT, /* call, value: gc_sync_point, step: the timeout that ran out */
@@ -54,8 +57,8 @@ typedef enum gc_message_type {
     GC_MSG_FETCH,   /* call; gc_wire_operator with only a name */
 
     /* From the driver. */
-    GC_MSG_CHALLENGE,     /* a nonce */
-    GC_MSG_WELCOME,       /* task, step: the heartbeat timeout; gc_welcome */
+    GC_MSG_CHALLENGE,     /* step: the heartbeat timeout, value: gc_challenge_flags; a nonce */
+    GC_MSG_WELCOME,       /* task, value: the leader, epoch: its term; gc_welcome */
     GC_MSG_FATAL,         /* value: a status; text */
     GC_MSG_EXTERNAL_HOST, /* text: where other hosts reach the driver's host */
     GC_MSG_START,
@@ -72,8 +75,49 @@ typedef enum gc_message_type {
     GC_MSG_GONE,    /* task, value: its state */
     GC_MSG_PEER_ERROR, /* task; the text of its GC_MSG_ERROR */
     GC_MSG_EVENTS,     /* gc_wire_events */
+
+    /* Under failover, from a leader. Each has in `call` a timestamp for GC_MSG_STORED to return. */
+    GC_MSG_CLAIM,  /* task: the callee, value: the caller, epoch: its term or 0; gc_hello */
+    GC_MSG_RESUME, /* sequence: the task's messages that it has */
+    GC_MSG_LEASE,  /* step: a heartbeat's timestamp, epoch: how long, sequence: messages released */
+    GC_MSG_SNAPSHOT, /* value: whether it is the last piece; bytes */
+    GC_MSG_ENTRY,    /* task: the sender or -1, step: the job's time; a frame */
+    GC_MSG_BALLOT,   /* sequence: its number; the condemned replicas */
+
+    /* Under failover, to a leader or a joiner. */
+    GC_MSG_ANSWER, /* value: gc_answer, epoch: its term, sequence: messages received; gc_welcome */
+    GC_MSG_STORED, /* sequence: entries applied, step: the leader's latest timestamp */
+    GC_MSG_CAST,   /* sequence: the ballot */
+    GC_MSG_REDIRECT, /* gc_welcome */
+
+    /* Only in the leader's own entries, as are HELLO, HEARTBEAT, EXTERNAL_HOST and GONE. */
+    GC_MSG_RESERVE,
+    GC_MSG_PROCESS_ENDED, /* task */
+    GC_MSG_ADD_OPERATOR,  /* gc_wire_declaration */
+    GC_MSG_CANNOT_ACCEPT, /* text */
+    GC_MSG_TICK,
+    GC_MSG_EXCLUDED, /* task, value: its state */
+    GC_MSG_VIEW,     /* the replicas */
+    GC_MSG_SETTLE,
     GC_MSG_TYPE_END
 } gc_message_type;
+
+typedef enum gc_challenge_flags {
+    GC_CHALLENGE_FAILOVER = 1,
+    /* It listens on every address, so a task that came over loopback must too. */
+    GC_CHALLENGE_ANY_IPV4 = 2,
+    GC_CHALLENGE_ANY_IPV6 = 4
+} gc_challenge_flags;
+
+/* What a task says to a claim; docs/failover.md has the rules. */
+typedef enum gc_answer {
+    GC_ANSWER_FOLLOWS,
+    GC_ANSWER_BUSY,
+    GC_ANSWER_RIVAL,
+    GC_ANSWER_STALE,
+    GC_ANSWER_BARRED,
+    GC_ANSWER_ABSENT /* Another task has the callee's port now. */
+} gc_answer;
 
 typedef enum gc_stop_flags {
     GC_STOP_AWAITS_DRAIN = 1, /* The leaver wants its answer once the others have caught up. */
@@ -110,17 +154,30 @@ typedef struct gc_placement {
     uint64_t host;    /* Tasks on one host can share memory. */
     uint64_t cpus[GC_CPU_MASK_WORDS];
     uint64_t fabric_only;
+    uint64_t parent; /* Tasks of one launcher may die with it. */
 } gc_placement;
+
+/* Where a process listens. */
+typedef struct gc_contact {
+    char host[GC_NUMERIC_HOST_SIZE];
+    uint32_t port;
+} gc_contact;
+
+#define GC_LOOPBACK "127.0.0.1"
+#define GC_ANY_IPV4 "0.0.0.0"
+#define GC_ANY_IPV6 "::"
 
 typedef struct gc_hello {
     uint8_t nonce[GC_NONCE_SIZE];
     uint8_t proof[GC_NONCE_SIZE];
     gc_placement placement;
+    gc_contact contact; /* The sender's, under failover. */
 } gc_hello;
 
 typedef struct gc_welcome {
     uint8_t job_nonce[GC_NONCE_SIZE];
     uint8_t proof[GC_NONCE_SIZE];
+    gc_contact leader; /* In a GC_MSG_REDIRECT. */
 } gc_welcome;
 
 typedef struct gc_wire_group {
@@ -146,6 +203,11 @@ typedef struct gc_wire_operator {
     uint64_t type;
     int32_t kind, root;
 } gc_wire_operator;
+
+typedef struct gc_wire_declaration {
+    gc_name group;
+    gc_wire_operator spec;
+} gc_wire_declaration;
 
 enum {
     GC_SIGNATURE_UNEQUAL = 1,   /* `count` is a hash of the ranks' counts. */
@@ -185,6 +247,13 @@ bool gc_message_has_history(const gc_message *message);
 
 /* Makes `text` the body, which it borrows. */
 gc_message gc_message_with_text(gc_message message, const char *text);
+
+static inline int gc_message_frame_size(const gc_message *message)
+{
+    return (int)(GC_HEADER_SIZE + ((message->body_size + 7) & ~7u));
+}
+
+void gc_message_write(const gc_message *message, char *frame);
 
 /*
  * Reads one frame from 8-aligned `bytes`, and checks its body against its type. `used` is 0 if

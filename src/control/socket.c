@@ -62,6 +62,11 @@ static gc_status split_address(const char *address, char host[GC_HOST_TEXT_SIZE]
     return GC_OK;
 }
 
+static void format_address(const char *host, unsigned port, char address[GC_ADDRESS_TEXT_SIZE])
+{
+    snprintf(address, GC_ADDRESS_TEXT_SIZE, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, port);
+}
+
 /* Prefers IPv4, so that a driver and its tasks pick the same one of a name's addresses. */
 static gc_status resolve(const char *host, const char *port, gc_status failure, socket_address *out)
 {
@@ -129,8 +134,7 @@ gc_status gc_socket_listen(const char *address, int *fd, char bound[GC_ADDRESS_T
         gc_fd_close(fd);
         return gc_fail_errno("cannot listen on %s", address);
     }
-    snprintf(bound, GC_ADDRESS_TEXT_SIZE, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host,
-             ntohs(local.v4.sin_port));
+    format_address(host, ntohs(local.v4.sin_port), bound);
     return GC_OK;
 }
 
@@ -149,7 +153,7 @@ gc_status gc_socket_connect(const char *address, gc_time deadline, int *fd)
     if (error == EINPROGRESS) {
         error = ETIMEDOUT;
         if (gc_socket_await(*fd, POLLOUT, deadline))
-            getsockopt(*fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+            error = gc_socket_error(*fd);
     }
     if (!error)
         return GC_OK;
@@ -157,6 +161,96 @@ gc_status gc_socket_connect(const char *address, gc_time deadline, int *fd)
     errno = error;
     gc_explain_errno("cannot reach the driver at %s", address);
     return GC_ERR_DRIVER;
+}
+
+bool gc_address_list_next(const char **list, char address[GC_ADDRESS_TEXT_SIZE])
+{
+    *list += strspn(*list, ", ");
+    int length = (int)strcspn(*list, ", ");
+    snprintf(address, GC_ADDRESS_TEXT_SIZE, "%.*s", length, *list);
+    *list += length;
+    return length > 0;
+}
+
+static void unmap_ipv4(socket_address *address)
+{
+    if (address->any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr))
+        address->v4 = (struct sockaddr_in){.sin_family = AF_INET,
+                                           .sin_port = address->v6.sin6_port,
+                                           .sin_addr.s_addr = address->v6.sin6_addr.s6_addr32[3]};
+}
+
+static gc_contact contact_of(socket_address address)
+{
+    unmap_ipv4(&address);
+    gc_contact contact = {.port = ntohs(address.v4.sin_port)};
+    getnameinfo(&address.any, sizeof address, contact.host, sizeof contact.host, NULL, 0,
+                NI_NUMERICHOST);
+    return contact;
+}
+
+gc_status gc_contact_resolve(const char *address, gc_contact *contact)
+{
+    char host[GC_HOST_TEXT_SIZE];
+    const char *port;
+    socket_address found;
+    GC_TRY(split_address(address, host, &port));
+    contact->port = (uint32_t)strtol(port, NULL, 10);
+    GC_TRY(resolve(host, port, GC_ERR_DRIVER, &found));
+    *contact = contact_of(found);
+    return GC_OK;
+}
+
+void gc_contact_format(const gc_contact *contact, char address[GC_ADDRESS_TEXT_SIZE])
+{
+    format_address(contact->host, contact->port, address);
+}
+
+bool gc_contact_is_loopback(const gc_contact *contact)
+{
+    return strncmp(contact->host, "127.", 4) == 0 || strcmp(contact->host, "::1") == 0;
+}
+
+gc_status gc_socket_listen_at(const gc_contact *contact, int *fd)
+{
+    char address[GC_ADDRESS_TEXT_SIZE], bound[GC_ADDRESS_TEXT_SIZE];
+    gc_contact_format(contact, address);
+    return gc_socket_listen(address, fd, bound);
+}
+
+gc_contact gc_socket_local_contact(int fd)
+{
+    socket_address local = {0};
+    getsockname(fd, &local.any, &(socklen_t){sizeof local});
+    return contact_of(local);
+}
+
+gc_contact gc_socket_remote_contact(int fd)
+{
+    socket_address remote = {0};
+    getpeername(fd, &remote.any, &(socklen_t){sizeof remote});
+    return contact_of(remote);
+}
+
+gc_status gc_socket_call(const gc_contact *contact, int *fd)
+{
+    socket_address remote;
+    GC_TRY(resolve(contact->host, "0", GC_ERR_SYSTEM, &remote));
+    remote.v4.sin_port = htons(contact->port);
+    GC_TRY(open_socket(&remote, fd));
+    if (connect(*fd, &remote.any, sizeof remote) && errno != EINPROGRESS) {
+        int error = errno;
+        gc_fd_close(fd);
+        errno = error;
+    }
+    return GC_OK;
+}
+
+int gc_socket_error(int fd)
+{
+    int error = 0;
+    getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    return error;
 }
 
 int gc_socket_accept(int listener)
@@ -174,15 +268,13 @@ bool gc_socket_local_host(int fd, char host[GC_HOST_TEXT_SIZE])
 {
     socket_address local = {0};
     getsockname(fd, &local.any, &(socklen_t){sizeof local});
-    if (local.any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&local.v6.sin6_addr))
-        local.v4 = (struct sockaddr_in){.sin_family = AF_INET,
-                                        .sin_addr.s_addr = local.v6.sin6_addr.s6_addr32[3]};
+    unmap_ipv4(&local);
     bool internet = local.any.sa_family == AF_INET || local.any.sa_family == AF_INET6;
     if (internet && !is_loopback(&local) &&
         getnameinfo(&local.any, sizeof local, host, GC_HOST_TEXT_SIZE, NULL, 0, NI_NUMERICHOST) ==
             0)
         return true;
-    snprintf(host, GC_HOST_TEXT_SIZE, "127.0.0.1");
+    snprintf(host, GC_HOST_TEXT_SIZE, GC_LOOPBACK);
     return false;
 }
 

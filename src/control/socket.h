@@ -3,8 +3,7 @@
 #define GC_CONTROL_SOCKET_H
 
 #include "base/clock.h"
-
-#include <gc/status.h>
+#include "control/protocol.h"
 
 enum {
     GC_HOST_TEXT_SIZE = 256,
@@ -16,6 +15,27 @@ gc_status gc_socket_listen(const char *address, int *fd, char bound[GC_ADDRESS_T
 
 /* One attempt; GC_ERR_DRIVER if it is worth another. */
 gc_status gc_socket_connect(const char *address, gc_time deadline, int *fd);
+
+/* Copies the first address of a `list` with commas, and moves past it. False at the end. */
+bool gc_address_list_next(const char **list, char address[GC_ADDRESS_TEXT_SIZE]);
+
+/* The port is set even if the name is unknown. */
+gc_status gc_contact_resolve(const char *address, gc_contact *contact);
+void gc_contact_format(const gc_contact *contact, char address[GC_ADDRESS_TEXT_SIZE]);
+bool gc_contact_is_loopback(const gc_contact *contact);
+/* Port 0 means any. */
+gc_status gc_socket_listen_at(const gc_contact *contact, int *fd);
+/* One end of a socket. */
+gc_contact gc_socket_local_contact(int fd);
+gc_contact gc_socket_remote_contact(int fd);
+
+/*
+ * Starts to connect, without waiting. If that fails at once, `fd` is -1 and errno says why. An
+ * error means that a resource has run out.
+ */
+gc_status gc_socket_call(const gc_contact *contact, int *fd);
+/* Takes a socket's pending errno, or 0. */
+int gc_socket_error(int fd);
 
 /* Like accept(): -1 and errno on failure. */
 int gc_socket_accept(int listener);

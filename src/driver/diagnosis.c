@@ -14,15 +14,8 @@
 #define PROBE_TIMEOUT (300 * GC_MILLISECOND)
 
 enum {
-    CALLS_KEPT = 2 * GC_HISTORY,
     PHRASE_SIZE = 96
 };
-
-/* The first report of one place in the sequence. */
-typedef struct gc_reported_call {
-    gc_signature signature; /* Its kind is 0 if there is none. */
-    int rank;
-} gc_reported_call;
 
 void gc_diagnosis_reset(gc_diagnosis *diagnosis)
 {
@@ -126,7 +119,7 @@ gc_status gc_diagnosis_compare(gc_job_member *member, const gc_message *history)
     if (count == 0)
         return GC_OK;
     if (!diagnosis->calls)
-        diagnosis->calls = calloc(CALLS_KEPT, sizeof *diagnosis->calls);
+        diagnosis->calls = calloc(GC_CALLS_KEPT, sizeof *diagnosis->calls);
     if (!diagnosis->calls)
         return gc_fail_memory();
 
@@ -134,7 +127,7 @@ gc_status gc_diagnosis_compare(gc_job_member *member, const gc_message *history)
         if (is_cut_short(group, signatures[i].sequence, history->sequence))
             break;
         gc_reported_call heard = {signatures[i], member->rank};
-        gc_reported_call *known = &diagnosis->calls[heard.signature.sequence % CALLS_KEPT];
+        gc_reported_call *known = &diagnosis->calls[heard.signature.sequence % GC_CALLS_KEPT];
         if (known->signature.kind == 0 || known->signature.sequence < heard.signature.sequence)
             *known = heard;
         else if (known->signature.sequence == heard.signature.sequence &&
@@ -164,7 +157,7 @@ static void declare_timeout(gc_job_group *group)
     }
 
     const gc_reported_call *call =
-        diagnosis->calls ? &diagnosis->calls[diagnosis->sequence % CALLS_KEPT] : NULL;
+        diagnosis->calls ? &diagnosis->calls[diagnosis->sequence % GC_CALLS_KEPT] : NULL;
     gc_set_error(GC_ERR_TIMEOUT, "rank %d of group \"%s\" waited %g s in call %" PRIu64 ", %s",
                  diagnosis->waiter, group->spec.name, gc_seconds(diagnosis->timeout),
                  diagnosis->sequence + 1, gc_kind_name(call ? call->signature.kind : 0));

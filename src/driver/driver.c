@@ -12,6 +12,16 @@
 #include <string.h>
 #include <sys/socket.h>
 
+/* How long a driver that is freed stays to release what it has decided. */
+#define LINGER GC_SECOND
+#define LISTEN_PERIOD (500 * GC_MILLISECOND)
+
+enum {
+    SPARE_STRANGERS = 256
+};
+
+typedef GC_ARRAY(gc_contact) contact_list;
+
 struct gc_driver {
     unsigned generation;
     char address[GC_ADDRESS_TEXT_SIZE];
@@ -22,24 +32,28 @@ struct gc_driver {
     pthread_cond_t changed;
     gc_server server;
     gc_thread thread;
-    bool stopping;
+    gc_time stop_by; /* 0 until it is freed. */
     bool turn_awaited;
     GC_ARRAY(gc_driver_event) events;
     int events_taken;
+
+    /* Of a task's. */
+    contact_list known_ports; /* Where joiners may call, in order of preference. */
+    gc_time next_listen;
 };
 
-static void send_message(void *context, gc_task_id task, const gc_message *message)
+static gc_job *job_of(const gc_driver *driver)
 {
-    gc_server_send(&((gc_driver *)context)->server, task, message);
+    return driver->server.node.replica->job;
 }
 
 static void record_event(void *context, gc_task_id task, gc_task_state state)
 {
     gc_driver *driver = context;
     gc_driver_event event = {
-        .task = task, .state = state, .took_part = gc_job_task_took_part(driver->server.job, task)};
+        .task = task, .state = state, .took_part = gc_job_task_took_part(job_of(driver), task)};
     if (!gc_array_push(&driver->events, event))
-        gc_server_check(&driver->server, gc_fail_memory());
+        gc_node_check(&driver->server.node, gc_fail_memory());
     else if (driver->events.count == 1)
         gc_event_raise(driver->event_fd);
 }
@@ -62,6 +76,9 @@ static gc_status check_options(gc_driver_options *options)
         GC_TRY(gc_setting_seconds(GC_SETTING_HEARTBEAT_TIMEOUT, &options->heartbeat_timeout));
     if (!(options->heartbeat_timeout >= 0.01))
         return gc_fail(GC_ERR_INVALID, "the heartbeat timeout must be at least 0.01 s");
+    int failover = 0;
+    GC_TRY(gc_setting_integer(GC_SETTING_FAILOVER, 0, 1, &failover));
+    options->failover = options->listen && (options->failover || failover);
     return GC_OK;
 }
 
@@ -74,27 +91,33 @@ static gc_status build(gc_driver *driver, const gc_driver_options *options)
         return gc_fail_memory();
 
     gc_server *server = &driver->server;
-    gc_key_from_token(&server->key, driver->token);
-    gc_random_nonce(server->job_nonce);
-    server->heartbeat_timeout = gc_duration(options->heartbeat_timeout);
-    server->stranger_limit = options->size + 256;
-    gc_job_config config = {.size = options->size,
-                            .min_size = options->min_size,
-                            .elastic = options->elastic,
-                            .send = send_message,
-                            .event = record_event,
-                            .context = driver};
-    GC_TRY(gc_job_create(&config, &server->job));
+    server->node.timeout = gc_duration(options->heartbeat_timeout);
+    server->stranger_limit = options->size + SPARE_STRANGERS;
+    server->flags = options->failover ? GC_CHALLENGE_FAILOVER : 0;
+    server->event = record_event;
+    server->context = driver;
+    gc_job_config config = {
+        .size = options->size, .min_size = options->min_size, .elastic = options->elastic};
+    GC_TRY(gc_node_start_driver(&server->node, &config, options->failover));
     GC_TRY(gc_event_open(&driver->event_fd));
-    return gc_server_open(server, options->listen, driver->address);
+
+    int listener = -1;
+    const char *list = options->listen;
+    char address[GC_ADDRESS_TEXT_SIZE];
+    if (list) {
+        gc_address_list_next(&list, address);
+        GC_TRY(gc_socket_listen(address, &listener, driver->address));
+    }
+    gc_key key;
+    uint8_t job_nonce[GC_NONCE_SIZE];
+    gc_key_from_token(&key, driver->token);
+    gc_random_nonce(job_nonce);
+    return gc_server_open(server, listener, &key, job_nonce);
 }
 
-static gc_status create(gc_driver_options *options, gc_driver **out)
+static gc_status allocate(gc_driver **out)
 {
-    GC_TRY(gc_log_configure());
-    GC_TRY(check_options(options));
-    GC_TRY(gc_auth_init());
-    gc_driver *driver = malloc(sizeof *driver);
+    gc_driver *driver = *out = malloc(sizeof *driver);
     if (!driver)
         return gc_fail_memory();
     *driver = (gc_driver){.generation = gc_fork_generation,
@@ -102,6 +125,16 @@ static gc_status create(gc_driver_options *options, gc_driver **out)
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .changed = PTHREAD_COND_INITIALIZER};
     gc_server_init(&driver->server);
+    return GC_OK;
+}
+
+static gc_status create(gc_driver_options *options, gc_driver **out)
+{
+    GC_TRY(gc_log_configure());
+    GC_TRY(check_options(options));
+    GC_TRY(gc_auth_init());
+    gc_driver *driver;
+    GC_TRY(allocate(&driver));
     gc_status status = build(driver, options);
     if (status != GC_OK) {
         gc_driver_free(driver);
@@ -122,16 +155,81 @@ gc_status gc_driver_create(const gc_driver_options *options, gc_driver **driver)
     return create(&own, driver);
 }
 
+/* `ends` are -1 where there is nothing to close. */
+static gc_status open_pair(int ends[2])
+{
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends))
+        return gc_fail_errno("cannot make a socket");
+    ends[0] = gc_fd_own(ends[0]);
+    ends[1] = gc_fd_own(ends[1]);
+    if (ends[0] >= 0 && ends[1] >= 0)
+        return GC_OK;
+    gc_fd_close(&ends[0]);
+    gc_fd_close(&ends[1]);
+    return gc_fail_memory();
+}
+
 gc_status gc_driver_create_private(gc_driver **driver, int *fd)
 {
     GC_TRY(create(&(gc_driver_options){.size = 1, .heartbeat_timeout = 1e9}, driver));
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends))
-        return gc_fail_errno("cannot make a socket");
-    *fd = gc_fd_own(ends[0]);
-    int served = gc_fd_own(ends[1]);
-    GC_TRY(served < 0 ? gc_fail_memory() : gc_server_adopt(&(*driver)->server, served));
-    return *fd < 0 ? gc_fail_memory() : gc_driver_start(*driver);
+    GC_TRY(open_pair(ends));
+    *fd = ends[0];
+    GC_TRY(gc_server_adopt(&(*driver)->server, ends[1]));
+    return gc_driver_start(*driver);
+}
+
+void gc_admission_close(gc_admission *admission)
+{
+    gc_fd_close(&admission->listener);
+    gc_connection_close(&admission->connection);
+    *admission = GC_NO_ADMISSION;
+}
+
+/* The listed addresses, of which this host may have one, and then the first's port here. */
+static gc_status find_known_ports(gc_contact own, const char *list, contact_list *ports)
+{
+    char address[GC_ADDRESS_TEXT_SIZE];
+    own.port = 0;
+    while (gc_address_list_next(&list, address)) {
+        gc_contact listed = {0};
+        /* A host's own name may mean loopback, at which no other host calls. */
+        if (gc_contact_resolve(address, &listed) == GC_OK &&
+            gc_contact_is_loopback(&listed) == gc_contact_is_loopback(&own))
+            GC_TRY(gc_array_append(ports, listed));
+        own.port = own.port ? own.port : listed.port;
+    }
+    return gc_array_append(ports, own);
+}
+
+gc_status gc_driver_create_standby(gc_admission *admission, const char *addresses,
+                                   gc_driver **driver)
+{
+    GC_TRY(allocate(driver));
+    gc_server *server = &(*driver)->server;
+    server->node.timeout = admission->timeout;
+    server->stranger_limit = SPARE_STRANGERS;
+    server->flags = GC_CHALLENGE_FAILOVER;
+    int listener = admission->listener, ends[2];
+    gc_contact own = gc_socket_local_contact(listener);
+    admission->listener = -1;
+    GC_TRY(gc_server_open(server, listener, &admission->key, admission->job_nonce));
+    GC_TRY(open_pair(ends));
+    gc_status status = gc_server_follow(server, admission, ends[1]);
+    if (status != GC_OK) {
+        gc_fd_close(&ends[0]);
+        return status;
+    }
+    admission->connection = (gc_connection){.fd = ends[0], .trusted = true};
+    GC_TRY(gc_driver_start(*driver));
+    /* A name server may be slow, so heartbeats go meanwhile. */
+    contact_list found = {0};
+    status = find_known_ports(own, addresses, &found);
+    pthread_mutex_lock(&(*driver)->lock);
+    (*driver)->known_ports = found;
+    gc_event_raise(server->wake);
+    pthread_mutex_unlock(&(*driver)->lock);
+    return status;
 }
 
 static gc_status lock(gc_driver *driver)
@@ -158,36 +256,55 @@ gc_status gc_driver_add_group(gc_driver *driver, const gc_group_spec *spec)
     GC_TRY(lock(driver));
     if (driver->thread.running)
         return unlock(driver, gc_fail(GC_ERR_INVALID, "groups come before gc_driver_start()"));
-    return unlock(driver, gc_job_add_group(driver->server.job, &wire, members, count));
+    return unlock(driver, gc_job_add_group(job_of(driver), &wire, members, count));
 }
 
 gc_status gc_driver_add_operator(gc_driver *driver, const char *group, const gc_operator_spec *spec)
 {
-    gc_name name;
-    gc_wire_operator wire;
-    GC_TRY(gc_name_copy(name, group, "a group"));
-    GC_TRY(gc_operator_spec_pack(spec, &wire));
+    gc_wire_declaration wire = {0};
+    GC_TRY(gc_name_copy(wire.group, group, "a group"));
+    GC_TRY(gc_operator_spec_pack(spec, &wire.spec));
     GC_TRY(lock(driver));
-    return unlock(driver, gc_job_add_operator(driver->server.job, name, &wire));
+    gc_message entry = {.type = GC_MSG_ADD_OPERATOR, .body = &wire, .body_size = sizeof wire};
+    return unlock(driver, gc_server_command(&driver->server, entry, NULL));
 }
 
 static bool is_over(const gc_driver *driver)
 {
-    return driver->server.failure.status || gc_job_is_over(driver->server.job);
+    const gc_node *node = &driver->server.node;
+    return node->failure.status || (node->self == GC_FIRST_DRIVER &&
+                                    gc_job_is_over(job_of(driver)) && gc_node_is_idle(node));
+}
+
+/* Whoever has the port may go at any time. Returns when to try again. */
+static gc_time listen_for_joiners(gc_driver *driver)
+{
+    if (driver->server.joiners_listener >= 0 || driver->known_ports.count == 0)
+        return GC_FOREVER;
+    if (gc_now() >= driver->next_listen) {
+        for (int i = 0; i < driver->known_ports.count; i++)
+            gc_server_listen_for_joiners(&driver->server, &driver->known_ports.items[i]);
+        driver->next_listen = gc_now() + LISTEN_PERIOD;
+    }
+    return driver->next_listen;
 }
 
 static void *serve(void *self)
 {
     gc_driver *driver = self;
+    const gc_node *node = &driver->server.node;
     pthread_mutex_lock(&driver->lock);
-    while (!driver->stopping) {
+    for (;;) {
         int events_before = driver->events.count;
-        gc_time due = gc_server_turn(&driver->server);
+        gc_time due = gc_server_turn(&driver->server), next_listen = listen_for_joiners(driver);
         if (driver->events.count != events_before || is_over(driver) || driver->turn_awaited)
             pthread_cond_broadcast(&driver->changed);
         driver->turn_awaited = false;
+        if (driver->stop_by &&
+            (node->failure.status || gc_node_is_idle(node) || gc_now() >= driver->stop_by))
+            break;
         pthread_mutex_unlock(&driver->lock);
-        gc_server_await(&driver->server, due);
+        gc_server_await(&driver->server, due < next_listen ? due : next_listen);
         pthread_mutex_lock(&driver->lock);
     }
     pthread_mutex_unlock(&driver->lock);
@@ -228,16 +345,16 @@ gc_status gc_driver_reserve_task(gc_driver *driver, gc_task_id *task)
     if (!task)
         return gc_fail(GC_ERR_INVALID, "gc_driver_reserve_task needs a place for the id");
     GC_TRY(lock(driver));
-    return unlock(driver, gc_job_reserve(driver->server.job, task));
+    return unlock(driver,
+                  gc_server_command(&driver->server, (gc_message){.type = GC_MSG_RESERVE}, task));
 }
 
 void gc_driver_task_ended(gc_driver *driver, gc_task_id task)
 {
     if (lock(driver) != GC_OK)
         return;
-    if (!driver->server.failure.status)
-        gc_server_check(&driver->server, gc_job_process_ended(driver->server.job, task));
-    gc_event_raise(driver->server.wake);
+    gc_server_command(&driver->server, (gc_message){.type = GC_MSG_PROCESS_ENDED, .task = task},
+                      NULL);
     unlock(driver, GC_OK);
 }
 
@@ -245,7 +362,7 @@ gc_task_state gc_driver_task_state(gc_driver *driver, gc_task_id task)
 {
     if (lock(driver) != GC_OK)
         return GC_TASK_UNKNOWN;
-    gc_task_state state = gc_job_task_state(driver->server.job, task);
+    gc_task_state state = gc_job_task_state(job_of(driver), task);
     unlock(driver, GC_OK);
     return state;
 }
@@ -254,7 +371,7 @@ bool gc_driver_task_came_too_late(gc_driver *driver, gc_task_id task)
 {
     if (lock(driver) != GC_OK)
         return false;
-    bool too_late = gc_job_task_came_too_late(driver->server.job, task);
+    bool too_late = gc_job_task_came_too_late(job_of(driver), task);
     unlock(driver, GC_OK);
     return too_late;
 }
@@ -289,17 +406,17 @@ gc_status gc_driver_wait(gc_driver *driver, double wait)
     while (!is_over(driver))
         if (!gc_cond_wait_until(&driver->changed, &driver->lock, deadline))
             return unlock(driver, gc_fail(GC_ERR_TIMEOUT, "the job is not over after %g s", wait));
-    gc_status status = gc_failure_raise(&driver->server.failure);
-    return unlock(driver, status == GC_OK ? gc_job_outcome(driver->server.job) : status);
+    gc_status status = gc_failure_raise(&driver->server.node.failure);
+    return unlock(driver, status == GC_OK ? gc_job_outcome(job_of(driver)) : status);
 }
 
 int gc_driver_abandon(gc_driver *driver, const char *reason)
 {
     if (!driver || lock(driver) != GC_OK)
         return 0;
-    if (reason && !driver->server.failure.status)
-        gc_failure_set(&driver->server.failure, GC_ERR_DRIVER, reason);
-    driver->stopping = true;
+    if (reason && !driver->server.node.failure.status)
+        gc_failure_set(&driver->server.node.failure, GC_ERR_DRIVER, reason);
+    driver->stop_by = gc_now() + LINGER;
     if (driver->thread.running)
         gc_event_raise(driver->server.wake);
     unlock(driver, GC_OK);
@@ -307,9 +424,9 @@ int gc_driver_abandon(gc_driver *driver, const char *reason)
 
     gc_server_close(&driver->server);
     int answered = driver->server.answered;
-    gc_job_free(driver->server.job);
     gc_fd_close(&driver->event_fd);
     free(driver->events.items);
+    free(driver->known_ports.items);
     free(driver->token);
     free(driver);
     return answered;

@@ -1,7 +1,33 @@
 #ifndef GC_DRIVER_EMBEDDED_H
 #define GC_DRIVER_EMBEDDED_H
 
+#include "base/clock.h"
+#include "control/auth.h"
+#include "control/connection.h"
+
 #include <gc/driver.h>
+
+/* What a task has from its handshake. */
+typedef struct gc_admission {
+    gc_connection connection;
+    gc_message welcome;
+    gc_time timeout; /* The heartbeat timeout. */
+    gc_key key;
+    uint8_t job_nonce[GC_NONCE_SIZE];
+    int listener; /* The task's port under failover; otherwise -1. */
+    gc_contact leader;
+} gc_admission;
+
+#define GC_NO_ADMISSION ((gc_admission){.connection.fd = -1, .listener = -1})
+
+void gc_admission_close(gc_admission *admission);
+
+/*
+ * Starts a task's node, which may come to run the driver. It takes over the listener and the
+ * connection, and leaves one in `admission` that outlasts any leader. Joiners know `addresses`.
+ */
+gc_status gc_driver_create_standby(gc_admission *admission, const char *addresses,
+                                   gc_driver **driver);
 
 /* A started driver of one task, which listens nowhere; `fd` is that task's connection. */
 gc_status gc_driver_create_private(gc_driver **driver, int *fd);

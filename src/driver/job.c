@@ -421,6 +421,11 @@ gc_status gc_job_receive(gc_job *job, gc_task_id task, const gc_message *message
     return receive_for_group(job, task, message, now);
 }
 
+bool gc_job_has_timers(const gc_job *job)
+{
+    return job->diagnosing;
+}
+
 gc_time gc_job_tick(gc_job *job, gc_time now)
 {
     gc_time next = GC_FOREVER;

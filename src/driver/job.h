@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "control/protocol.h"
+#include "driver/archive.h"
 
 typedef struct gc_job gc_job;
 
@@ -20,6 +21,8 @@ typedef struct gc_job_config {
 /* After GC_ERR_NOMEM from a call that handles a task, the job can only be freed. */
 gc_status gc_job_create(const gc_job_config *config, gc_job **out);
 void gc_job_free(gc_job *job);
+/* Saves `*job`, or loads a new one that has the callbacks of `config`. It may be left to free. */
+void gc_job_archive(gc_archive *archive, gc_job **job, const gc_job_config *config);
 
 gc_status gc_job_add_group(gc_job *job, const gc_wire_group *spec, const gc_task_id *members,
                            int member_count);
@@ -45,6 +48,7 @@ void gc_job_cannot_accept(gc_job *job);
 
 /* Runs the timers, and returns when they next need it. */
 gc_time gc_job_tick(gc_job *job, gc_time now);
+bool gc_job_has_timers(const gc_job *job);
 
 gc_task_state gc_job_task_state(const gc_job *job, gc_task_id task);
 /* Whether a known task has been told of an epoch. The event callback may call this one. */

@@ -2,7 +2,6 @@
 
 #include "base/fork.h"
 #include "base/log.h"
-#include "driver/embedded.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -19,12 +18,9 @@ enum {
     MESSAGE_BATCH = 256
 };
 
-void gc_server_init(gc_server *server)
+static void read_clocks(gc_server *server)
 {
-    *server = (gc_server){.poller = -1, .listener = -1, .wake = -1, .spare = -1};
-    TAILQ_INIT(&server->strangers);
-    TAILQ_INIT(&server->tasks);
-    TAILQ_INIT(&server->unflushed);
+    server->node.now = (gc_instant){gc_now(), gc_monotonic()};
 }
 
 static int watch(const gc_server *server, int operation, int fd, uint32_t events, void *what)
@@ -33,39 +29,12 @@ static int watch(const gc_server *server, int operation, int fd, uint32_t events
     return epoll_ctl(server->poller, operation, fd, &event);
 }
 
-gc_status gc_server_open(gc_server *server, const char *address, char bound[GC_ADDRESS_TEXT_SIZE])
-{
-    GC_TRY(gc_event_open(&server->wake));
-    GC_TRY(gc_event_open(&server->spare));
-    if (address)
-        GC_TRY(gc_socket_listen(address, &server->listener, bound));
-    server->poller = gc_fd_own(epoll_create1(EPOLL_CLOEXEC));
-    if (server->poller < 0 || watch(server, EPOLL_CTL_ADD, server->wake, EPOLLIN, &server->wake) ||
-        (address && watch(server, EPOLL_CTL_ADD, server->listener, EPOLLIN, &server->listener)))
-        return gc_fail_errno("cannot watch the driver's sockets");
-    return GC_OK;
-}
-
-void gc_server_check(gc_server *server, gc_status status)
-{
-    if (status == GC_OK || server->failure.status)
-        return;
-    gc_set_error(GC_ERR_DRIVER, "the driver failed: %s", gc_last_error());
-    gc_failure_set(&server->failure, GC_ERR_DRIVER, gc_last_error());
-}
-
 static void queue(gc_server *server, gc_client *client, const gc_message *message)
 {
-    gc_server_check(server, gc_connection_queue(&client->connection, message));
+    gc_node_check(&server->node, gc_connection_queue(&client->connection, message));
     if (!client->unflushed)
         TAILQ_INSERT_TAIL(&server->unflushed, client, unflushed_link);
     client->unflushed = true;
-}
-
-void gc_server_send(gc_server *server, gc_task_id task, const gc_message *message)
-{
-    if (task < server->by_task.count && server->by_task.items[task])
-        queue(server, server->by_task.items[task], message);
 }
 
 static void flush(gc_server *server, gc_client *client)
@@ -80,57 +49,212 @@ static void flush(gc_server *server, gc_client *client)
     client->blocked = blocked;
 }
 
+static struct gc_client_list *list_of(gc_server *server, const gc_client *client)
+{
+    if (client->state == GC_CLIENT_STRANGER)
+        return &server->strangers;
+    return client->state == GC_CLIENT_CLOSED ? &server->closed : &server->others;
+}
+
+static void set_state(gc_server *server, gc_client *client, gc_client_state state)
+{
+    TAILQ_REMOVE(list_of(server, client), client, list_link);
+    server->stranger_count -= client->state == GC_CLIENT_STRANGER;
+    client->state = state;
+    client->connection.trusted = state == GC_CLIENT_TRUSTED;
+    TAILQ_INSERT_TAIL(list_of(server, client), client, list_link);
+}
+
+/* NULL, with errno set, leaves `fd` to the caller. */
+static gc_client *add_client(gc_server *server, int fd, gc_client_state state)
+{
+    gc_client *client = malloc(sizeof *client);
+    if (!client || watch(server, EPOLL_CTL_ADD, fd, EPOLLIN, client)) {
+        free(client);
+        return NULL;
+    }
+    *client = (gc_client){.state = state,
+                          .connection = {.fd = fd, .trusted = state == GC_CLIENT_TRUSTED},
+                          .accepted = gc_now()};
+    TAILQ_INSERT_TAIL(list_of(server, client), client, list_link);
+    server->stranger_count += state == GC_CLIENT_STRANGER;
+    return client;
+}
+
+/* The message in hand, and this turn's events, may still point into it. */
 static void disconnect(gc_server *server, gc_client *client)
 {
     flush(server, client);
-    if (client->task < 0) {
-        TAILQ_REMOVE(&server->strangers, client, link);
-        server->stranger_count--;
-    } else {
-        TAILQ_REMOVE(&server->tasks, client, link);
-        server->by_task.items[client->task] = NULL;
-    }
     watch(server, EPOLL_CTL_DEL, client->connection.fd, 0, NULL);
-    gc_connection_close(&client->connection);
-    free(client);
+    gc_fd_close(&client->connection.fd);
+    set_state(server, client, GC_CLIENT_CLOSED);
+    if (client == server->session)
+        server->session = NULL;
 }
 
-/* Closes the connection, after sending `status` and `text` unless that is GC_OK. */
-static void dismiss(gc_server *server, gc_client *client, gc_status status, const char *text)
+static void free_closed(gc_server *server)
 {
-    gc_task_id task = client->task;
-    if (status != GC_OK) {
-        gc_connection_send_last(&client->connection,
-                                (gc_message){.type = GC_MSG_FATAL, .value = status}, text);
-        server->answered += task < 0;
+    for (gc_client *client = TAILQ_FIRST(&server->closed), *next; client; client = next) {
+        next = TAILQ_NEXT(client, list_link);
+        gc_connection_close(&client->connection);
+        free(client);
     }
-    disconnect(server, client);
-    if (task >= 0 && !server->failure.status)
-        gc_server_check(server,
-                        gc_job_lose(server->job, task,
-                                    status == GC_ERR_EVICTED ? GC_TASK_EVICTED : GC_TASK_DEAD));
+    TAILQ_INIT(&server->closed);
 }
 
+static void send_last(gc_server *server, gc_client *client, gc_status status, const char *text)
+{
+    gc_connection_send_last(&client->connection,
+                            (gc_message){.type = GC_MSG_FATAL, .value = status}, text);
+    server->answered += client->state == GC_CLIENT_STRANGER;
+}
+
+static gc_link *on_call(void *self, const gc_contact *callee, const gc_message *claim,
+                        bool *refused)
+{
+    gc_server *server = self;
+    int fd = -1;
+    gc_status status = gc_socket_call(callee, &fd);
+    *refused = status == GC_OK && fd < 0 && errno == ECONNREFUSED;
+    gc_client *client = fd < 0 ? NULL : add_client(server, fd, GC_CLIENT_CALLING);
+    if (fd >= 0 && !client)
+        status = gc_fail_errno("the driver cannot call a task");
+    gc_node_check(&server->node, status);
+    if (!client) {
+        gc_fd_close(&fd);
+        return NULL;
+    }
+    client->claim = *claim;
+    client->caller = ((const gc_hello *)claim->body)->contact;
+    return &client->link;
+}
+
+/* The first answer to a caller carries this end's proof. */
+static void on_send(void *self, gc_link *link, const gc_message *message)
+{
+    gc_server *server = self;
+    gc_client *client = (gc_client *)link;
+    gc_message own = *message;
+    gc_welcome welcome = {0};
+    if (own.type == GC_MSG_WELCOME || own.type == GC_MSG_ANSWER || own.type == GC_MSG_REDIRECT) {
+        if (own.body_size)
+            welcome = *(const gc_welcome *)own.body;
+        memcpy(welcome.job_nonce, server->job_nonce, GC_NONCE_SIZE);
+        gc_prove(client->key, GC_PURPOSE_DRIVER, &client->handshake, sizeof client->handshake,
+                 welcome.proof);
+        own.body = &welcome;
+        own.body_size = sizeof welcome;
+    }
+    queue(server, client, &own);
+}
+
+static void on_close(void *self, gc_link *link)
+{
+    disconnect(self, (gc_client *)link);
+}
+
+static bool on_has_input(void *self, gc_link *link)
+{
+    (void)self;
+    return gc_socket_await(((gc_client *)link)->connection.fd, POLLIN, 0);
+}
+
+static void on_deliver(void *self, const gc_message *message)
+{
+    gc_server *server = self;
+    queue(server, server->session, message);
+}
+
+static void on_event(void *self, gc_task_id task, gc_task_state state)
+{
+    const gc_server *server = self;
+    server->event(server->context, task, state);
+}
+
+void gc_server_init(gc_server *server)
+{
+    *server = (gc_server){
+        .node.io = {on_call, on_send, on_close, on_has_input, on_deliver, on_event, server},
+        .poller = -1,
+        .listener = -1,
+        .wake = -1,
+        .spare = -1,
+        .joiners_listener = -1};
+    TAILQ_INIT(&server->strangers);
+    TAILQ_INIT(&server->others);
+    TAILQ_INIT(&server->closed);
+    TAILQ_INIT(&server->unflushed);
+    read_clocks(server);
+}
+
+gc_status gc_server_open(gc_server *server, int listener, const gc_key *key,
+                         const uint8_t job_nonce[GC_NONCE_SIZE])
+{
+    server->listener = listener;
+    server->key = *key;
+    memcpy(server->job_nonce, job_nonce, GC_NONCE_SIZE);
+    gc_prove(key, GC_PURPOSE_JOB, job_nonce, GC_NONCE_SIZE, server->job_key.bytes);
+    gc_contact own = gc_socket_local_contact(listener);
+    if (strcmp(own.host, GC_ANY_IPV4) == 0)
+        server->flags |= GC_CHALLENGE_ANY_IPV4;
+    if (strcmp(own.host, GC_ANY_IPV6) == 0)
+        server->flags |= GC_CHALLENGE_ANY_IPV6;
+
+    GC_TRY(gc_event_open(&server->wake));
+    GC_TRY(gc_event_open(&server->spare));
+    server->poller = gc_fd_own(epoll_create1(EPOLL_CLOEXEC));
+    if (server->poller < 0 || watch(server, EPOLL_CTL_ADD, server->wake, EPOLLIN, &server->wake) ||
+        (listener >= 0 && watch(server, EPOLL_CTL_ADD, listener, EPOLLIN, &server->listener)))
+        return gc_fail_errno("cannot watch the driver's sockets");
+    return GC_OK;
+}
+
+void gc_server_listen_for_joiners(gc_server *server, const gc_contact *contact)
+{
+    int *fd = &server->joiners_listener;
+    if (*fd < 0 && !server->node.failure.status && gc_socket_listen_at(contact, fd) == GC_OK &&
+        watch(server, EPOLL_CTL_ADD, *fd, EPOLLIN, fd))
+        gc_fd_close(fd);
+}
+
+/* Ports close first, so that whoever calls back is refused. */
+static void close_ports(gc_server *server)
+{
+    gc_fd_close(&server->listener);
+    gc_fd_close(&server->joiners_listener);
+}
+
+/* The first driver's failure ends the job. A task's ends that task, and another may take over. */
 static void disconnect_all(gc_server *server, struct gc_client_list *list)
 {
+    const gc_failure *failure = &server->node.failure;
     for (gc_client *client = TAILQ_FIRST(list), *next; client; client = next) {
-        next = TAILQ_NEXT(client, link);
-        if (server->failure.status)
-            dismiss(server, client, server->failure.status, server->failure.text);
-        else
-            disconnect(server, client);
+        next = TAILQ_NEXT(client, list_link);
+        bool is_told = server->node.self == GC_FIRST_DRIVER ? !server->node.outvoted
+                                                            : client == server->session;
+        if (failure->status && is_told)
+            send_last(server, client, failure->status, failure->text);
+        disconnect(server, client);
     }
 }
 
 void gc_server_close(gc_server *server)
 {
+    close_ports(server);
     disconnect_all(server, &server->strangers);
-    disconnect_all(server, &server->tasks);
-    free(server->by_task.items);
+    disconnect_all(server, &server->others);
+    free_closed(server);
+    gc_node_release(&server->node);
     gc_fd_close(&server->poller);
-    gc_fd_close(&server->listener);
     gc_fd_close(&server->wake);
     gc_fd_close(&server->spare);
+}
+
+gc_status gc_server_command(gc_server *server, gc_message message, gc_task_id *id)
+{
+    read_clocks(server);
+    gc_event_raise(server->wake);
+    return gc_node_command(&server->node, &message, id);
 }
 
 void gc_driver_reject(int fd, const char *text)
@@ -144,33 +268,36 @@ void gc_driver_reject(int fd, const char *text)
 /* This thread's last error is the reason. */
 static void reject(gc_server *server, int fd)
 {
+    gc_failure reason;
+    gc_failure_set(&reason, GC_ERR_DRIVER, gc_last_error());
     server->answered++;
-    gc_driver_reject(fd, gc_last_error());
-    gc_job_cannot_accept(server->job);
+    gc_driver_reject(fd, reason.text);
+    if (server->node.leader)
+        gc_server_command(
+            server, gc_message_with_text((gc_message){.type = GC_MSG_CANNOT_ACCEPT}, reason.text),
+            NULL);
 }
 
 gc_status gc_server_adopt(gc_server *server, int fd)
 {
-    gc_client *client = calloc(1, sizeof *client);
-    if (!client || watch(server, EPOLL_CTL_ADD, fd, EPOLLIN, client)) {
+    gc_client *client = add_client(server, fd, GC_CLIENT_STRANGER);
+    if (!client) {
         gc_status status = gc_fail_errno(CANNOT_ACCEPT);
-        free(client);
         reject(server, fd);
         return status;
     }
-    *client = (gc_client){.connection.fd = fd, .task = -1, .heard = gc_now()};
-    TAILQ_INSERT_TAIL(&server->strangers, client, link);
-    server->stranger_count++;
     gc_random_nonce(client->handshake.driver_nonce);
     queue(server, client,
           &(gc_message){.type = GC_MSG_CHALLENGE,
+                        .step = server->node.timeout,
+                        .value = server->flags,
                         .body = client->handshake.driver_nonce,
                         .body_size = GC_NONCE_SIZE});
     return GC_OK;
 }
 
 /* With no descriptor left, it drops an unauthenticated client, or else rejects the new one. */
-static void handle_exhaustion(gc_server *server)
+static void handle_exhaustion(gc_server *server, int listener)
 {
     gc_explain_errno(CANNOT_ACCEPT);
     if (!TAILQ_EMPTY(&server->strangers)) {
@@ -178,184 +305,201 @@ static void handle_exhaustion(gc_server *server)
         return;
     }
     gc_fd_close(&server->spare);
-    int fd = gc_socket_accept(server->listener);
+    int fd = gc_socket_accept(listener);
     if (fd >= 0)
         reject(server, fd);
-    gc_server_check(server, gc_event_open(&server->spare));
+    gc_node_check(&server->node, gc_event_open(&server->spare));
 }
 
-static void accept_clients(gc_server *server)
+static void accept_clients(gc_server *server, int listener)
 {
     for (int i = 0; i < ACCEPT_BATCH; i++) {
-        int fd = gc_socket_accept(server->listener);
+        int fd = gc_socket_accept(listener);
         if (fd < 0) {
             /* Those accepted in this turn get a turn to prove themselves first. */
             if (i == 0 && (errno == EMFILE || errno == ENFILE))
-                handle_exhaustion(server);
+                handle_exhaustion(server, listener);
             else if (errno == ENOMEM || errno == ENOBUFS)
-                gc_server_check(server, gc_fail_errno("cannot accept another task"));
+                gc_node_check(&server->node, gc_fail_errno("cannot accept another task"));
             return;
         }
         gc_server_adopt(server, fd);
     }
 }
 
-static void drop_oldest_strangers(gc_server *server)
+static void drop_strangers(gc_server *server)
 {
-    for (gc_client *client = TAILQ_FIRST(&server->strangers), *next;
-         client && server->stranger_count > server->stranger_limit; client = next) {
-        next = TAILQ_NEXT(client, link);
-        disconnect(server, client);
+    gc_client *oldest;
+    while ((oldest = TAILQ_FIRST(&server->strangers)) &&
+           (server->stranger_count > server->stranger_limit ||
+            oldest->accepted < server->node.now.running - HANDSHAKE_TIMEOUT))
+        disconnect(server, oldest);
+}
+
+/* A claim is proved with the job's key, so that a later job at the same port is a stranger. */
+static gc_status authenticate(gc_server *server, gc_client *client, const gc_message *message)
+{
+    bool is_claim = message->type == GC_MSG_CLAIM && server->flags & GC_CHALLENGE_FAILOVER;
+    if (message->type != GC_MSG_HELLO && !is_claim)
+        return gc_fail(GC_ERR_FORMAT, "a task must prove the job's token first");
+    const gc_hello *hello = message->body;
+    client->key = is_claim ? &server->job_key : &server->key;
+    memcpy(client->handshake.task_nonce, hello->nonce, GC_NONCE_SIZE);
+    if (!gc_verify(client->key, GC_PURPOSE_TASK, &client->handshake, sizeof client->handshake,
+                   hello->proof))
+        return gc_fail(GC_ERR_FORMAT, "the token is wrong");
+    set_state(server, client, GC_CLIENT_TRUSTED);
+    server->answered += !is_claim;
+    char host[GC_HOST_TEXT_SIZE];
+    if (!is_claim && gc_socket_local_host(client->connection.fd, host))
+        gc_text_append(client->link.reached_at, sizeof client->link.reached_at, "%s", host);
+    return gc_node_receive(&server->node, &client->link, message);
+}
+
+static gc_status continue_call(gc_server *server, gc_client *client, const gc_message *message)
+{
+    if (client->state == GC_CLIENT_CALLING && message->type == GC_MSG_CHALLENGE) {
+        gc_hello hello = {.contact = client->caller};
+        gc_answer_challenge(&server->job_key, message, &client->handshake, &hello);
+        client->claim.body = &hello;
+        queue(server, client, &client->claim);
+        client->claim.body = NULL;
+        set_state(server, client, GC_CLIENT_CHALLENGED);
+        return GC_OK;
+    }
+    if (client->state == GC_CLIENT_CALLING || message->type != GC_MSG_ANSWER ||
+        !gc_verify(&server->job_key, GC_PURPOSE_DRIVER, &client->handshake,
+                   sizeof client->handshake, ((const gc_welcome *)message->body)->proof))
+        return gc_fail(GC_ERR_FORMAT, "a stranger answers at a task's port");
+    set_state(server, client, GC_CLIENT_TRUSTED);
+    return gc_node_receive(&server->node, &client->link, message);
+}
+
+static gc_status handle(gc_server *server, gc_client *client, const gc_message *message)
+{
+    if (client == server->session) {
+        gc_node_submit(&server->node, message);
+        return GC_OK;
+    }
+    if (client->state == GC_CLIENT_TRUSTED)
+        return gc_node_receive(&server->node, &client->link, message);
+    return client->state == GC_CLIENT_STRANGER ? authenticate(server, client, message)
+                                               : continue_call(server, client, message);
+}
+
+static void lose(gc_server *server, gc_client *client, bool refused)
+{
+    if (client == server->session)
+        gc_node_check(&server->node, gc_fail(GC_ERR_DRIVER, "the task has failed"));
+    disconnect(server, client);
+    gc_node_closed(&server->node, &client->link, refused);
+}
+
+static void dismiss(gc_server *server, gc_client *client, gc_status status)
+{
+    gc_log(GC_LOG_WARNING, "the driver refused a connection: %s", gc_last_error());
+    if (status != GC_ERR_MEMBERSHIP)
+        status = gc_fail(GC_ERR_DRIVER, "the driver refused this task: %s", gc_last_error());
+    send_last(server, client, status, gc_last_error());
+    lose(server, client, false);
+}
+
+static void serve(gc_server *server, gc_client *client)
+{
+    const gc_connection *connection = &client->connection;
+    for (int i = 0; i < MESSAGE_BATCH || connection->parsed < connection->in.count; i++) {
+        if (client->state == GC_CLIENT_CLOSED || server->node.failure.status)
+            return;
+        gc_message message;
+        gc_status status = gc_connection_read(&client->connection, &message);
+        if (status == GC_OK && message.type == 0)
+            return;
+        read_clocks(server);
+        if (status == GC_ERR_DRIVER) {
+            lose(server, client, false);
+            return;
+        }
+        if (status == GC_OK)
+            status = handle(server, client, &message);
+        if (status == GC_ERR_NOMEM)
+            gc_node_check(&server->node, status);
+        else if (status != GC_OK && !server->node.failure.status)
+            dismiss(server, client, status);
     }
 }
 
-/* A task that came over loopback learns which of its addresses other hosts can reach. */
-static void share_external_address(gc_server *server, gc_client *newcomer)
+gc_status gc_server_follow(gc_server *server, gc_admission *admission, int session)
 {
-    char host[GC_HOST_TEXT_SIZE];
-    newcomer->local = !gc_socket_local_host(newcomer->connection.fd, host);
-    bool learnt = !newcomer->local && !server->external_host[0];
-    if (learnt)
-        memcpy(server->external_host, host, sizeof host);
-    gc_message message = {.type = GC_MSG_EXTERNAL_HOST};
-    message = gc_message_with_text(message, server->external_host);
-    if (newcomer->local && server->external_host[0])
-        queue(server, newcomer, &message);
-    gc_client *client;
-    if (learnt)
-        TAILQ_FOREACH (client, &server->tasks, link)
-            if (client->local)
-                queue(server, client, &message);
-}
-
-static gc_status authenticate(gc_server *server, gc_client *client, const gc_message *message)
-{
-    if (message->type != GC_MSG_HELLO)
-        return gc_fail(GC_ERR_FORMAT, "a task must prove the job's token first");
-    const gc_hello *hello = message->body;
-    memcpy(client->handshake.task_nonce, hello->nonce, GC_NONCE_SIZE);
-    if (!gc_verify(&server->key, GC_PURPOSE_TASK, &client->handshake, sizeof client->handshake,
-                   hello->proof))
-        return gc_fail(GC_ERR_FORMAT, "the token is wrong");
-
-    gc_task_id task = message->task;
-    GC_TRY(gc_job_admit(server->job, &hello->placement, message->value, &task));
-    while (server->by_task.count <= task)
-        if (!gc_array_push(&server->by_task, NULL))
-            return gc_fail_memory();
-    server->by_task.items[task] = client;
-    TAILQ_REMOVE(&server->strangers, client, link);
-    server->stranger_count--;
-    TAILQ_INSERT_TAIL(&server->tasks, client, link);
-    server->answered++;
-    client->task = task;
-    client->connection.trusted = true;
-
-    gc_welcome welcome;
-    memcpy(welcome.job_nonce, server->job_nonce, GC_NONCE_SIZE);
-    gc_prove(&server->key, GC_PURPOSE_DRIVER, &client->handshake, sizeof client->handshake,
-             welcome.proof);
-    queue(server, client,
-          &(gc_message){.type = GC_MSG_WELCOME,
-                        .task = task,
-                        .step = server->heartbeat_timeout,
-                        .body = &welcome,
-                        .body_size = sizeof welcome});
-    share_external_address(server, client);
+    server->session = add_client(server, session, GC_CLIENT_TRUSTED);
+    gc_client *leader =
+        server->session ? add_client(server, admission->connection.fd, GC_CLIENT_TRUSTED) : NULL;
+    if (!leader) {
+        gc_status status = gc_fail_errno("cannot watch the connection to the driver");
+        if (!server->session)
+            gc_fd_close(&session);
+        return status;
+    }
+    leader->connection = admission->connection;
+    admission->connection = (gc_connection){.fd = -1};
+    GC_TRY(
+        gc_node_start_task(&server->node, &leader->link, &admission->leader, &admission->welcome));
+    /* More than the welcome may have been read. */
+    serve(server, leader);
     return GC_OK;
 }
 
-static void serve(gc_server *server, gc_client *client, gc_time now)
+static void serve_event(gc_server *server, gc_client *client, uint32_t events)
 {
-    for (int i = 0; i < MESSAGE_BATCH || client->connection.parsed < client->connection.in.count;
-         i++) {
-        gc_message message;
-        gc_status status = gc_connection_read(&client->connection, &message);
-        if (status == GC_ERR_DRIVER) {
-            dismiss(server, client, GC_OK, NULL);
-            return;
-        }
-        if (status == GC_OK && message.type == 0)
-            return;
-        if (status == GC_OK)
-            status = client->task < 0 ? authenticate(server, client, &message)
-                                      : gc_job_receive(server->job, client->task, &message, now);
-        if (status == GC_ERR_NOMEM) {
-            gc_server_check(server, status);
-            return;
-        }
-        if (status != GC_OK) {
-            gc_log(GC_LOG_WARNING, "the driver refused a connection: %s", gc_last_error());
-            if (status != GC_ERR_MEMBERSHIP)
-                status =
-                    gc_fail(GC_ERR_DRIVER, "the driver refused this task: %s", gc_last_error());
-            dismiss(server, client, status, gc_last_error());
-            return;
-        }
-        client->heard = now;
-        TAILQ_REMOVE(&server->tasks, client, link);
-        TAILQ_INSERT_TAIL(&server->tasks, client, link);
+    if (client->state == GC_CLIENT_CLOSED || server->node.failure.status)
+        return;
+    if (client->state == GC_CLIENT_CALLING && events & EPOLLERR) {
+        read_clocks(server);
+        lose(server, client, gc_socket_error(client->connection.fd) == ECONNREFUSED);
+        return;
     }
+    if (events & EPOLLOUT)
+        flush(server, client);
+    serve(server, client);
 }
 
-static void serve_ready(gc_server *server, gc_time now)
+static void serve_ready(gc_server *server)
 {
     struct epoll_event events[EVENT_BATCH];
     int count = epoll_wait(server->poller, events, EVENT_BATCH, 0);
-    bool can_accept = false;
+    int listeners[2], listener_count = 0;
     for (int i = 0; i < count; i++) {
-        if (events[i].data.ptr == &server->listener) {
-            can_accept = true;
-        } else if (events[i].data.ptr == &server->wake) {
+        void *what = events[i].data.ptr;
+        if (what == &server->listener || what == &server->joiners_listener)
+            listeners[listener_count++] = *(int *)what;
+        else if (what == &server->wake)
             gc_event_clear(server->wake);
-        } else if (!server->failure.status) {
-            if (events[i].events & EPOLLOUT)
-                flush(server, events[i].data.ptr);
-            serve(server, events[i].data.ptr, now);
-        }
+        else
+            serve_event(server, what, events[i].events);
     }
-    /* Last, since it may free strangers that `events` names. */
-    if (can_accept) {
-        accept_clients(server);
-        drop_oldest_strangers(server);
-    }
-}
-
-static void expire(gc_server *server, struct gc_client_list *list, gc_time silent_since)
-{
-    for (gc_client *client = TAILQ_FIRST(list), *next; client && client->heard < silent_since;
-         client = next) {
-        next = TAILQ_NEXT(client, link);
-        if (client->task < 0) {
-            disconnect(server, client);
-        } else if (!gc_socket_await(client->connection.fd, POLLIN, 0)) {
-            gc_set_error(GC_ERR_EVICTED, "task %d was evicted after %g s without a heartbeat",
-                         client->task, gc_seconds(server->heartbeat_timeout));
-            dismiss(server, client, GC_ERR_EVICTED, gc_last_error());
-        }
-    }
+    /* Last, so that strangers have had their say before any is dropped. */
+    while (listener_count)
+        accept_clients(server, listeners[--listener_count]);
 }
 
 gc_time gc_server_turn(gc_server *server)
 {
-    gc_time now = gc_now(), period = server->heartbeat_timeout / 8;
-    period = period < GC_SECOND ? period : GC_SECOND;
-    serve_ready(server, now);
-    expire(server, &server->strangers, now - HANDSHAKE_TIMEOUT);
-    expire(server, &server->tasks, now - server->heartbeat_timeout);
-    gc_time due = GC_FOREVER;
-    if (server->failure.status) {
+    serve_ready(server);
+    read_clocks(server);
+    drop_strangers(server);
+    gc_time due = server->node.failure.status ? GC_FOREVER : gc_node_tick(&server->node);
+    if (server->node.failure.status) {
+        /* Without failover latecomers are told why too, which can take the spare descriptor. */
+        if (server->spare < 0 || server->flags & GC_CHALLENGE_FAILOVER)
+            close_ports(server);
         disconnect_all(server, &server->strangers);
-        disconnect_all(server, &server->tasks);
-        /* Latecomers are told why too, which can take the spare descriptor. */
-        if (server->spare < 0)
-            gc_fd_close(&server->listener);
-    } else {
-        due = gc_job_tick(server->job, now);
+        disconnect_all(server, &server->others);
+        due = GC_FOREVER;
     }
     while (!TAILQ_EMPTY(&server->unflushed))
         flush(server, TAILQ_FIRST(&server->unflushed));
-    return due < now + period ? due : now + period;
+    free_closed(server);
+    gc_time latest = server->node.now.running + GC_SECOND;
+    return due < latest ? due : latest;
 }
 
 void gc_server_await(const gc_server *server, gc_time deadline)

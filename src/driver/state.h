@@ -1,4 +1,4 @@
-/* The state machine's data, shared by its parts. */
+/* The state machine's data, shared by its parts. snapshot.c must know of every pointer in it. */
 #ifndef GC_DRIVER_STATE_H
 #define GC_DRIVER_STATE_H
 
@@ -57,8 +57,18 @@ typedef struct gc_job_operator {
     gc_task_id root; /* Now. */
 } gc_job_operator;
 
+enum {
+    GC_CALLS_KEPT = 2 * GC_HISTORY
+};
+
+/* The first report of one place in the sequence. */
+typedef struct gc_reported_call {
+    gc_signature signature; /* Its kind is 0 if there is none. */
+    int rank;
+} gc_reported_call;
+
 typedef struct gc_diagnosis {
-    struct gc_reported_call *calls;
+    gc_reported_call *calls; /* GC_CALLS_KEPT of them, or NULL. */
     uint64_t probe;
     bool probing, wanted;
     gc_time probe_time;

@@ -16,17 +16,23 @@ static void release(gc_task *task)
         next = LIST_NEXT(group, link);
         gc_group_destroy(group);
     }
+    gc_driver_free(task->standby);
     gc_session_free(task->session);
     gc_driver_free(task->hosted_driver);
     gc_registry_free(task->registry);
 }
 
-/* The session takes over `connection`, once there is one. */
-static gc_status join(gc_task *task, gc_launch *launch, gc_connection *connection)
+/* The session takes over the connection, once there is one. */
+static gc_status join(gc_task *task, gc_launch *launch, gc_admission *admission)
 {
-    GC_TRY(gc_hosting_arrange(launch, &task->hosted_driver, &connection->fd));
-    GC_TRY(gc_handshake_run(launch, connection, &task->config));
-    GC_TRY(gc_session_create(&task->config, connection, task->hosted_driver, &task->session));
+    GC_TRY(gc_hosting_arrange(launch, &task->hosted_driver, admission));
+    if (!admission->connection.trusted)
+        GC_TRY(gc_handshake_run(launch, admission));
+    task->config = gc_handshake_config(launch, admission);
+    if (admission->listener >= 0)
+        GC_TRY(gc_driver_create_standby(admission, launch->driver, &task->standby));
+    GC_TRY(gc_session_create(&task->config, &admission->connection,
+                             task->standby ? task->standby : task->hosted_driver, &task->session));
     GC_TRY(gc_registry_create(&task->registry));
     gc_messenger_options options = gc_session_messenger_options(task->session);
     GC_TRY(gc_messenger_create(&options, &task->messenger));
@@ -35,7 +41,7 @@ static gc_status join(gc_task *task, gc_launch *launch, gc_connection *connectio
 }
 
 /* Otherwise the others would wait for this task, and then say only that it did not arrive. */
-static gc_status give_up(gc_task *task, const gc_launch *launch, gc_connection *connection,
+static gc_status give_up(gc_task *task, const gc_launch *launch, gc_admission *admission,
                          gc_status status)
 {
     gc_failure failure;
@@ -43,17 +49,17 @@ static gc_status give_up(gc_task *task, const gc_launch *launch, gc_connection *
     if (gc_hosting_is_expected(launch, task->hosted_driver)) {
         if (status != GC_ERR_TIMEOUT && status != GC_ERR_INVALID) {
             gc_session_stop(task->session);
-            gc_hosting_abandon(launch, task->hosted_driver, task->session || connection->fd >= 0,
-                               failure.text);
+            gc_hosting_abandon(launch, task->hosted_driver,
+                               task->session || admission->connection.fd >= 0, failure.text);
             task->hosted_driver = NULL;
         }
     } else if (gc_is_shortage(status) && launch->driver) {
         if (task->session)
             gc_session_fail(task->session, status, failure.text);
         else
-            gc_handshake_report_failure(launch, connection, failure.text);
+            gc_handshake_report_failure(launch, admission, failure.text);
     }
-    gc_connection_close(connection);
+    gc_admission_close(admission);
     release(task);
     return gc_failure_raise(&failure);
 }
@@ -69,14 +75,14 @@ gc_status gc_task_join(const gc_task_options *options, gc_task **out)
         gc_log(GC_LOG_WARNING, "%s", misspelt);
     GC_TRY(gc_launch_read(options, &launch));
     GC_TRY(gc_auth_init());
-    gc_connection connection = {.fd = -1};
+    gc_admission admission = GC_NO_ADMISSION;
     gc_task *task = malloc(sizeof *task);
     if (!task)
-        return give_up(&(gc_task){0}, &launch, &connection, gc_fail_memory());
+        return give_up(&(gc_task){0}, &launch, &admission, gc_fail_memory());
     *task = (gc_task){.generation = gc_fork_generation, .lock = PTHREAD_MUTEX_INITIALIZER};
-    gc_status status = join(task, &launch, &connection);
+    gc_status status = join(task, &launch, &admission);
     if (status != GC_OK) {
-        status = give_up(task, &launch, &connection, status);
+        status = give_up(task, &launch, &admission, status);
         free(task);
         return status;
     }
@@ -108,8 +114,12 @@ gc_status gc_task_leave(gc_task *task)
 
     bool heard;
     gc_failure_keep_first(&failure, gc_session_goodbye(task->session, &heard));
-    if (task->hosted_driver && heard)
-        gc_failure_keep_first(&failure, gc_driver_wait(task->hosted_driver, gc_seconds(timeout)));
+    if (task->hosted_driver && heard) {
+        gc_status outcome = gc_driver_wait(task->hosted_driver, gc_seconds(timeout));
+        /* Under failover the others can do without this driver. */
+        if (!task->standby || outcome == GC_ERR_MISMATCH)
+            gc_failure_keep_first(&failure, outcome);
+    }
     release(task);
     free(task);
     return gc_failure_raise(&failure);

@@ -26,6 +26,7 @@ struct gc_task {
     unsigned generation;
     gc_task_config config;
     gc_driver *hosted_driver;
+    gc_driver *standby; /* Under failover, the session's way to the driver. */
     gc_session *session;
     gc_messenger *messenger;
     gc_registry *registry;

@@ -8,112 +8,228 @@
 
 /* For a driver that should be up already; one that task 0 runs may take as long as any task. */
 #define CONNECT_TIMEOUT (10 * GC_SECOND)
+/* For one address among several, whose host may be gone or whose process frozen. */
+#define ADDRESS_TIMEOUT GC_SECOND
 
-/* `dropped` says that the driver hung up without a word, as it may when many connect at once. */
-static gc_status expect(const gc_launch *launch, gc_connection *connection, gc_message_type type,
-                        gc_time deadline, gc_message *message, bool *dropped)
+enum {
+    TIMEOUTS_PER_FAILOVER = 3 /* Heartbeat timeouts after which a successor leads, if any will. */
+};
+
+typedef struct attempt {
+    const gc_launch *launch;
+    gc_admission *admission;
+    gc_time deadline;
+    gc_time last_try;
+    bool retry;        /* As after a hang-up without a word, when many connect at once. */
+    bool met_failover; /* Somebody has answered for a job that has it. */
+} attempt;
+
+static gc_time earlier(gc_time a, gc_time b)
 {
+    return a < b ? a : b;
+}
+
+static gc_status receive(attempt *self, gc_time deadline, gc_message *message)
+{
+    gc_connection *connection = &self->admission->connection;
+    gc_time start = gc_now();
     do {
         bool unsent = gc_connection_flush(connection);
         gc_status status = gc_connection_read(connection, message);
         if (status == GC_ERR_NOMEM)
             return status;
         if (status != GC_OK) {
-            *dropped = status == GC_ERR_DRIVER;
+            self->retry = status == GC_ERR_DRIVER;
             return gc_fail(GC_ERR_DRIVER, "the handshake with the driver failed: %s",
                            gc_last_error());
         }
         if (message->type == 0 &&
-            !gc_socket_await(connection->fd, POLLIN | (unsent ? POLLOUT : 0), deadline))
-            return gc_fail(GC_ERR_DRIVER, "the driver did not answer within %g s", launch->timeout);
+            !gc_socket_await(connection->fd, POLLIN | (unsent ? POLLOUT : 0), deadline)) {
+            self->retry = deadline < self->deadline;
+            return gc_fail(GC_ERR_DRIVER, "the driver did not answer within %g s",
+                           self->retry
+                               ? gc_seconds((deadline - start) / GC_MILLISECOND * GC_MILLISECOND)
+                               : self->launch->timeout);
+        }
     } while (message->type == 0);
 
     if (message->type == GC_MSG_FATAL)
         return gc_fail(message->value == GC_ERR_MEMBERSHIP ? GC_ERR_MEMBERSHIP : GC_ERR_DRIVER,
                        "%s", (const char *)message->body);
-    if (message->type != type)
-        return gc_fail(GC_ERR_DRIVER, "the driver's handshake is out of order");
     return GC_OK;
 }
 
-static gc_status authenticate(const gc_launch *launch, gc_connection *connection,
-                              gc_task_config *config, gc_time deadline, bool *dropped)
+static gc_status out_of_order(void)
 {
+    return gc_fail(GC_ERR_DRIVER, "the driver's handshake is out of order");
+}
+
+/* Opens the port at which leaders call this task. */
+static gc_status prepare_failover(attempt *self, int flags, gc_contact *own)
+{
+    gc_admission *admission = self->admission;
+    gc_time failover = TIMEOUTS_PER_FAILOVER * admission->timeout;
+    if (!self->met_failover && failover > self->last_try - gc_now())
+        self->last_try = earlier(gc_now() + failover, self->deadline);
+    self->met_failover = true;
+
+    admission->leader = gc_socket_remote_contact(admission->connection.fd);
+    gc_contact bound = *own = gc_socket_local_contact(admission->connection.fd);
+    bound.port = 0;
+    if (gc_contact_is_loopback(own) && flags & GC_CHALLENGE_ANY_IPV4)
+        bound = (gc_contact){.host = GC_ANY_IPV4};
+    if (gc_contact_is_loopback(own) && flags & GC_CHALLENGE_ANY_IPV6)
+        bound = (gc_contact){.host = GC_ANY_IPV6};
+    GC_TRY(gc_socket_listen_at(&bound, &admission->listener));
+    own->port = gc_socket_local_contact(admission->listener).port;
+    return GC_OK;
+}
+
+/* The outcome is `welcome`: a GC_MSG_WELCOME, or a GC_MSG_REDIRECT to `leader`. */
+static gc_status authenticate(attempt *self, gc_time challenge_deadline)
+{
+    const gc_launch *launch = self->launch;
+    gc_admission *admission = self->admission;
     gc_message message;
     gc_handshake handshake;
-    gc_hello hello;
-    gc_key key;
-    gc_key_from_token(&key, launch->token);
+    gc_hello hello = {0};
+    gc_key_from_token(&admission->key, launch->token);
     gc_launch_place(launch, &hello.placement);
-    GC_TRY(expect(launch, connection, GC_MSG_CHALLENGE, deadline, &message, dropped));
-    memcpy(handshake.driver_nonce, message.body, GC_NONCE_SIZE);
-    gc_random_nonce(handshake.task_nonce);
-    memcpy(hello.nonce, handshake.task_nonce, GC_NONCE_SIZE);
-    gc_prove(&key, GC_PURPOSE_TASK, &handshake, sizeof handshake, hello.proof);
-    GC_TRY(gc_connection_queue(connection, &(gc_message){.type = GC_MSG_HELLO,
-                                                         .task = launch->id,
-                                                         .value = launch->size,
-                                                         .body = &hello,
-                                                         .body_size = sizeof hello}));
+    GC_TRY(receive(self, challenge_deadline, &message));
+    if (message.type != GC_MSG_CHALLENGE)
+        return out_of_order();
+    admission->timeout = earlier((gc_time)(message.step & INT64_MAX), GC_FOREVER);
+    gc_time deadline = self->deadline;
+    if (message.value & GC_CHALLENGE_FAILOVER) {
+        GC_TRY(prepare_failover(self, message.value, &hello.contact));
+        deadline = earlier(deadline, gc_now() + 2 * admission->timeout);
+    } else if (launch->failover && launch->driver) {
+        return gc_fail(GC_ERR_DRIVER, "this task asks for failover, but its driver was started "
+                                      "without: set GC_FAILOVER=1 there too");
+    }
+    gc_answer_challenge(&admission->key, &message, &handshake, &hello);
+    GC_TRY(gc_connection_queue(&admission->connection, &(gc_message){.type = GC_MSG_HELLO,
+                                                                     .task = launch->id,
+                                                                     .value = launch->size,
+                                                                     .body = &hello,
+                                                                     .body_size = sizeof hello}));
 
-    GC_TRY(expect(launch, connection, GC_MSG_WELCOME, deadline, &message, dropped));
+    GC_TRY(receive(self, deadline, &message));
+    if (message.type != GC_MSG_WELCOME && message.type != GC_MSG_REDIRECT)
+        return out_of_order();
     const gc_welcome *welcome = message.body;
-    if (!gc_verify(&key, GC_PURPOSE_DRIVER, &handshake, sizeof handshake, welcome->proof))
+    if (!gc_verify(&admission->key, GC_PURPOSE_DRIVER, &handshake, sizeof handshake,
+                   welcome->proof))
         return gc_fail(GC_ERR_DRIVER, "the driver does not know the job's token");
-    connection->trusted = true;
-    config->id = message.task;
-    gc_time heartbeat_timeout = (gc_time)message.step;
-    config->heartbeat_period = heartbeat_timeout / 5;
+    memcpy(admission->job_nonce, welcome->job_nonce, GC_NONCE_SIZE);
+    admission->welcome = message;
+    admission->welcome.body = NULL;
+    if (message.type == GC_MSG_REDIRECT) {
+        admission->leader = welcome->leader;
+        self->retry = true;
+        return gc_fail(GC_ERR_DRIVER, "the job has no driver at the moment");
+    }
+    admission->connection.trusted = true;
     /* A paused driver's host still acknowledges, so only a partition trips this. */
-    gc_socket_set_timeout(connection->fd, heartbeat_timeout + GC_SECOND);
-
-    uint8_t seed[GC_NONCE_SIZE];
-    gc_prove(&key, GC_PURPOSE_JOB, welcome->job_nonce, GC_NONCE_SIZE, config->job_key.bytes);
-    gc_prove(&config->job_key, GC_PURPOSE_TAG, "", 0, seed);
-    memcpy(&config->tag_seed, seed, sizeof config->tag_seed);
+    gc_socket_set_timeout(admission->connection.fd, admission->timeout + GC_SECOND);
     return GC_OK;
 }
 
-gc_status gc_handshake_run(const gc_launch *launch, gc_connection *connection,
-                           gc_task_config *config)
+static gc_status try_address(attempt *self, const char *address, bool is_brief)
 {
-    *config = (gc_task_config){.timeout = gc_duration(launch->timeout),
-                               .forced_algorithm = launch->algorithm};
-    gc_time start = gc_now(), deadline = start + config->timeout;
-    bool retry = false;
-    if (connection->fd >= 0)
-        return authenticate(launch, connection, config, deadline, &retry);
+    gc_admission_close(self->admission);
+    gc_time limit = is_brief ? earlier(gc_now() + ADDRESS_TIMEOUT, self->deadline) : self->deadline;
+    gc_status status = gc_socket_connect(address, is_brief ? limit : self->last_try,
+                                         &self->admission->connection.fd);
+    self->retry = status == GC_ERR_DRIVER;
+    return status == GC_OK ? authenticate(self, limit) : status;
+}
 
-    /* A task that joins a second job at one address may first reach the old job's driver. */
-    static _Atomic uint64_t last_joined;
-    uint64_t joining = gc_hash(launch->driver, strlen(launch->driver), launch->id);
-    bool returning = launch->host_driver && last_joined == joining;
+/* Tries each address once, until one admits or refuses the task. */
+static gc_status try_list(attempt *self, bool is_brief)
+{
+    const char *list = self->launch->driver;
+    char address[GC_ADDRESS_TEXT_SIZE];
+    gc_status status =
+        gc_fail(GC_ERR_INVALID, "\"%s\" is not an address of the form host:port", list);
+    for (bool more = true; more && gc_address_list_next(&list, address); more = self->retry) {
+        status = try_address(self, address, is_brief);
+        if (self->admission->welcome.type == GC_MSG_REDIRECT) {
+            gc_contact_format(&self->admission->leader, address);
+            status = try_address(self, address, true);
+        }
+    }
+    return status;
+}
 
-    gc_time last_try = launch->host_driver || config->timeout < CONNECT_TIMEOUT
-                           ? deadline
-                           : start + CONNECT_TIMEOUT;
+/* A task that joins a second job at one address may first reach the old job's driver. */
+static _Atomic uint64_t last_joined;
+
+static uint64_t name_job(const gc_launch *launch)
+{
+    return gc_hash(launch->driver, strlen(launch->driver), launch->id);
+}
+
+static gc_status keep_trying(attempt *self, bool is_brief)
+{
+    const gc_launch *launch = self->launch;
+    bool returning = launch->host_driver && last_joined == name_job(launch);
     for (gc_time pause = GC_MILLISECOND;; pause += pause < 100 * GC_MILLISECOND ? pause : 0) {
-        gc_status status = gc_socket_connect(launch->driver, last_try, &connection->fd);
-        retry = status == GC_ERR_DRIVER;
+        gc_status status = try_list(self, is_brief);
         if (status == GC_OK)
-            status = authenticate(launch, connection, config, deadline, &retry);
-        if (status == GC_OK)
-            last_joined = joining;
-        retry |= returning && status == GC_ERR_DRIVER;
-        if (!retry || gc_now() + pause >= last_try)
+            last_joined = name_job(launch);
+        self->retry |= returning && status == GC_ERR_DRIVER;
+        if (!self->retry || gc_now() + pause >= self->last_try)
             return status;
-        gc_connection_close(connection);
+        gc_admission_close(self->admission);
         poll(NULL, 0, gc_milliseconds(pause));
     }
 }
 
-void gc_handshake_report_failure(const gc_launch *launch, gc_connection *connection,
-                                 const char *why)
+gc_status gc_handshake_run(const gc_launch *launch, gc_admission *admission)
 {
-    if (!connection->trusted) {
-        gc_connection_close(connection);
-        gc_handshake_run(launch, connection, &(gc_task_config){0});
+    gc_time start = gc_now(), deadline = start + gc_duration(launch->timeout);
+    attempt self = {.launch = launch, .admission = admission, .deadline = deadline};
+    if (admission->connection.fd >= 0)
+        return authenticate(&self, deadline);
+    self.last_try = launch->host_driver ? deadline : earlier(deadline, start + CONNECT_TIMEOUT);
+    return keep_trying(&self, strchr(launch->driver, ','));
+}
+
+bool gc_handshake_rejoin(const gc_launch *launch, gc_admission *admission)
+{
+    gc_time now = gc_now();
+    attempt self = {.launch = launch,
+                    .admission = admission,
+                    .deadline = now + gc_duration(launch->timeout),
+                    .last_try = now};
+    if (last_joined != name_job(launch) && keep_trying(&self, true) == GC_OK)
+        return true;
+    gc_admission_close(admission);
+    return false;
+}
+
+gc_task_config gc_handshake_config(const gc_launch *launch, const gc_admission *admission)
+{
+    gc_task_config config = {.id = admission->welcome.task,
+                             .timeout = gc_duration(launch->timeout),
+                             .heartbeat_period = admission->timeout / 5,
+                             .forced_algorithm = launch->algorithm};
+    uint8_t seed[GC_NONCE_SIZE];
+    gc_prove(&admission->key, GC_PURPOSE_JOB, admission->job_nonce, GC_NONCE_SIZE,
+             config.job_key.bytes);
+    gc_prove(&config.job_key, GC_PURPOSE_TAG, "", 0, seed);
+    memcpy(&config.tag_seed, seed, sizeof config.tag_seed);
+    gc_socket_local_host(admission->connection.fd, config.host);
+    return config;
+}
+
+void gc_handshake_report_failure(const gc_launch *launch, gc_admission *admission, const char *why)
+{
+    if (!admission->connection.trusted) {
+        gc_admission_close(admission);
+        gc_handshake_run(launch, admission);
     }
-    if (connection->trusted)
-        gc_connection_send_last(connection, (gc_message){.type = GC_MSG_ERROR}, why);
+    if (admission->connection.trusted)
+        gc_connection_send_last(&admission->connection, (gc_message){.type = GC_MSG_ERROR}, why);
 }

@@ -2,15 +2,19 @@
 #ifndef GC_TASK_HANDSHAKE_H
 #define GC_TASK_HANDSHAKE_H
 
+#include "driver/embedded.h"
 #include "task/bootstrap/launch.h"
 #include "task/membership/session.h"
 
-/* Connects, unless `connection` is open already. The caller closes it even after a failure. */
-gc_status gc_handshake_run(const gc_launch *launch, gc_connection *connection,
-                           gc_task_config *config);
+/* Connects, unless the connection is open already. The caller closes `admission` in any case. */
+gc_status gc_handshake_run(const gc_launch *launch, gc_admission *admission);
+
+/* Joins only a job that runs already, with failover; returns whether it has. */
+bool gc_handshake_rejoin(const gc_launch *launch, gc_admission *admission);
+
+gc_task_config gc_handshake_config(const gc_launch *launch, const gc_admission *admission);
 
 /* Tells the driver why this task will have no session, with a new handshake if need be. */
-void gc_handshake_report_failure(const gc_launch *launch, gc_connection *connection,
-                                 const char *why);
+void gc_handshake_report_failure(const gc_launch *launch, gc_admission *admission, const char *why);
 
 #endif

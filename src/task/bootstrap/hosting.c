@@ -3,6 +3,7 @@
 #include "base/fork.h"
 #include "control/socket.h"
 #include "driver/embedded.h"
+#include "task/bootstrap/handshake.h"
 #include "task/bootstrap/pmix_client.h"
 
 #include <poll.h>
@@ -14,10 +15,15 @@
 /* How long a task 0 that has failed stays, to tell the tasks that have not connected yet. */
 #define LATECOMER_TIMEOUT (10 * GC_SECOND)
 
-static gc_status start_driver(gc_driver **driver, int size, const char *address, const char *token)
+static gc_status start_driver(gc_driver **driver, const gc_launch *launch, const char *address,
+                              const char *token)
 {
-    gc_driver_options options = {
-        .struct_size = sizeof options, .size = size, .listen = address, .token = token};
+    gc_driver_options options = {.struct_size = sizeof options,
+                                 .size = launch->size,
+                                 .listen = address,
+                                 .token = token,
+                                 .elastic = launch->failover,
+                                 .failover = launch->failover};
     GC_TRY(gc_driver_create(&options, driver));
     return gc_driver_start(*driver);
 }
@@ -32,7 +38,7 @@ static gc_status share_contact(gc_driver **driver, gc_launch *launch, const gc_p
 
     char *contact = launch->contact;
     if (place->rank == 0) {
-        if (start_driver(driver, place->size, place->spans_hosts ? "0.0.0.0" : NULL, NULL) == GC_OK)
+        if (start_driver(driver, launch, place->spans_hosts ? "0.0.0.0" : NULL, NULL) == GC_OK)
             snprintf(contact, sizeof launch->contact, "%s %s", gc_driver_address(*driver),
                      gc_driver_token(*driver));
         else
@@ -69,10 +75,11 @@ bool gc_hosting_is_expected(const gc_launch *launch, const gc_driver *driver)
 }
 
 /* This needs only two descriptors, and no thread. */
-static void reject_clients(const char *address, int count, gc_time timeout, const char *text)
+static void reject_clients(const char *list, int count, gc_time timeout, const char *text)
 {
-    char bound[GC_ADDRESS_TEXT_SIZE];
+    char address[GC_ADDRESS_TEXT_SIZE], bound[GC_ADDRESS_TEXT_SIZE];
     int listener = -1;
+    gc_address_list_next(&list, address);
     if (count <= 0 || gc_socket_listen(address, &listener, bound) != GC_OK)
         return;
     gc_time deadline = gc_now() + timeout;
@@ -95,15 +102,20 @@ void gc_hosting_abandon(const gc_launch *launch, gc_driver *driver, bool connect
                    timeout < LATECOMER_TIMEOUT ? timeout : LATECOMER_TIMEOUT, text);
 }
 
-gc_status gc_hosting_arrange(gc_launch *launch, gc_driver **driver, int *fd)
+gc_status gc_hosting_arrange(gc_launch *launch, gc_driver **driver, gc_admission *admission)
 {
     if (launch->through_pmix)
         return meet_through_pmix(driver, launch);
     if (!launch->driver) {
-        GC_TRY(gc_driver_create_private(driver, fd));
+        GC_TRY(gc_driver_create_private(driver, &admission->connection.fd));
         launch->token = gc_driver_token(*driver);
     } else if (gc_hosting_is_expected(launch, NULL)) {
-        gc_status status = start_driver(driver, launch->size, launch->driver, launch->token);
+        /* A task 0 that has been started again finds that its job has gone on. */
+        if (launch->failover && gc_handshake_rejoin(launch, admission)) {
+            launch->host_driver = false;
+            return GC_OK;
+        }
+        gc_status status = start_driver(driver, launch, launch->driver, launch->token);
         if (status != GC_OK)
             return gc_fail(status,
                            "task 0 cannot run the driver: %s (if another program runs it, set "

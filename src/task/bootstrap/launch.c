@@ -55,10 +55,12 @@ gc_status gc_launch_read(const gc_task_options *options, gc_launch *launch)
                           .token = own.token ? own.token : gc_setting_text(GC_SETTING_TOKEN),
                           .host = own.host ? own.host : gc_setting_text(GC_SETTING_HOST),
                           .timeout = own.timeout};
-    int host_driver = 0, algorithm = 0;
+    int host_driver = 0, failover = 0, algorithm = 0;
     GC_TRY(gc_setting_integer(GC_SETTING_HOST_DRIVER, 0, 1, &host_driver));
+    GC_TRY(gc_setting_integer(GC_SETTING_FAILOVER, 0, 1, &failover));
     GC_TRY(gc_setting_choice(GC_SETTING_ALGORITHM, gc_algorithm_names, &algorithm));
     launch->host_driver = own.host_driver || host_driver;
+    launch->failover = own.failover || failover;
     launch->algorithm = algorithm;
     GC_TRY(read_transport(own.transport, &launch->fabric_only));
     GC_TRY(read_identity(&own, launch));
@@ -94,7 +96,8 @@ static uint64_t hash_file(const char *path)
 void gc_launch_place(const gc_launch *launch, gc_placement *placement)
 {
     *placement = (gc_placement){.machine = hash_file("/proc/sys/kernel/random/boot_id"),
-                                .fabric_only = launch->fabric_only};
+                                .fabric_only = launch->fabric_only,
+                                .parent = getppid()};
     struct stat network = {0};
     stat("/proc/thread-self/ns/net", &network);
     struct {

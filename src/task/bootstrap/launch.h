@@ -12,7 +12,7 @@ typedef struct gc_launch {
     gc_task_id id;
     int size;
     double timeout;
-    bool fabric_only, host_driver;
+    bool fabric_only, host_driver, failover;
     gc_algorithm algorithm;
     bool through_pmix;                /* The launcher is to carry the driver's address and token, */
     char contact[GC_ERROR_TEXT_SIZE]; /* which are then kept here. */

@@ -70,7 +70,7 @@ gc_status gc_session_create(const gc_task_config *config, gc_connection *connect
                             .connection = *connection,
                             .event_fd = -1};
     *connection = (gc_connection){.fd = -1};
-    gc_socket_local_host(session->connection.fd, session->host);
+    memcpy(session->host, config->host, sizeof session->host);
     gc_job_view_init(&session->job, config->id,
                      &(gc_view_outputs){on_send, on_failure, on_interrupt, session});
     *out = session;

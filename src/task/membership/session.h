@@ -20,7 +20,8 @@ typedef struct gc_task_config {
     gc_time timeout, heartbeat_period;
     gc_algorithm forced_algorithm;
     gc_key job_key;
-    uint64_t tag_seed; /* Secret, so that a stranger cannot guess a fabric tag. */
+    uint64_t tag_seed;            /* Secret, so that a stranger cannot guess a fabric tag. */
+    char host[GC_HOST_TEXT_SIZE]; /* Its address on the way to the driver. */
 } gc_task_config;
 
 typedef struct gc_session gc_session;
