@@ -92,7 +92,9 @@ typedef struct simulation {
     gc_time now;
     gc_job *job;
     gc_job_config config;
+    gc_wire_operator model;
     task tasks[MOST_TASKS];
+    void (*submit)(const task *self, const gc_message *message); /* Also gets what tasks send. */
 
     epoch epochs[MOST_EPOCHS];
     int verdicts_sent[MOST_EPOCHS][MOST_TASKS];

@@ -13,4 +13,14 @@ typedef struct simulation_totals {
 
 void simulate(unsigned seed, simulation_totals *totals);
 
+typedef struct failover_totals {
+    simulation_totals job;
+    long kills, pauses, partitions, resets;
+    long takeovers, takeovers_from_silence, takeovers_alone, resignations, exclusions, outvoted;
+    long survived; /* Faults after which every task that they spared had to go on. */
+} failover_totals;
+
+/* The same with a replicated driver, whose processes crash, pause and are cut off. */
+void simulate_failover(unsigned seed, failover_totals *totals);
+
 #endif

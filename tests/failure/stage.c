@@ -1,6 +1,7 @@
 #include "failure/stage.h"
 
 #include "base/clock.h"
+#include "driver/node/private.h"
 #include "driver/server.h"
 #include "transport/fabric/library.h"
 
@@ -151,14 +152,17 @@ __typeof__(gc_server_turn) __real_gc_server_turn;
 gc_time __wrap_gc_server_turn(gc_server *server)
 {
     static gc_time last_turn;
-    gc_time now = gc_now(), half = server->heartbeat_timeout / 2;
+    const gc_node *node = &server->node;
+    if (node->self != GC_FIRST_DRIVER)
+        return __real_gc_server_turn(server);
+    gc_time now = gc_now();
     bool late = false;
-    gc_client *client;
-    TAILQ_FOREACH (client, &server->tasks, link)
-        late |= now - client->heard > half && is_spared(client->task);
-    if (late && now - last_turn < server->heartbeat_timeout)
-        TAILQ_FOREACH (client, &server->tasks, link)
-            client->heard = now;
+    for (gc_task_id id = 0; id < gc_replica_end(node->replica); id++)
+        late |= gc_peer_of(node, id)->follows && is_spared(id) &&
+                now - gc_peer_of(node, id)->heard > node->timeout / 2;
+    if (late && now - last_turn < node->timeout)
+        for (gc_task_id id = 0; id < gc_replica_end(node->replica); id++)
+            gc_peer_of(node, id)->heard = now;
     last_turn = now;
     return __real_gc_server_turn(server);
 }
