@@ -72,10 +72,13 @@ static void report_end(const process *self)
         command(leader, (gc_message){.type = GC_MSG_PROCESS_ENDED, .task = self->id});
 }
 
+/* Leases take a moment to be renewed after a pause. */
 static bool is_fault_under_way(void)
 {
-    for_each_process(each) if (each->life == SERVING &&
-                               (each->afflicted || is_paused(each))) return true;
+    for_each_process (each)
+        if (each->life == SERVING &&
+            (each->afflicted || run.now < each->paused_until + HEARTBEAT_TIMEOUT / 2))
+            return true;
     return false;
 }
 
@@ -108,8 +111,9 @@ static void tick(process *self)
     if (!self->node.failure.status)
         return;
     bool is_needed = self->id < 0 || run.tasks[self->id].announced == GC_TASK_RUNNING;
-    if (cluster.gentle && is_needed && !self->afflicted &&
-        self->node.failure.status != GC_ERR_MEMBERSHIP)
+    /* The job could not start, so nothing is promised. */
+    cluster.gentle &= self->node.failure.status != GC_ERR_MEMBERSHIP;
+    if (cluster.gentle && is_needed && !self->afflicted)
         fail_msg("seed %u: process %d was spared, but %s", run.seed, self->id,
                  self->node.failure.text);
     cluster.totals->outvoted += self->node.outvoted;
@@ -140,16 +144,14 @@ static void serve(process *self, bool winding_down)
 static bool take_turn(bool winding_down)
 {
     run.now += TURN;
-    for_each_process(each)
-    {
+    for_each_process (each) {
         each->clock.monotonic += TURN / 100 * each->clock_rate;
         each->clock.running += is_paused(each) ? 0 : TURN / 100 * each->clock_rate;
     }
     faults_take_turn(!winding_down);
     links_deliver();
     bool any = false;
-    for_each_process(each)
-    {
+    for_each_process (each) {
         serve(each, winding_down);
         any |= each->id >= 0 && (each->life == JOINING || each->life == SERVING);
     }
@@ -162,8 +164,7 @@ void simulate_failover(unsigned seed, failover_totals *totals)
     run.submit = submit;
     run.mishap_odds *= 2;
     cluster = (simulated_cluster){.totals = totals, .gentle = seed % 2, .hosted = draw(2)};
-    for_each_process(each)
-    {
+    for_each_process (each) {
         each->id = (gc_task_id)(each - cluster.processes) - 1;
         each->clock = (gc_instant){(1 + draw(1000)) * GC_SECOND, (1 + draw(1000)) * GC_SECOND};
         each->clock_rate = 96 + draw(9);

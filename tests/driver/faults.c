@@ -5,8 +5,9 @@ static gc_time heal_at;
 
 static process *find_leader(void)
 {
-    for_each_process(each) if (each->node.leader && each->node.leader->established &&
-                               !each->afflicted) return each;
+    for_each_process (each)
+        if (each->node.leader && each->node.leader->established && !each->afflicted)
+            return each;
     return NULL;
 }
 
@@ -26,8 +27,7 @@ bool cluster_is_calm(void)
     const gc_replica *replica = leader->node.replica;
     if (replica->outdated || leader->released < replica->fence)
         return false;
-    for_each_process(each)
-    {
+    for_each_process (each) {
         bool present = gc_replica_standing(replica, each->id) == GC_STANDING_PRESENT;
         if (each->life == JOINING || present != (each->life == SERVING))
             return false;
@@ -45,14 +45,12 @@ static unsigned choose_victims(void)
     const process *leader = find_leader();
     unsigned victims = leader && draw(2) ? bit_of(leader) : 1u << draw(MOST_PROCESSES);
     int odds = draw(3) ? 12 : 2;
-    for_each_process(each)
-    {
+    unsigned alive = 0, pair = bit_of(process_of(GC_FIRST_DRIVER)) | bit_of(process_of(0));
+    for_each_process (each) {
         victims |= draw(odds) == 0 ? bit_of(each) : 0;
-        if (each->life != JOINING && each->life != SERVING)
-            victims &= ~bit_of(each);
+        alive |= each->life == JOINING || each->life == SERVING ? bit_of(each) : 0;
     }
-    unsigned pair = bit_of(process_of(GC_FIRST_DRIVER)) | bit_of(process_of(0));
-    return cluster.hosted && victims & pair ? victims | pair : victims;
+    return alive & (cluster.hosted && victims & pair ? victims | pair : victims);
 }
 
 /* What docs/failures.md promises: a replica is spared, and after silence a majority is too. */
@@ -61,8 +59,7 @@ static bool is_survivable(unsigned victims, bool are_silent)
     const process *leader = find_leader();
     bool replica_spared = false;
     int lead = !(victims & bit_of(leader));
-    for_each_process(each)
-    {
+    for_each_process (each) {
         if (each->life != SERVING)
             continue;
         bool spared = !(victims & bit_of(each));
@@ -74,28 +71,31 @@ static bool is_survivable(unsigned victims, bool are_silent)
 
 static void afflict(unsigned victims)
 {
-    for_each_process(each) each->afflicted |= (victims & bit_of(each)) != 0;
+    for_each_process (each)
+        each->afflicted |= (victims & bit_of(each)) != 0;
 }
 
 static void crash(unsigned victims)
 {
     afflict(victims);
-    for_each_process(each) if (victims & bit_of(each) &&
-                               (each->life == JOINING || each->life == SERVING)) exit_process(each);
+    for_each_process (each)
+        if (victims & bit_of(each) && (each->life == JOINING || each->life == SERVING))
+            exit_process(each);
     cluster.totals->kills++;
 }
 
 static void pause_for(unsigned victims, gc_time duration)
 {
-    for_each_process(each) if (victims & bit_of(each)) each->paused_until = run.now + duration;
+    for_each_process (each)
+        if (victims & bit_of(each))
+            each->paused_until = run.now + duration;
     cluster.totals->pauses++;
 }
 
 static void partition(unsigned victims, gc_time duration)
 {
     bool whole = cluster.gentle || draw(2);
-    for_each_process(each)
-    {
+    for_each_process (each) {
         unsigned other_side = victims & bit_of(each) ? ~victims : victims;
         each->cut_from |= other_side & (whole ? ~0u : (unsigned)draw(1 << MOST_PROCESSES));
     }
@@ -138,7 +138,8 @@ static void strike_gently(unsigned victims)
 void faults_clear(void)
 {
     heal_at = 0;
-    for_each_process(each) each->cut_from = 0;
+    for_each_process (each)
+        each->cut_from = 0;
 }
 
 void faults_take_turn(bool may_strike)

@@ -147,8 +147,7 @@ static void count_takeover(const process *self)
 {
     int others = 0;
     bool from_silence = false;
-    for_each_process(each)
-    {
+    for_each_process (each) {
         others += each != self && each->life == SERVING;
         from_silence |= each != self && each->node.leader;
     }
