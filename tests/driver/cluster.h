@@ -39,6 +39,7 @@ typedef struct simulated_cluster {
     failover_totals *totals;
     /* Faults come one at a time, and leave enough to go on with. Packets are never long delayed. */
     bool gentle;
+    bool ending; /* The last fault is over, so tasks may exit together. */
     bool hosted; /* The first driver shares task 0's fate. */
 } simulated_cluster;
 

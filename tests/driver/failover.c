@@ -72,24 +72,13 @@ static void report_end(const process *self)
         command(leader, (gc_message){.type = GC_MSG_PROCESS_ENDED, .task = self->id});
 }
 
-/* Leases take a moment to be renewed after a pause. */
-static bool is_fault_under_way(void)
-{
-    for_each_process (each)
-        if (each->life == SERVING &&
-            (each->afflicted || run.now < each->paused_until + HEARTBEAT_TIMEOUT / 2))
-            return true;
-    return false;
-}
-
 static void run_program(process *self, bool winding_down)
 {
     task *program = &run.tasks[self->id];
     if (program->phase == ENDED) {
         bool answered =
             program->announced == GC_TASK_LEFT && program->down.first == program->down.end;
-        bool may_go =
-            !cluster.gentle || cluster_is_calm() || (winding_down && !is_fault_under_way());
+        bool may_go = !cluster.gentle || cluster.ending || cluster_is_calm();
         if (answered && may_go && gc_node_is_idle(&self->node))
             exit_process(self);
         return;
@@ -149,6 +138,7 @@ static bool take_turn(bool winding_down)
         each->clock.running += is_paused(each) ? 0 : TURN / 100 * each->clock_rate;
     }
     faults_take_turn(!winding_down);
+    cluster.ending |= winding_down && cluster_is_calm();
     links_deliver();
     bool any = false;
     for_each_process (each) {

@@ -10,19 +10,19 @@ static int closeness(const gc_process *a, const gc_process *b)
     return 16 + 4 * (a->launcher == b->launcher) + (a->host == b->host);
 }
 
-/* Lower is better, and among equals one that has the state already. -1 if `id` will not do. */
+/* Lower is better: far from the chosen, then with the state, then connected. -1 will not do. */
 static int rate(const gc_node *node, const gc_view *chosen, gc_task_id id)
 {
     const gc_replica *replica = node->replica;
     const gc_process *process = gc_replica_process(replica, id);
     const gc_peer *peer = gc_peer_of(node, id);
-    if (process->standing != GC_STANDING_PRESENT || peer->condemned || !peer->follows ||
+    if (process->standing != GC_STANDING_PRESENT || peer->condemned || peer->refused ||
         gc_job_task_state(replica->job, id) != GC_TASK_RUNNING || gc_view_find(chosen, id) >= 0)
         return -1;
     int sum = 0;
     for (int i = 0; i < chosen->count; i++)
         sum += closeness(process, gc_replica_process(replica, chosen->replicas[i]));
-    return 2 * sum + (gc_view_find(&replica->view, id) < 0);
+    return 4 * sum + 2 * (gc_view_find(&replica->view, id) < 0) + !peer->follows;
 }
 
 gc_view gc_standbys_choose(const gc_node *node)
