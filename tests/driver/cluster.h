@@ -70,11 +70,14 @@ gc_contact contact_of(const process *self);
 void links_join(process *self, process *leader);
 void links_deliver(void);
 void links_reset_one(void);
+void links_reset_between(const process *one, const process *other);
 void links_close_all(const process *self);
 void links_clear(void);
 
 /* history.c: what is released must be what one driver that never fails would have done. */
 void history_check(process *self);
+/* A replica has all that is released, whatever snapshot it has taken since. */
+void history_check_kept(const process *self);
 void history_check_output(process *self, const gc_message *message);
 void history_clear(void);
 

@@ -115,6 +115,29 @@ static void strike_anyhow(unsigned victims)
         partition(victims, duration);
 }
 
+/* Makes rival leaders, and lets each reach some of the other's tasks for a while. */
+static void disturb_leaders(void)
+{
+    process *leader = &cluster.processes[draw(MOST_PROCESSES)];
+    process *other = &cluster.processes[draw(MOST_PROCESSES)];
+    int leaders = 0;
+    for_each_process (each)
+        if (each->node.leader && draw(++leaders) == 0)
+            leader = each;
+    if (!leaders || other == leader)
+        return;
+    if (leaders > 1 && draw(12) == 0) {
+        crash(bit_of(leader));
+    } else if (draw(leaders > 1 ? 3 : 8) == 0) {
+        links_reset_between(leader, other);
+    } else if (leader->cut_from & bit_of(other) || draw(2)) {
+        leader->cut_from ^= bit_of(other);
+        other->cut_from = (other->cut_from & ~bit_of(leader)) |
+                          (leader->cut_from & bit_of(other) && draw(4) ? bit_of(leader) : 0);
+        heal_at = run.now + 2 * HEARTBEAT_TIMEOUT;
+    }
+}
+
 static void strike_gently(unsigned victims)
 {
     int kind = draw(8);
@@ -146,6 +169,11 @@ void faults_take_turn(bool may_strike)
 {
     if (heal_at && run.now >= heal_at)
         faults_clear();
+    if (may_strike && run.seed % 4 == 0) {
+        if (draw(1 + run.seed / 4 % 4) == 0)
+            disturb_leaders();
+        return;
+    }
     if (!may_strike || draw(cluster.gentle ? 10 : 15 << run.seed / 2 % 3) != 0)
         return;
     if (draw(4) == 0) {

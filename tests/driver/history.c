@@ -24,6 +24,7 @@ typedef struct entry {
 
 static entry *last_allocated;
 static const entry *last_released;
+static unsigned keepers; /* A bit for each replica that the last release counted on. */
 static struct {
     uint64_t term;
     const process *leader;
@@ -122,6 +123,13 @@ static const entry *ancestor(const entry *from, uint64_t number)
     return from;
 }
 
+void history_check_kept(const process *self)
+{
+    if (keepers & bit_of(self))
+        require(self->history &&
+                ancestor(self->history, last_released->number)->digest == last_released->digest);
+}
+
 static void check_release(const process *self)
 {
     const entry *own = ancestor(self->history, self->released);
@@ -132,6 +140,16 @@ static void check_release(const process *self)
     }
     for (uint64_t number = known + 1; number <= self->released; number++)
         replay(last_released = ancestor(own, number));
+    if (self->released <= known)
+        return;
+    const gc_replica *replica = self->node.replica;
+    keepers = 0;
+    for (int i = 0; i < replica->settled.count; i++) {
+        gc_task_id id = replica->settled.replicas[i];
+        if (gc_replica_standing(replica, id) == GC_STANDING_PRESENT)
+            keepers |= bit_of(process_of(id));
+        history_check_kept(process_of(id));
+    }
 }
 
 static void check_term(const process *self)
@@ -187,6 +205,7 @@ void history_clear(void)
         free(last_allocated);
     }
     last_released = NULL;
+    keepers = 0;
     term_count = 0;
     for (task *each = run.tasks; each < run.tasks + MOST_TASKS; each++) {
         empty(&each->up);

@@ -171,6 +171,7 @@ static void hand_over(end *self, const packet *arrived)
         close_end(self, false);
     } else if (message->type == GC_MSG_SNAPSHOT) {
         owner->history = arrived->history;
+        history_check_kept(owner);
     }
 }
 
@@ -207,10 +208,9 @@ void links_deliver(void)
             deliver_to(ends[(first + i) % kept]);
 }
 
-void links_reset_one(void)
+static void reset(end *one)
 {
-    end *one = end_count ? ends[draw(end_count)] : NULL;
-    if (!one || !one->other)
+    if (!one->other)
         return;
     end *both[] = {one, one->other};
     for (int i = 0; i < 2; i++) {
@@ -218,6 +218,19 @@ void links_reset_one(void)
         post(both[i], &(gc_message){0});
         both[i]->other = NULL;
     }
+}
+
+void links_reset_one(void)
+{
+    if (end_count)
+        reset(ends[draw(end_count)]);
+}
+
+void links_reset_between(const process *one, const process *other)
+{
+    for (int i = 0; i < end_count; i++)
+        if (ends[i]->owner == one && ends[i]->remote == other)
+            reset(ends[i]);
 }
 
 /* What it has sent may not have left its host. */
