@@ -1,4 +1,5 @@
 gc_add_cmocka_test(files SOURCES ${PROJECT_SOURCE_DIR}/tools/gcrun/job_file.c
+                                 ${PROJECT_SOURCE_DIR}/tools/gcrun/addresses.c
                    LIBRARIES groupcomm-ml PkgConfig::jansson)
 target_include_directories(test.release.files PRIVATE ${PROJECT_SOURCE_DIR}/tools)
 gc_add_cmocka_test(sums LIBRARIES test-job groupcomm)

@@ -30,6 +30,8 @@ typedef union output_pair {
 /* What the keeper's own process knows. */
 typedef struct nursery {
     char **command;
+    job_contact contact;
+    const char *changing_job_file; /* Where other gcruns add their addresses, or NULL. */
     cpu_set_t *cpus;
     pid_t gcrun_group;
     int requests;
@@ -54,6 +56,7 @@ static void become_task(const nursery *self, const keeper_request *request, cons
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (self->cpus)
         sched_setaffinity(0, sizeof *self->cpus, &self->cpus[request->slot]);
+    setenv("GC_DRIVER", self->contact.driver, 1);
     set_number("GC_TASK_ID", request->id);
     if (request->is_server)
         setenv("DMLC_ROLE", "server", 1);
@@ -105,6 +108,8 @@ static bool serve_request(nursery *self)
     if (!(message.msg_flags & MSG_CTRUNC)) {
         int outputs[2];
         memcpy(outputs, CMSG_DATA(&pair.header), sizeof outputs);
+        if (self->changing_job_file)
+            job_file_refresh(self->changing_job_file, &self->contact);
         reply = start_task(self, &request, outputs);
         close(outputs[0]);
         close(outputs[1]);
@@ -167,8 +172,7 @@ static void keep(nursery *self)
     }
 }
 
-static _Noreturn void become_keeper(nursery *self, const options *given, const job_contact *contact,
-                                    pid_t gcrun)
+static _Noreturn void become_keeper(nursery *self, const options *given, pid_t gcrun)
 {
     /* What is aimed at gcrun's process group or its name must miss the keeper. */
     sigset_t all;
@@ -178,8 +182,7 @@ static _Noreturn void become_keeper(nursery *self, const options *given, const j
     prctl(PR_SET_NAME, "gc-keeper");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    setenv("GC_DRIVER", contact->driver, 1);
-    setenv("GC_TOKEN", contact->token, 1);
+    setenv("GC_TOKEN", self->contact.token, 1);
     set_number("GC_SIZE", given->join ? -1 : given->size);
     unsetenv("GC_HOST_DRIVER");
     setenv("GC_LAUNCHER", "none", 1); /* gcrun may itself run under srun or in a Job. */
@@ -196,8 +199,8 @@ static _Noreturn void become_keeper(nursery *self, const options *given, const j
         self->cpus = binding_plan(&allowed, given->tasks);
 
     keep(self);
-    if (given->job_file)
-        job_file_remove(given->job_file, contact, gcrun);
+    if (given->job_file && !given->failover)
+        job_file_remove(given->job_file, &self->contact, gcrun);
     kill_descendants();
     _exit(0);
 }
@@ -209,16 +212,19 @@ bool keeper_open(keeper *self, const options *given, const job_contact *contact)
         pipe2(exits, O_CLOEXEC) != 0)
         return false;
     nursery inside = {.command = given->command,
+                      .contact = *contact,
                       .gcrun_group = getpgrp(),
                       .requests = requests[1],
                       .exits = exits[1]};
+    if (given->failover)
+        inside.changing_job_file = given->join ? given->join : given->job_file;
     pid_t gcrun = getpid(), pid = fork();
     if (pid < 0)
         return false;
     if (pid == 0) {
         close(requests[0]);
         close(exits[0]);
-        become_keeper(&inside, given, contact, gcrun);
+        become_keeper(&inside, given, gcrun);
     }
     setpgid(pid, pid);
     close(requests[1]);

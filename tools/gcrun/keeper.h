@@ -1,6 +1,7 @@
 /*
  * The keeper: a process between gcrun and its tasks. It starts them and adopts whatever they
- * orphan. When gcrun ends, by SIGKILL too, it kills them all and removes the job file.
+ * orphan. When gcrun ends, by SIGKILL too, it kills them all. It then removes the job
+ * file, unless the job has failover and so may go on elsewhere.
  */
 #ifndef GCRUN_KEEPER_H
 #define GCRUN_KEEPER_H
@@ -36,7 +37,7 @@ pid_t keeper_start(keeper *self, const keeper_request *request, const int output
 /* Takes the next ended process and its wait status; returns false if there is none. */
 bool keeper_next_exit(keeper *self, pid_t *pid, int *status);
 
-/* Returns once every task is dead and the job file is gone. */
+/* Returns once every task is dead. */
 void keeper_close(keeper *self);
 
 #endif

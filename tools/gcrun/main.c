@@ -1,4 +1,5 @@
 /* gcrun: runs a job's driver, and starts and watches its tasks on this host. */
+#include "addresses.h"
 #include "profile.h"
 #include "signals.h"
 #include "supervisor.h"
@@ -64,7 +65,8 @@ static gc_status create_driver(const options *given, gc_driver **driver, job_con
                                 .min_size = given->servers ? 0 : given->min,
                                 .listen = given->listen,
                                 .token = token && *token ? token : NULL,
-                                .elastic = given->elastic};
+                                .elastic = given->elastic,
+                                .failover = given->failover};
     /* A warning about the address should not need GC_LOG. */
     const char *log = getenv("GC_LOG");
     bool silent = !log || !*log;
@@ -79,8 +81,10 @@ static gc_status create_driver(const options *given, gc_driver **driver, job_con
         status = gc_driver_reserve_task(*driver, &id);
     if (status != GC_OK)
         return status;
-    return job_contact_set(contact, gc_driver_address(*driver), gc_driver_token(*driver),
-                           given->elastic);
+    status = job_contact_set(contact, gc_driver_address(*driver), gc_driver_token(*driver));
+    contact->elastic = given->elastic;
+    contact->failover = given->failover;
+    return status;
 }
 
 static gc_status find_job(options *given, job_contact *contact)
@@ -91,7 +95,14 @@ static gc_status find_job(options *given, job_contact *contact)
     if (!contact->elastic && (given->elastic || given->min || given->restarts))
         return gc_set_error(GC_ERR_INVALID, "the job in %s was not started with --elastic",
                             given->join);
+    if (!contact->failover && given->failover)
+        return gc_set_error(GC_ERR_INVALID, "the job in %s was not started with --failover",
+                            given->join);
     given->elastic = contact->elastic;
+    given->failover = contact->failover;
+    char own[ADDRESS_BYTES];
+    if (given->failover && addresses_find_own(contact->driver, own))
+        job_file_add_address(given->join, contact, own);
     return GC_OK;
 }
 
@@ -142,7 +153,7 @@ int main(int argc, char **argv)
 
     if (running.keeper.pid)
         keeper_close(&running.keeper);
-    if (running.keeper.lost && given.job_file)
+    if (given.job_file && running.keeper.pid && !result.job_may_go_on)
         job_file_remove(given.job_file, &contact, getpid());
     if (given.profile && running.output && !result.interrupted)
         profile_report(given.profile, &result.roster, running.output);

@@ -20,6 +20,7 @@ enum {
     KEY_ELASTIC,
     KEY_MIN,
     KEY_RESTARTS,
+    KEY_FAILOVER,
     KEY_LISTEN,
     KEY_JOB_FILE,
     KEY_SIZE,
@@ -38,6 +39,7 @@ static const struct argp_option table[] = {
     {"elastic", KEY_ELASTIC, NULL, 0, "Carry on when a task is lost, and admit new tasks", 2},
     {"min", KEY_MIN, "M", 0, "Start once M tasks are in, and fail if fewer remain", 2},
     {"restarts", KEY_RESTARTS, "K", 0, "Replace up to K lost tasks (0)", 2},
+    {"failover", KEY_FAILOVER, NULL, 0, "Have a task take over if the driver is lost", 2},
     {NULL, 0, NULL, 0, "Jobs with several launchers:", 3},
     {"listen", KEY_LISTEN, "HOST[:PORT]", 0, "The driver's address (127.0.0.1)", 3},
     {"job-file", KEY_JOB_FILE, "FILE", 0, "Keep the address and token in FILE, for --join", 3},
@@ -121,6 +123,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case KEY_ELASTIC:
         given->elastic = true;
         return 0;
+    case KEY_FAILOVER:
+        given->failover = true;
+        return 0;
     case KEY_DRIVER_ONLY:
         given->driver_only = true;
         return 0;
@@ -156,7 +161,9 @@ options options_parse(int argc, char **argv)
         .doc = "Runs a groupcomm job: its driver, and N tasks on this host.\v"
                "The exit status is that of the failure that ended the job; 128 plus its number "
                "for a signal. If GC_TOKEN is set, it is the job's token."};
-    options given = {.grace = 1};
+    /* The library refuses a value other than 0 or 1. */
+    const char *failover = getenv("GC_FAILOVER");
+    options given = {.grace = 1, .failover = failover && strtol(failover, NULL, 10) == 1};
     argp_program_version_hook = print_version;
     argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &given);
     given.tasks += given.servers;

@@ -12,6 +12,7 @@ typedef struct options {
     int restarts;
     double grace;
     bool elastic;
+    bool failover;
     bool driver_only;
     bool tag;
     bool no_bind;

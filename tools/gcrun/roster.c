@@ -56,6 +56,12 @@ task_record *roster_note_state(roster *self, gc_task_id id, gc_task_state state)
     return NULL;
 }
 
+void roster_note_driver_end(roster *self)
+{
+    self->driver_ended = true;
+    memset(&self->elsewhere, 0, sizeof self->elsewhere);
+}
+
 task_record *roster_note_exit(roster *self, pid_t pid, int wait_status)
 {
     for (task_record *task = self->tasks; task < self->tasks + self->count; task++) {
@@ -91,7 +97,7 @@ static int count_in_job(const roster *self)
 
 bool roster_members_finished(const roster *self)
 {
-    return self->first_finish && count_in_job(self) == 0;
+    return self->first_finish && !self->driver_ended && count_in_job(self) == 0;
 }
 
 bool roster_take_restart(roster *self, task_record *task)
@@ -144,7 +150,7 @@ static const task_record *first_failure(const roster *self, bool survivors_only)
 
 static int minimum(const roster *self)
 {
-    return self->given->min ? self->given->min : 1;
+    return self->given->min && !self->driver_ended ? self->given->min : 1;
 }
 
 /* Only the statuses of the tasks still alive will tell whether it came too late. */
@@ -157,7 +163,7 @@ static bool may_be_too_late(const roster *self, const task_record *task)
 static int count_remaining(const roster *self)
 {
     const options *given = self->given;
-    int awaited = given->size - given->tasks - self->elsewhere.joined;
+    int awaited = self->driver_ended ? 0 : given->size - given->tasks - self->elsewhere.joined;
     int remaining = self->elsewhere.running + self->elsewhere.left + (awaited > 0 ? awaited : 0);
     remaining += given->tasks + self->restarts_used - self->count;
     for (const task_record *task = self->tasks; task < self->tasks + self->count; task++)

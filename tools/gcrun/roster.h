@@ -42,6 +42,7 @@ typedef struct roster {
     int alive; /* Processes not reaped yet. */
     int joined;
     bool someone_left;
+    bool driver_ended;
     long clock;
     long first_finish;
     int restarts_used;
@@ -58,6 +59,9 @@ task_record *roster_add(roster *self, gc_task_id id, int slot, pid_t pid);
 
 /* Takes the driver's event. Returns the task's record if it was started here. */
 task_record *roster_note_state(roster *self, gc_task_id id, gc_task_state state);
+
+/* No more events will come, so from now on only the tasks started here count, as under --join. */
+void roster_note_driver_end(roster *self);
 
 /* Takes a process's end. Returns NULL if it was no task. */
 task_record *roster_note_exit(roster *self, pid_t pid, int wait_status);

@@ -204,12 +204,32 @@ static void dismiss_latecomers(supervisor *self)
     }
 }
 
+/* Whether another has taken over, only the tasks can tell: they carry on, or fail. */
+static void outlive_driver(supervisor *self)
+{
+    if (self->job->given->driver_only)
+        give_up(self, EXIT_FAILURE, "%s", gc_last_error());
+    else
+        output_say(self->job->output, "%s; from now on, only the tasks started here are watched",
+                   gc_last_error());
+    take_events(self);
+    gc_driver_free(self->job->driver); /* A task can then take its port. */
+    self->job->driver = NULL;
+    roster_note_driver_end(&self->roster);
+}
+
 static void end_job_if_over(supervisor *self)
 {
     const options *given = self->job->given;
     gc_status over = self->job->driver ? gc_driver_wait(self->job->driver, 0) : GC_OK;
     if (over == GC_ERR_MISMATCH) /* The tasks get to report it first. */
         over = GC_OK;
+    if (over == GC_ERR_DRIVER && given->failover) {
+        outlive_driver(self);
+        if (given->driver_only)
+            return;
+        over = GC_OK;
+    }
     if (over != GC_OK && over != GC_ERR_TIMEOUT) {
         give_up(self, EXIT_FAILURE, "%s", gc_last_error());
         return;
@@ -225,9 +245,9 @@ static void end_job_if_over(supervisor *self)
         enter(self, PHASE_SETTLING, MOMENT_SECONDS);
     else if (roster_is_doomed(&self->roster))
         enter(self, PHASE_SETTLING, fmax(MOMENT_SECONDS, given->grace / 2));
-    else if (none_left)
-        self->deadline =
-            gc_running_time() + MOMENT_SECONDS; /* A failure to start makes no event. */
+    else if (none_left || (given->failover && self->job->driver))
+        /* Neither a failure to start nor the driver's end makes an event. */
+        self->deadline = gc_running_time() + MOMENT_SECONDS;
     else
         self->deadline = INFINITY;
 
@@ -291,6 +311,10 @@ outcome supervise(job *running)
         give_up(&self, EXIT_FAILURE, "%s", gc_last_error());
     if (!self.outcome.status)
         self.outcome.status = roster_verdict(&self.roster, self.outcome.reason);
+    int others = running->given->failover ? self.roster.elsewhere.running : 0;
+    if (others)
+        output_say(running->output, "the tasks started elsewhere are left to carry on");
+    self.outcome.job_may_go_on = others || self.roster.driver_ended;
     self.outcome.roster = self.roster;
     return self.outcome;
 }

@@ -10,7 +10,7 @@
 
 typedef struct job {
     const options *given;
-    gc_driver *driver; /* NULL under --join. */
+    gc_driver *driver; /* NULL under --join, and once a driver with failover has ended. */
     keeper keeper;
     output *output;
     int signals;
@@ -19,6 +19,7 @@ typedef struct job {
 typedef struct outcome {
     int status;
     bool interrupted;
+    bool job_may_go_on;             /* Elsewhere, under another driver. */
     roster roster;                  /* The caller frees its `tasks`. */
     char reason[ROSTER_TEXT_BYTES]; /* Empty if there is nothing to say. */
 } outcome;
