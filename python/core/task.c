@@ -4,12 +4,13 @@
 static PyObject *join(PyObject *Py_UNUSED(module), PyObject *args)
 {
     gc_task_options options = {.struct_size = sizeof options};
-    int host_driver;
-    if (!PyArg_ParseTuple(args, "zziidzzp:join", &options.driver, &options.token, &options.rank,
+    int host_driver, failover;
+    if (!PyArg_ParseTuple(args, "zziidzzpp:join", &options.driver, &options.token, &options.rank,
                           &options.size, &options.timeout, &options.transport, &options.host,
-                          &host_driver))
+                          &host_driver, &failover))
         return NULL;
     options.host_driver = host_driver;
+    options.failover = failover;
     gc_task *task;
     PyThreadState *thread = PyEval_SaveThread();
     gc_status status = gc_task_join(&options, &task);

@@ -58,6 +58,7 @@ def join(
     transport: str | None,
     host: str | None,
     host_driver: bool,
+    failover: bool,
     /,
 ) -> tuple[Handle, int]: ...
 def leave(task: Handle, /) -> None: ...

@@ -142,6 +142,7 @@ def join(
     transport: Literal["auto", "fabric"] | None = None,
     host: str | None = None,
     host_driver: bool = False,
+    failover: bool = False,
 ) -> Task:
     """Joins the job and waits for it to start. With no launcher, the job is this task alone.
 
@@ -152,7 +153,7 @@ def join(
     limit = seconds(timeout)
     handle, number = abandonable(
         lambda: _core.join(
-            driver, token, rank or 0, size or 0, limit, transport, host, host_driver
+            driver, token, rank or 0, size or 0, limit, transport, host, host_driver, failover
         ),
         discard=lambda task: _core.leave(task[0]),
     )

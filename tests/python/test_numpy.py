@@ -84,6 +84,12 @@ class Alone(unittest.TestCase):
         with join(rank=1) as task:
             self.assertRaisesRegex(groupcomm.MembershipError, "left", task.group().barrier)
 
+    def test_failover_refuses_a_driver_without_it(self) -> None:
+        driver, address, token = _core.start_driver(1, None)
+        self.addCleanup(_core.stop_driver, driver, 0)
+        with self.assertRaisesRegex(groupcomm.Error, "(?i)failover"):
+            groupcomm.join(driver=address, token=token, failover=True)
+
     def test_two_roots_are_a_mismatch_by_the_end_of_the_block(self) -> None:
         driver, address, token = _core.start_driver(2, None)
         self.addCleanup(_core.stop_driver, driver, 60)
