@@ -13,8 +13,10 @@ set_property(TEST failure.scarcity.fabric APPEND PROPERTY ENVIRONMENT FI_TCP_MAX
 if(GC_SANITIZE)
   set_tests_properties(failure.scarcity failure.scarcity.fabric PROPERTIES LABELS long TIMEOUT 900)
 endif()
-target_sources(test.failure.soak PRIVATE soak_worker.c soak_paths.c)
-target_link_options(test.failure.soak PRIVATE LINKER:--wrap=gc_mapped_close,--wrap=gc_staged_whole
+target_link_libraries(test.failure.soak PRIVATE test-soak)
+add_library(test-soak OBJECT soak_worker.c soak_paths.c soak_slots.c)
+target_link_libraries(test-soak PUBLIC test-stage)
+target_link_options(test-soak INTERFACE LINKER:--wrap=gc_mapped_close,--wrap=gc_staged_whole
   LINKER:--wrap=gc_staged_packed,--wrap=gc_staged_blocks,--wrap=gc_staged_alltoall)
 target_link_options(test.failure.scarcity PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=mmap,--wrap=pthread_create)

@@ -91,9 +91,9 @@ static int peer_port(int fd)
     return peer.sin_family == AF_INET ? ntohs(peer.sin_port) : 0;
 }
 
-static void reset_connections(int port, bool to_others)
+static int reset_connections(int port, bool to_others)
 {
-    int saved_errno = errno;
+    int saved_errno = errno, count = 0;
     for (int fd = STDERR_FILENO + 1; fd < DESCRIPTORS; fd++) {
         /* A copy, since another thread may close `fd` and open a listener in its place. */
         int copy = peer_port(fd) ? fcntl(fd, F_DUPFD_CLOEXEC, DESCRIPTORS) : -1;
@@ -103,11 +103,18 @@ static void reset_connections(int port, bool to_others)
                           sizeof(struct sockaddr));
             /* A real reset also makes the socket readable, without which a provider may miss it. */
             shutdown(copy, SHUT_RDWR);
+            count++;
         }
         if (copy >= 0)
             close(copy);
     }
     errno = saved_errno;
+    return count;
+}
+
+int network_reset_all_connections(void)
+{
+    return reset_connections(0, true);
 }
 
 void network_reset_connections_to(int port)

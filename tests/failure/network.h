@@ -26,6 +26,9 @@ void network_reject(int host);
 /* Resets this process's connections to other tasks. A signal handler may call it. */
 void network_reset_own_connections(void);
 
+/* Resets those to the driver too, and returns how many there were. */
+int network_reset_all_connections(void);
+
 /* Resets this process's ends of its connections to `port`. */
 void network_reset_connections_to(int port);
 

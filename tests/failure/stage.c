@@ -170,6 +170,7 @@ static _Noreturn void run_driver(const stage_plan *plan)
                                  .size = plan->size,
                                  .min_size = plan->min_size,
                                  .elastic = plan->elastic,
+                                 .failover = plan->failover,
                                  .listen = plan->listen,
                                  .token = STAGE_TOKEN,
                                  .heartbeat_timeout = plan->heartbeat_timeout};

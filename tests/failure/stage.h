@@ -26,7 +26,7 @@ typedef void stage_body(gc_task *task, gc_group *world);
 
 typedef struct stage_plan {
     int size, min_size;
-    bool elastic;
+    bool elastic, failover;
     double timeout;           /* 30 s by default. */
     double heartbeat_timeout; /* 60 s by default. */
     const char *listen;

@@ -4,13 +4,10 @@
  * tests/support/with-hosts it spreads them over three hosts, and cuts those off too.
  */
 #include "failure/network.h"
-#include "failure/soak.h"
+#include "failure/soak_slots.h"
 #include "failure/stage.h"
 
 #include "operators/kind.h"
-
-#include <sys/mman.h>
-#include <sys/wait.h>
 
 #define HEARTBEAT 1.0
 
@@ -20,18 +17,11 @@ enum {
 };
 
 static long blows = 60;
-static unsigned short random_state[3] = {1};
-static soak_board *board;
 static bool across_hosts;
 static int elder;
 static struct {
     int joins, kills, leaves, freezes, long_freezes, cuts, resets;
 } tally;
-
-static int draw(int count)
-{
-    return (int)((nrand48(random_state) >> 8) % count);
-}
 
 static void reset_own_connections(int number)
 {
@@ -54,28 +44,6 @@ static void hire(int slot)
     tally.joins++;
 }
 
-static bool is_alive(int slot)
-{
-    int status;
-    if (stage->tasks[slot] && waitpid(stage->tasks[slot], &status, WNOHANG) > 0) {
-        assert_int_equal(status, 0);
-        stage->tasks[slot] = 0;
-    }
-    return stage->tasks[slot];
-}
-
-/* Returns false if the worker ends instead; if it does neither, the job hangs. */
-static bool takes_steps(int slot)
-{
-    long goal = board->slots[slot].steps + 3;
-    double deadline = seconds_on(CLOCK_MONOTONIC) + 20;
-    while (board->slots[slot].steps < goal && is_alive(slot)) {
-        check(seconds_on(CLOCK_MONOTONIC) < deadline);
-        pause_for(0.001);
-    }
-    return is_alive(slot);
-}
-
 /* Steps that it takes once it is spared prove that it was not evicted before. */
 static void crown(int heir)
 {
@@ -90,10 +58,7 @@ static void crown(int heir)
 
 static void kill_worker(int slot)
 {
-    int status;
-    kill(stage->tasks[slot], SIGKILL);
-    check(waitpid(stage->tasks[slot], &status, 0) > 0 && (status == SIGKILL || status == 0));
-    stage->tasks[slot] = 0;
+    kill_slot(slot);
     tally.kills++;
 }
 
@@ -127,9 +92,7 @@ static void reset_connections(int slot)
         pause_for(0.001 * draw(20));
         network_mend(slot % HOSTS);
     } else if (is_alive(slot)) {
-        kill(stage->tasks[slot], SIGUSR1);
-        while (board->resets_ended < board->resets_begun && is_alive(slot))
-            pause_for(0.001);
+        await_reset_by(slot);
     }
     board->resets_ended = board->resets_begun;
     tally.resets++;
@@ -197,11 +160,8 @@ static void print_paths(const char *name, const soak_path *by_kind)
 static void the_job_survives_random_blows(void **state)
 {
     (void)state;
-    board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    check(board != MAP_FAILED);
-    soak_counted_paths = &board->paths;
     /* Enough that a host still has several ranks while some are being replaced. */
-    board->slot_count = across_hosts ? SOAK_SLOTS : 6;
+    open_board(across_hosts ? SOAK_SLOTS : 6);
     if (across_hosts && !network_can_cut())
         skip();
     if (across_hosts)
@@ -234,11 +194,7 @@ static void the_job_survives_random_blows(void **state)
     }
 
     check(takes_steps(elder));
-    for (int slot = 0; slot < board->slot_count; slot++)
-        board->slots[slot].told_to_leave = true;
-    for (int slot = 0; slot < board->slot_count; slot++)
-        if (stage->tasks[slot])
-            stage_reap(&stage->tasks[slot]);
+    dismiss_all();
     for (int tries = 0; count_descriptors(stage->driver) != held; pause_for(0.01))
         check(tries++ < 2000);
     stage_close();
