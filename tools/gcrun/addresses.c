@@ -59,12 +59,11 @@ bool addresses_find_own(const char *list, char own[ADDRESS_BYTES])
 
 char *addresses_add(const char *list, const char *address)
 {
-    int count = 0;
+    int count = 0, first_length = (int)strcspn(list, ",");
     for (const char *each = list; each; each = next_address(each), count++)
         if (addresses_share_first(each, address))
             return strdup(list);
 
-    int first_length = (int)strcspn(list, ",");
     const char *kept = list + first_length;
     for (; count >= ADDRESSES_MOST; count--)
         kept = strchrnul(kept + 1, ',');
