@@ -1,4 +1,7 @@
-/* Usage: bench-recovery VICTIM, or bench-recovery mismatch COUNT; under gcrun --elastic. */
+/*
+ * Usage, in an elastic job: bench-recovery VICTIM | mismatch COUNT | driver PID | agree COUNT
+ * The last two are for failover: rank 0 kills the driver's process, or the ranks agree COUNT times.
+ */
 #include "recovery.h"
 
 #include <gc/groupcomm.h>
@@ -49,14 +52,62 @@ static bool disagree(gc_group *world, int count)
     return true;
 }
 
+/* No member is lost, so only the agreement, which needs a driver, has to wait. */
+static bool outlive_driver(gc_group *world, int driver)
+{
+    fill(gc_group_rank(world));
+    for (int sums = 0; sums < WARM_SUMS; sums++)
+        if (sum(world, COUNT) != GC_OK)
+            return false;
+    if (gc_group_rank(world) == 0) {
+        report("start", now());
+        if (driver <= 1 || kill(driver, SIGKILL) != 0)
+            return false;
+    }
+    bool verdict;
+    if (gc_group_agree(world, true, &verdict) != GC_OK)
+        return false;
+    struct timespec regrouped = now();
+    if (sum(world, COUNT) != GC_OK)
+        return false;
+    struct timespec done = now();
+    if (gc_barrier(world) != GC_OK || !is_survivors_sum(gc_group_size(world), -1))
+        return false;
+    report("regrouped", regrouped);
+    report("done", done);
+    return true;
+}
+
+static bool agree_often(gc_group *world, int count)
+{
+    struct timespec start = now();
+    for (int turn = -count / 10; turn < count; turn++) {
+        if (turn == 0)
+            start = now();
+        if (gc_group_agree(world, true, &(bool){false}) != GC_OK)
+            return false;
+    }
+    report("done", now());
+    report("start", start);
+    return true;
+}
+
+static bool run(gc_group *world, const char *mode, int number)
+{
+    if (strcmp(mode, "mismatch") == 0)
+        return number <= (int)COUNT && disagree(world, number);
+    if (strcmp(mode, "driver") == 0)
+        return outlive_driver(world, number);
+    return (strcmp(mode, "agree") == 0 ? agree_often : recover)(world, number);
+}
+
 int main(int argc, char **argv)
 {
     gc_task *task = NULL;
     gc_group *world;
     int number = (int)strtol(argv[argc - 1], NULL, 10);
-    bool right = argc > 1 && number <= (int)COUNT && gc_task_join(NULL, &task) == GC_OK &&
-                 gc_task_group(task, "world", &world) == GC_OK &&
-                 (strcmp(argv[1], "mismatch") == 0 ? disagree : recover)(world, number);
+    bool right = argc > 1 && gc_task_join(NULL, &task) == GC_OK &&
+                 gc_task_group(task, "world", &world) == GC_OK && run(world, argv[1], number);
     if (!right)
         fprintf(stderr, "bench-recovery failed: %s\n", gc_last_error());
     gc_task_leave(task);

@@ -68,6 +68,14 @@ def print_table(title: str, phases: list[str], rows: dict[str, list[Sample | Non
     print()
 
 
+def build_programs(folder: Path) -> Path:
+    configure = ["cmake", "-S", str(HERE.parents[1]), "-B", str(folder), "-DGC_BUILD_BENCH=ON"]
+    build = ["cmake", "--build", str(folder), "--target", "gcrun", "bench-recovery"]
+    subprocess.run(configure, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(build, check=True, stdout=sys.stderr)
+    return folder.resolve() / "bin"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-r", "--rounds", type=int, default=12, help="turns of each contender")
@@ -75,11 +83,7 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")
     options = parser.parse_args()
 
-    programs = options.build.resolve() / "bin"
-    configure = ["cmake", "-S", str(HERE.parents[1]), "-B", options.build, "-DGC_BUILD_BENCH=ON"]
-    build = ["cmake", "--build", options.build, "--target", "gcrun", "bench-recovery"]
-    subprocess.run(configure, check=True, stdout=subprocess.DEVNULL)
-    subprocess.run(build, check=True, stdout=sys.stderr)
+    programs = build_programs(options.build)
     ours = [f"{programs}/gcrun", "-n", str(RANKS), "--elastic", f"{programs}/bench-recovery"]
     theirs = []
     if options.mpi:
