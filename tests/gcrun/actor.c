@@ -46,6 +46,26 @@ static void regroup_until(int wanted)
     }
 }
 
+/* Follows losses and joins until there is a file at `path`. Says each new size once it works. */
+static void serve_until(const char *path)
+{
+    for (int said = 0;; usleep(5000)) {
+        int32_t sum;
+        bool waiting = false, steady, going_on;
+        bool worked = add_ids(&sum) == GC_OK && gc_group_poll(world, &waiting) == GC_OK;
+        require(gc_group_agree(world, worked && !waiting, &steady));
+        if (!steady) {
+            require(gc_group_update(world, NULL));
+            continue;
+        }
+        if (said != gc_group_size(world))
+            printf("size %d\n", said = gc_group_size(world));
+        require(gc_group_agree(world, access(path, F_OK) != 0, &going_on));
+        if (!going_on && access(path, F_OK) == 0)
+            return;
+    }
+}
+
 static void act(const char *verb, const char *text)
 {
     int number = (int)strtol(text, NULL, 10);
@@ -71,6 +91,8 @@ static void act(const char *verb, const char *text)
         require(gc_group_agree(world, true, &agreed));
     } else if (strcmp(verb, "until") == 0) {
         regroup_until(number);
+    } else if (strcmp(verb, "serve") == 0) {
+        serve_until(text);
     } else if (strcmp(verb, "free") == 0) {
         gc_group_free(world);
     } else if (strcmp(verb, "leave") == 0) {

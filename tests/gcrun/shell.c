@@ -174,6 +174,12 @@ shell *shell_finish(shell *self, int status)
     return self;
 }
 
+void shell_kill(shell *self)
+{
+    kill(self->pid, SIGKILL);
+    shell_finish(self, 128 + SIGKILL);
+}
+
 shell *shell_run(const char *command, int status)
 {
     return shell_finish(shell_start(command), status);

@@ -36,6 +36,9 @@ void shell_await(shell *self, const char *text, int count);
 /* Waits for the end, and fails the test unless the status is `status`. */
 shell *shell_finish(shell *self, int status);
 
+/* Sends SIGKILL to the command's own process, and waits for its end. */
+void shell_kill(shell *self);
+
 shell *shell_run(const char *command, int status);
 
 /* The command ends with `status`, and its standard error mentions `words`. */

@@ -11,8 +11,8 @@ PATH=$2/bin:$2/tests/bin:$PATH:/usr/sbin:/sbin
 three=$'0 of 3: 6\n1 of 3: 6\n2 of 3: 6'
 
 # These take fixed ports or start daemons, so they get a network and process tree of their own.
-if [[ $check =~ ^(mpiexec|torchrun|slurm.*|mpirun_hosts)$ && -z ${TEST_SWITCH_ADDRESS:-} ]]; then
-    exec "$here/../support/with-hosts" 2 "$here/test_real.sh" "$@"
+if [[ $check =~ ^(mpiexec|torchrun|slurm.*|mpirun_(hosts|failover))$ && -z ${TEST_SWITCH_ADDRESS:-} ]]; then
+    exec "$here/../support/with-hosts" 4 "$here/test_real.sh" "$@"
 fi
 
 folder=$(mktemp -d)
@@ -82,9 +82,8 @@ check_beside_mpi() {
 rank 2: groupcomm sums 2, MPI 2' open_mpi -n 3 gc-in-mpi
 }
 
-check_mpirun_hosts() {
-    need "${MPIRUN:-mpirun.openmpi}"
-    printf '127.0.0.1 localhost\n10.77.0.1 a\n10.77.0.2 b\n' >hosts
+name_hosts() {
+    printf '%s\n' '127.0.0.1 localhost' 10.77.0.{'1 a','2 b','3 c','4 d'} >hosts
     mount --bind hosts /etc/hosts
     cat >enter <<'END'
 #!/bin/sh
@@ -94,8 +93,25 @@ shift
 exec ip netns exec "$host" unshare --uts sh -c "hostname $host; $*"
 END
     chmod +x enter
-    prints "$three" open_mpi --mca plm_rsh_agent "$folder/enter" --mca plm_rsh_no_tree_spawn 1 \
-        --host a:2,b:1 -n 3 "$(command -v member)" sum
+}
+
+open_mpi_on_hosts() {
+    open_mpi --mca plm_rsh_agent "$folder/enter" --mca plm_rsh_no_tree_spawn 1 "$@"
+}
+
+check_mpirun_hosts() {
+    need "${MPIRUN:-mpirun.openmpi}"
+    name_hosts
+    prints "$three" open_mpi_on_hosts --host a:2,b:1 -n 3 "$(command -v member)" sum
+}
+
+check_mpirun_failover() {
+    need "${MPIRUN:-mpirun.openmpi}"
+    name_hosts
+    export -f open_mpi open_mpi_on_hosts
+    folder=$folder "$here/../failover/lose-hosts" open_mpi_on_hosts --enable-recovery \
+        --mca routed direct -x GC_FAILOVER -x GC_HEARTBEAT_TIMEOUT -x GC_LOG -x GC_TIMEOUT \
+        --host a:2,b:2,c:2,d:2 -n 8
 }
 
 check_mpiexec() {
@@ -108,27 +124,31 @@ check_torchrun() {
     needs_driver_and_token "$TORCHRUN" --master-addr 127.0.0.1 --nproc-per-node 3 --no-python member
 }
 
+# With the names of hosts, each is a node. Otherwise there is one, here.
 start_slurm() {
     for program in munged slurmctld slurmd srun sbatch; do
         need $program
     done
+    local controller=127.0.0.1 nodes="localhost NodeAddr=127.0.0.1"
+    [ $# -eq 0 ] || controller=$TEST_SWITCH_ADDRESS nodes=$(IFS=, && echo "$*")
     export SLURM_CONF=$folder/slurm.conf
     cat >"$SLURM_CONF" <<END
 ClusterName=test
-SlurmctldHost=localhost(127.0.0.1)
+SlurmctldHost=localhost($controller)
 SlurmUser=root
 AuthInfo=socket=$folder/munge
 StateSaveLocation=$folder
-SlurmdSpoolDir=$folder
+SlurmdSpoolDir=$folder/%n
 SlurmctldPidFile=$folder/slurmctld.pid
-SlurmdPidFile=$folder/slurmd.pid
+SlurmdPidFile=$folder/%n.pid
 ProctrackType=proctrack/pgid
 TaskPlugin=task/none
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0
 MailProg=/bin/true
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=4
-PartitionName=all Nodes=localhost Default=YES
+SlurmdTimeout=10
+NodeName=$nodes CPUs=4
+PartitionName=all Nodes=ALL Default=YES
 END
     # munged wants every folder above its socket to be open to all.
     chmod 755 "$folder"
@@ -137,7 +157,10 @@ END
         --log-file "$folder/munged.log" --seed-file "$folder/seed"
     # The daemons end with the process namespace.
     slurmctld -D 2>daemons.log &
-    slurmd -D -N localhost 2>>daemons.log &
+    [ $# -gt 0 ] || slurmd -D -N localhost 2>>daemons.log &
+    for host in "$@"; do
+        ./enter "$host" slurmd -D 2>>daemons.log &
+    done
     for _ in {1..200}; do
         [ "$(sinfo --noheader --format %t 2>&1)" != idle ] || return 0
         sleep 0.2
@@ -167,6 +190,13 @@ check_slurm_pmix() {
     start_slurm
     [[ $(srun --mpi=list 2>&1) = *pmix* ]] || need "PMIx plugin for Slurm"
     prints "$three"$'\n'"$three" srun --mpi=pmix -n 3 member sum sum
+}
+
+check_slurm_failover() {
+    name_hosts
+    start_slurm a b c d
+    GC_DRIVER=a:29400 GC_TOKEN=sesame "$here/../failover/lose-hosts" \
+        srun --mpi=none --no-kill --kill-on-bad-exit=0 --nodes 4 --ntasks-per-node 2
 }
 
 "check_$check"
