@@ -5,7 +5,8 @@
 #include <sys/mman.h>
 
 enum {
-    SLOT_BITS = 8
+    SLOT_BITS = 8,
+    TERM_ID_BITS = 21 /* A term's low bits are its leader's id. */
 };
 
 /* The term, and below it one more than the slot. */
@@ -56,5 +57,5 @@ _Atomic pid_t *leader_process(void)
 
 long leader_term(void)
 {
-    return *latest >> SLOT_BITS;
+    return *latest >> SLOT_BITS >> TERM_ID_BITS;
 }

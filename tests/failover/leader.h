@@ -17,6 +17,7 @@ void leader_report_as(int slot);
 /* The slot of the task that took over in the highest term. It may have ended since. */
 int leader_slot(void);
 _Atomic pid_t *leader_process(void);
+/* How many terms there have been. */
 long leader_term(void);
 
 #endif

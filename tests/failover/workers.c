@@ -168,8 +168,7 @@ void workers_await_loss(int slot)
 
 void workers_watch_driver_end(gc_driver *driver)
 {
-    check(gc_driver_wait(driver, 60) == GC_ERR_DRIVER);
-    check(strstr(gc_last_error(), "majority") || strstr(gc_last_error(), "replaced"));
+    check_error(gc_driver_wait(driver, 60), GC_ERR_DRIVER, "no majority");
     cue_give(DRIVER_ENDED);
 }
 

@@ -209,7 +209,7 @@ void stage_clear(stage_plan plan)
     plan.heartbeat_timeout = plan.heartbeat_timeout > 0 ? plan.heartbeat_timeout : 60;
     stage->plan = plan;
     for (int id = 0; id < STAGE_TASKS; id++)
-        stage->spared[id] = id < plan.size ? id : -1;
+        stage->spared[id] = id < plan.size && !plan.failover ? id : -1;
 }
 
 void stage_open(stage_plan plan)

@@ -44,7 +44,8 @@ typedef struct stage_board {
     _Atomic pid_t driver, tasks[STAGE_TASKS];
     atomic_int cues[STAGE_CUES];
     atomic_int driver_listens, meetings;
-    /* The tasks that no stall gets evicted, and -1s. At first, all that the job starts with. */
+    /* The tasks that no stall gets evicted, and -1s. At first, all that the job starts with,
+     * but none under failover, where a driver that is cut off must notice it. */
     _Atomic gc_task_id spared[STAGE_TASKS];
 } stage_board;
 
