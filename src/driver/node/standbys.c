@@ -22,7 +22,9 @@ static int rate(const gc_node *node, const gc_view *chosen, gc_task_id id)
     int sum = 0;
     for (int i = 0; i < chosen->count; i++)
         sum += closeness(process, gc_replica_process(replica, chosen->replicas[i]));
-    return 2 * sum + (gc_view_find(&replica->view, id) < 0);
+    /* Task 0 often shares the first driver's process. */
+    bool is_suspect = id == 0 && node->self == GC_FIRST_DRIVER;
+    return 4 * sum + 2 * is_suspect + (gc_view_find(&replica->view, id) < 0);
 }
 
 gc_view gc_standbys_choose(const gc_node *node)
