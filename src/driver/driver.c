@@ -40,6 +40,7 @@ struct gc_driver {
     /* Of a task's. */
     contact_list known_ports; /* Where joiners may call, in order of preference. */
     gc_time next_listen;
+    uint64_t listen_term; /* As of the last try. */
 };
 
 static gc_job *job_of(const gc_driver *driver)
@@ -281,7 +282,10 @@ static gc_time listen_for_joiners(gc_driver *driver)
 {
     if (driver->server.joiners_listener >= 0 || driver->known_ports.count == 0)
         return GC_FOREVER;
-    if (gc_now() >= driver->next_listen) {
+    /* A lost leader frees its port, and a task 0 that found it free would start another job. */
+    uint64_t term = gc_node_followed_term(&driver->server.node);
+    if (gc_now() >= driver->next_listen || term != driver->listen_term) {
+        driver->listen_term = term;
         for (int i = 0; i < driver->known_ports.count; i++)
             gc_server_listen_for_joiners(&driver->server, &driver->known_ports.items[i]);
         driver->next_listen = gc_now() + LISTEN_PERIOD;

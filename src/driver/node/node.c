@@ -206,3 +206,8 @@ uint64_t gc_node_term(const gc_node *node)
 {
     return node->leader ? node->leader->term : 0;
 }
+
+uint64_t gc_node_followed_term(const gc_node *node)
+{
+    return node->follower->term;
+}

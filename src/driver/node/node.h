@@ -83,5 +83,7 @@ void gc_node_check(gc_node *node, gc_status status);
 bool gc_node_is_idle(const gc_node *node);
 /* The term in which it leads, or 0. */
 uint64_t gc_node_term(const gc_node *node);
+/* In a task: the highest term that it has followed or claimed. */
+uint64_t gc_node_followed_term(const gc_node *node);
 
 #endif
