@@ -90,7 +90,7 @@ name_hosts() {
 # Stands for ssh.
 host=$1
 shift
-exec ip netns exec "$host" unshare --uts sh -c "hostname $host; $*"
+exec nsenter --net="/run/netns/$host" unshare --uts sh -c "hostname $host; $*"
 END
     chmod +x enter
 }
