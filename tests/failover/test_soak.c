@@ -29,7 +29,8 @@ typedef enum fault {
 
 static long faults = 30;
 static int tally[FAULT_KINDS][2]; /* At another process, and at the driver's. */
-static int joins;
+static int joins, bystanders;
+static bool struck[SOAK_SLOTS]; /* By a fault that may end the worker. */
 
 static void reset_own_connections(int number)
 {
@@ -47,6 +48,8 @@ static void run_worker(int slot)
 
 static void hire(int slot)
 {
+    bystanders += joins >= SOAK_SLOTS && !struck[slot];
+    struck[slot] = false;
     board->slots[slot] = (soak_slot){0};
     stage_spawn(slot, run_worker);
     joins++;
@@ -65,7 +68,7 @@ static void recover(void)
             whole &= takes_steps(slot) && !board->slots[slot].told_to_leave;
     }
     for (int slot = 0; slot < SOAK_SLOTS; slot++)
-        board->slots[slot].cut_off = false;
+        board->slots[slot].cut_off = struck[slot] = false;
     check(board->step > step_before);
     step_before = board->step;
 }
@@ -92,19 +95,37 @@ static int draw_follower(void)
 
 /* From too short to be noticed to long enough for an exclusion, and sometimes with a death in it.
  */
-static void keep_silence(int slot)
+static void keep_silence(int slot, bool may_kill)
 {
     double seconds = HEARTBEAT * 0.1 * (3 + draw(16)), before = seconds * 0.1 * draw(10);
     int other = (slot + 1 + draw(HOSTS - 1)) % HOSTS + HOSTS * draw(2);
     pause_for(before);
-    if (draw(3) == 0 && is_alive(other))
+    if (draw(3) == 0 && may_kill && is_alive(other)) {
+        struck[other] = true;
         kill_slot(other);
+    }
     pause_for(seconds - before);
+}
+
+/*
+ * A driver that comes back just as it condemns the silent may split the others in any way. Then any
+ * worker may be on the losing side, and a further death could leave no side a majority.
+ */
+static void isolate(int host)
+{
+    bool has_driver = leader_slot() % HOSTS == host;
+    for (int slot = 0; slot < SOAK_SLOTS; slot++) {
+        struck[slot] = slot % HOSTS == host;
+        board->slots[slot].cut_off = struck[slot] || has_driver;
+    }
+    network_cut(host, -1);
+    keep_silence(host, !has_driver);
+    network_mend(host);
 }
 
 static void inflict(fault kind, int slot)
 {
-    int host = slot % HOSTS;
+    struck[slot] |= kind != RESET && kind != SHORT_FREEZE;
     switch (kind) {
     case KILL:
         kill_slot(slot);
@@ -125,14 +146,11 @@ static void inflict(fault kind, int slot)
     case LONG_FREEZE:
         board->slots[slot].cut_off = true;
         stage_freeze(stage->tasks[slot]);
-        keep_silence(slot);
+        keep_silence(slot, true);
         kill(stage->tasks[slot], SIGCONT);
         break;
     default:
-        board->slots[host].cut_off = board->slots[host + HOSTS].cut_off = true;
-        network_cut(host, -1);
-        keep_silence(slot);
-        network_mend(host);
+        isolate(slot % HOSTS);
     }
 }
 
@@ -151,6 +169,7 @@ static void print_tally(void)
     for (fault kind = KILL; kind < FAULT_KINDS; kind++)
         print_message("%d %s, %d of them at the driver\n", tally[kind][0] + tally[kind][1],
                       names[kind], tally[kind][1]);
+    print_message("%d workers ended that no fault had struck\n", bystanders);
     print_message("%d joins, %ld terms, %ld epochs, %ld steps and %ld messages\n", joins,
                   leader_term(), (long)board->epoch, (long)board->step, (long)board->messages);
 }
