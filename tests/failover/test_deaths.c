@@ -63,7 +63,7 @@ static void a_successor_dies_as_it_takes_over(void **state)
     start(5, place_in(state));
     for (int kills = 0; kills < 3; kills++) {
         double deadline = seconds_on(CLOCK_MONOTONIC) + 40;
-        while (!*leader_process())
+        for (; !*leader_process(); pause_for(0.0001))
             check(seconds_on(CLOCK_MONOTONIC) < deadline);
         stage_kill(leader_process());
     }

@@ -30,6 +30,7 @@ static void a_job_moves_to_hosts_that_it_did_not_start_on(void **state)
     shell_await(c, "size 1", 1);
     shell *d = shell_start(ON("d") "--join job -n 3" SERVE);
     shell_await(d, "size 4", 3);
+    shell_await(c, "size 4", 1);
     check_addresses("10.77.0.1:4000,10.77.0.2:4000,10.77.0.3:4000,10.77.0.4:4000");
 
     /* The replacement needs an address that was added after its gcrun had started. */

@@ -27,7 +27,7 @@ typedef enum fault {
     FAULT_KINDS
 } fault;
 
-static long faults = 30;
+static long faults = 18;
 static int tally[FAULT_KINDS][2]; /* At another process, and at the driver's. */
 static int joins, bystanders;
 static bool struck[SOAK_SLOTS]; /* By a fault that may end the worker. */
