@@ -22,7 +22,9 @@ static int rate(const gc_node *node, const gc_view *chosen, gc_task_id id)
     int sum = 0;
     for (int i = 0; i < chosen->count; i++)
         sum += closeness(process, gc_replica_process(replica, chosen->replicas[i]));
-    return 4 * sum + 2 * (gc_view_find(&replica->view, id) < 0) + !peer->follows;
+    /* Task 0 often shares the first driver's process. */
+    bool is_suspect = id == 0 && node->self == GC_FIRST_DRIVER;
+    return 8 * sum + 4 * is_suspect + 2 * (gc_view_find(&replica->view, id) < 0) + !peer->follows;
 }
 
 gc_view gc_standbys_choose(const gc_node *node)
