@@ -45,6 +45,7 @@ static const struct body_rule {
                        .item = sizeof(gc_wire_event),
                        .most = GC_EVENT_BATCH - 1},
     [GC_MSG_CLAIM] = {.fixed = sizeof(gc_hello), .contact = offsetof(gc_hello, contact)},
+    [GC_MSG_LEASE] = {.item = sizeof(gc_task_id), .most = 2 * GC_MAX_REPLICAS},
     [GC_MSG_SNAPSHOT] = {.item = 1, .most = GC_MAX_BODY},
     [GC_MSG_ENTRY] = {.fixed = GC_HEADER_SIZE, .item = 8, .most = GC_MAX_BODY / 8},
     [GC_MSG_BALLOT] = {.item = sizeof(gc_task_id), .most = 2 * GC_MAX_REPLICAS},

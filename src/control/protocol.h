@@ -57,9 +57,9 @@ typedef enum gc_message_type {
     GC_MSG_FETCH,   /* call; gc_wire_operator with only a name */
 
     /* From the driver. */
-    GC_MSG_CHALLENGE,     /* step: the heartbeat timeout, value: gc_challenge_flags; a nonce */
-    GC_MSG_WELCOME,       /* task, value: the leader, epoch: its term; gc_welcome */
-    GC_MSG_FATAL,         /* value: a status; text */
+    GC_MSG_CHALLENGE, /* step: the heartbeat timeout, value: gc_challenge_flags; a nonce */
+    GC_MSG_WELCOME,   /* task, sequence: the size, value: the leader, epoch: its term; gc_welcome */
+    GC_MSG_FATAL,     /* value: a status; text */
     GC_MSG_EXTERNAL_HOST, /* text: where other hosts reach the driver's host */
     GC_MSG_START,
     GC_MSG_REPLY,   /* call, value: a number; what was asked for */
@@ -79,7 +79,9 @@ typedef enum gc_message_type {
     /* Under failover, from a leader. Each has in `call` a timestamp for GC_MSG_STORED to return. */
     GC_MSG_CLAIM,  /* task: the callee, value: the caller, epoch: its term or 0; gc_hello */
     GC_MSG_RESUME, /* sequence: the task's messages that it has */
-    GC_MSG_LEASE,  /* step: a heartbeat's timestamp, epoch: how long, sequence: messages released */
+    /* step: a heartbeat's timestamp, epoch: how long, sequence: messages released; the replicas in
+     * good standing */
+    GC_MSG_LEASE,
     GC_MSG_SNAPSHOT, /* value: whether it is the last piece; bytes */
     GC_MSG_ENTRY,    /* task: the sender or -1, step: the job's time; a frame */
     GC_MSG_BALLOT,   /* sequence: its number; the condemned replicas */

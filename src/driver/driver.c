@@ -10,6 +10,7 @@
 #include "driver/spec.h"
 
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 /* How long a driver that is freed stays to release what it has decided. */
@@ -17,7 +18,8 @@
 #define LISTEN_PERIOD (500 * GC_MILLISECOND)
 
 enum {
-    SPARE_STRANGERS = 256
+    SPARE_STRANGERS = 256,
+    SPARE_DESCRIPTORS = 64
 };
 
 typedef GC_ARRAY(gc_contact) contact_list;
@@ -83,7 +85,7 @@ static gc_status check_options(gc_driver_options *options)
     return GC_OK;
 }
 
-static gc_status build(gc_driver *driver, const gc_driver_options *options)
+static gc_status build(gc_driver *driver, const gc_driver_options *options, bool in_task)
 {
     char random_token[GC_RANDOM_TOKEN_SIZE];
     gc_random_token(random_token);
@@ -95,10 +97,13 @@ static gc_status build(gc_driver *driver, const gc_driver_options *options)
     server->node.timeout = gc_duration(options->heartbeat_timeout);
     server->stranger_limit = options->size + SPARE_STRANGERS;
     server->flags = options->failover ? GC_CHALLENGE_FAILOVER : 0;
+    server->failure_ends_job = !options->failover;
     server->event = record_event;
     server->context = driver;
-    gc_job_config config = {
-        .size = options->size, .min_size = options->min_size, .elastic = options->elastic};
+    gc_job_config config = {.size = options->size,
+                            .min_size = options->min_size,
+                            .elastic = options->elastic || (in_task && options->failover),
+                            .starts_whole = in_task};
     GC_TRY(gc_node_start_driver(&server->node, &config, options->failover));
     GC_TRY(gc_event_open(&driver->event_fd));
 
@@ -129,14 +134,14 @@ static gc_status allocate(gc_driver **out)
     return GC_OK;
 }
 
-static gc_status create(gc_driver_options *options, gc_driver **out)
+static gc_status create(gc_driver_options *options, bool in_task, gc_driver **out)
 {
     GC_TRY(gc_log_configure());
     GC_TRY(check_options(options));
     GC_TRY(gc_auth_init());
     gc_driver *driver;
     GC_TRY(allocate(&driver));
-    gc_status status = build(driver, options);
+    gc_status status = build(driver, options, in_task);
     if (status != GC_OK) {
         gc_driver_free(driver);
         return status;
@@ -152,8 +157,15 @@ gc_status gc_driver_create(const gc_driver_options *options, gc_driver **driver)
     if (!driver)
         return gc_fail(GC_ERR_INVALID, "gc_driver_create needs a place for the driver");
     if (!own.listen)
-        own.listen = "127.0.0.1";
-    return create(&own, driver);
+        own.listen = GC_LOOPBACK;
+    return create(&own, false, driver);
+}
+
+gc_status gc_driver_create_hosted(gc_driver_options options, gc_driver **driver)
+{
+    options.listen = options.listen ? options.listen : GC_LOOPBACK;
+    GC_TRY(create(&options, true, driver));
+    return gc_driver_start(*driver);
 }
 
 /* `ends` are -1 where there is nothing to close. */
@@ -172,7 +184,7 @@ static gc_status open_pair(int ends[2])
 
 gc_status gc_driver_create_private(gc_driver **driver, int *fd)
 {
-    GC_TRY(create(&(gc_driver_options){.size = 1, .heartbeat_timeout = 1e9}, driver));
+    GC_TRY(create(&(gc_driver_options){.size = 1, .heartbeat_timeout = 1e9}, true, driver));
     int ends[2];
     GC_TRY(open_pair(ends));
     *fd = ends[0];
@@ -203,9 +215,23 @@ static gc_status find_known_ports(gc_contact own, const char *list, contact_list
     return gc_array_append(ports, own);
 }
 
+/* Any task may come to lead, and then needs a descriptor for each. */
+static gc_status check_descriptors(uint64_t tasks)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < tasks + SPARE_DESCRIPTORS)
+        return gc_fail(GC_ERR_SYSTEM,
+                       "failover among %llu tasks needs %llu file descriptors in each, but the "
+                       "limit on open files is %llu (ulimit -n)",
+                       (unsigned long long)tasks, (unsigned long long)tasks + SPARE_DESCRIPTORS,
+                       (unsigned long long)limit.rlim_cur);
+    return GC_OK;
+}
+
 gc_status gc_driver_create_standby(gc_admission *admission, const char *addresses,
                                    gc_driver **driver)
 {
+    GC_TRY(check_descriptors(admission->welcome.sequence));
     GC_TRY(allocate(driver));
     gc_server *server = &(*driver)->server;
     server->node.timeout = admission->timeout;
@@ -286,7 +312,9 @@ static gc_time listen_for_joiners(gc_driver *driver)
     uint64_t term = gc_node_followed_term(&driver->server.node);
     if (gc_now() >= driver->next_listen || term != driver->listen_term) {
         driver->listen_term = term;
-        for (int i = 0; i < driver->known_ports.count; i++)
+        /* The last is in no list, and another job may need it. */
+        int count = driver->known_ports.count - !gc_node_has_failed_over(&driver->server.node);
+        for (int i = 0; i < count; i++)
             gc_server_listen_for_joiners(&driver->server, &driver->known_ports.items[i]);
         driver->next_listen = gc_now() + LISTEN_PERIOD;
     }
@@ -418,8 +446,10 @@ int gc_driver_abandon(gc_driver *driver, const char *reason)
 {
     if (!driver || lock(driver) != GC_OK)
         return 0;
-    if (reason && !driver->server.node.failure.status)
+    if (reason && !driver->server.node.failure.status) {
         gc_failure_set(&driver->server.node.failure, GC_ERR_DRIVER, reason);
+        driver->server.failure_ends_job = true;
+    }
     driver->stop_by = gc_now() + LINGER;
     if (driver->thread.running)
         gc_event_raise(driver->server.wake);

@@ -29,6 +29,12 @@ void gc_admission_close(gc_admission *admission);
 gc_status gc_driver_create_standby(gc_admission *admission, const char *addresses,
                                    gc_driver **driver);
 
+/*
+ * A started driver in task 0, which the caller frees even after a failure. With failover it admits
+ * tasks later, but never starts without one: task 0 may have been restarted beside a running job.
+ */
+gc_status gc_driver_create_hosted(gc_driver_options options, gc_driver **driver);
+
 /* A started driver of one task, which listens nowhere; `fd` is that task's connection. */
 gc_status gc_driver_create_private(gc_driver **driver, int *fd);
 

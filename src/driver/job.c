@@ -97,6 +97,11 @@ gc_task_state gc_job_task_state(const gc_job *job, gc_task_id task)
                                                 : GC_TASK_UNKNOWN;
 }
 
+int gc_job_size(const gc_job *job)
+{
+    return job->running > job->config.size ? job->running : job->config.size;
+}
+
 bool gc_job_task_took_part(const gc_job *job, gc_task_id task)
 {
     return gc_job_task_of(job, task)->took_part;
@@ -130,6 +135,20 @@ gc_status gc_job_reserve(gc_job *job, gc_task_id *task)
     *task = job->lowest_free;
     gc_job_task_of(job, *task)->taken = true;
     return GC_OK;
+}
+
+gc_status gc_job_replace(gc_job *job, gc_task_id *id)
+{
+    gc_task_state state = gc_job_task_state(job, *id);
+    if (state == GC_TASK_UNKNOWN || state == GC_TASK_LEFT)
+        return GC_OK;
+    if (!gc_job_has_ended(state))
+        return gc_job_task_of(job, *id)->connected
+                   ? gc_fail(GC_ERR_TIMEOUT, "task id %d is taken by a task that lives", *id)
+                   : GC_OK;
+    /* Not the lowest free one, which may belong to a task that has yet to come. */
+    *id = job->tasks.count;
+    return add_task(job);
 }
 
 static gc_status place(gc_job *job, gc_job_task *task, const gc_placement *placement)
@@ -198,6 +217,11 @@ static gc_status start(gc_job *job)
     return gc_groups_start(job);
 }
 
+static bool may_start_short(const gc_job *job)
+{
+    return job->config.elastic && !job->config.starts_whole;
+}
+
 static gc_status start_if_ready(gc_job *job)
 {
     bool ready = job->running >= job->config.min_size || (job->unsettled == 0 && job->running > 0);
@@ -257,7 +281,7 @@ static gc_status end_task(gc_job *job, gc_task_id id, gc_task_state state)
         GC_TRY(gc_closing_depart(task->memberships.items[task->memberships.count - 1], state));
     release_task(task);
 
-    if (job->started || job->cannot_start.status || job->config.elastic)
+    if (job->started || job->cannot_start.status || may_start_short(job))
         return start_if_ready(job);
     give_up_start(job, gc_fail(GC_ERR_MEMBERSHIP, "task %d ended before the job could start", id));
     return GC_OK;
@@ -294,7 +318,7 @@ void gc_job_cannot_accept(gc_job *job)
 static void relay_error(gc_job *job, gc_task_id sender, const char *text, gc_time now)
 {
     gc_log(GC_LOG_WARNING, "task %d failed: %s", sender, text);
-    if (!job->started && !job->cannot_start.status && !job->config.elastic)
+    if (!job->started && !job->cannot_start.status && !may_start_short(job))
         give_up_start(job, gc_fail(GC_ERR_MEMBERSHIP,
                                    "task %d failed before the job could start: %s", sender, text));
     if (now - job->errors_since >= GC_SECOND) {
@@ -318,14 +342,14 @@ static gc_status name_absent(gc_job *job, gc_task_id requester, const gc_message
     if (member && member->group->epoch == message->epoch) {
         bool update = message->value == GC_SYNC_UPDATE;
         gc_closing_name_absent(member->group, update ? GC_MARK_UPDATING : GC_MARK_VOTED, &names);
-    } else if (!job->started && job->config.elastic && job->config.min_size == job->config.size) {
+    } else if (!job->started && may_start_short(job) && job->config.min_size == job->config.size) {
         GC_TRY(start(job));
     } else if (!job->started && !job->cannot_start.status) {
         for (int id = 0; id < job->config.size; id++)
             if (gc_job_task_of(job, id)->state == GC_TASK_EXPECTED)
                 gc_name_list_add(&names, -1, id, "");
         /* The requester is about to end, and the others would blame it rather than the absent. */
-        if (!job->config.elastic) {
+        if (!may_start_short(job)) {
             give_up_start(job,
                           gc_fail(GC_ERR_TIMEOUT,
                                   "task %d waited %g s for the job to start: %s did not arrive",

@@ -16,6 +16,7 @@ typedef struct gc_job_config {
     void (*send)(void *context, gc_task_id task, const gc_message *message);
     void (*event)(void *context, gc_task_id task, gc_task_state state);
     void *context;
+    bool starts_whole; /* Though elastic, it starts with all its tasks or not at all. */
 } gc_job_config;
 
 /* After GC_ERR_NOMEM from a call that handles a task, the job can only be freed. */
@@ -29,6 +30,12 @@ gc_status gc_job_add_group(gc_job *job, const gc_wire_group *spec, const gc_task
 gc_status gc_job_add_operator(gc_job *job, const char *name, const gc_wire_operator *spec);
 
 gc_status gc_job_reserve(gc_job *job, gc_task_id *task);
+
+/*
+ * A launcher starts a lost task again under its old `id`, which this replaces with a new one.
+ * GC_ERR_TIMEOUT if that task is not known to be lost, which it may soon be.
+ */
+gc_status gc_job_replace(gc_job *job, gc_task_id *id);
 
 /* Gives an id to a task that has proved the token. `id` is the one that it wants, or -1. */
 gc_status gc_job_admit(gc_job *job, const gc_placement *placement, int expected_size,
@@ -50,6 +57,8 @@ void gc_job_cannot_accept(gc_job *job);
 gc_time gc_job_tick(gc_job *job, gc_time now);
 bool gc_job_has_timers(const gc_job *job);
 
+/* How many tasks it starts with, or has now if that is more. */
+int gc_job_size(const gc_job *job);
 gc_task_state gc_job_task_state(const gc_job *job, gc_task_id task);
 /* Whether a known task has been told of an epoch. The event callback may call this one. */
 bool gc_job_task_took_part(const gc_job *job, gc_task_id task);

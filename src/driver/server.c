@@ -115,6 +115,10 @@ static gc_link *on_call(void *self, const gc_contact *callee, const gc_message *
     gc_server *server = self;
     int fd = -1;
     gc_status status = gc_socket_call(callee, &fd);
+    if (status != GC_OK && !TAILQ_EMPTY(&server->strangers)) {
+        disconnect(server, TAILQ_FIRST(&server->strangers));
+        status = gc_socket_call(callee, &fd);
+    }
     *refused = status == GC_OK && fd < 0 && errno == ECONNREFUSED;
     gc_client *client = fd < 0 ? NULL : add_client(server, fd, GC_CLIENT_CALLING);
     if (fd >= 0 && !client)
@@ -224,15 +228,12 @@ static void close_ports(gc_server *server)
     gc_fd_close(&server->joiners_listener);
 }
 
-/* The first driver's failure ends the job. A task's ends that task, and another may take over. */
 static void disconnect_all(gc_server *server, struct gc_client_list *list)
 {
     const gc_failure *failure = &server->node.failure;
     for (gc_client *client = TAILQ_FIRST(list), *next; client; client = next) {
         next = TAILQ_NEXT(client, list_link);
-        bool is_told = server->node.self == GC_FIRST_DRIVER ? !server->node.outvoted
-                                                            : client == server->session;
-        if (failure->status && is_told)
+        if (failure->status && (server->failure_ends_job || client == server->session))
             send_last(server, client, failure->status, failure->text);
         disconnect(server, client);
     }
@@ -398,8 +399,10 @@ static void lose(gc_server *server, gc_client *client, bool refused)
 static void dismiss(gc_server *server, gc_client *client, gc_status status)
 {
     gc_log(GC_LOG_WARNING, "the driver refused a connection: %s", gc_last_error());
+    /* With a timeout, the task is to ask again. */
     if (status != GC_ERR_MEMBERSHIP)
-        status = gc_fail(GC_ERR_DRIVER, "the driver refused this task: %s", gc_last_error());
+        status = gc_fail(status == GC_ERR_TIMEOUT ? status : GC_ERR_DRIVER,
+                         "the driver refused this task: %s", gc_last_error());
     send_last(server, client, status, gc_last_error());
     lose(server, client, false);
 }

@@ -39,6 +39,7 @@ typedef struct gc_server {
     gc_key key, job_key;
     uint8_t job_nonce[GC_NONCE_SIZE];
     gc_challenge_flags flags;
+    bool failure_ends_job; /* Otherwise the tasks are left to a successor. */
     int stranger_limit;
     void (*event)(void *context, gc_task_id task, gc_task_state state);
     void *context;

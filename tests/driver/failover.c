@@ -105,7 +105,7 @@ static void tick(process *self)
     if (cluster.gentle && is_needed && !self->afflicted)
         fail_msg("seed %u: process %d was spared, but %s", run.seed, self->id,
                  self->node.failure.text);
-    cluster.totals->outvoted += self->node.outvoted;
+    cluster.totals->outvoted += strstr(self->node.failure.text, "no majority") != NULL;
     exit_process(self);
 }
 

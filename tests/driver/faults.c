@@ -5,10 +5,12 @@ static gc_time heal_at;
 
 static process *find_leader(void)
 {
+    process *latest = NULL;
     for_each_process (each)
-        if (each->node.leader && each->node.leader->established && !each->afflicted)
-            return each;
-    return NULL;
+        if (each->node.leader && each->node.leader->established &&
+            (!latest || each->released > latest->released))
+            latest = each;
+    return latest;
 }
 
 static bool has_lease(const process *self)
@@ -22,7 +24,7 @@ static bool has_lease(const process *self)
 bool cluster_is_calm(void)
 {
     const process *leader = find_leader();
-    if (!leader || heal_at)
+    if (!leader || heal_at || leader->node.leader->balloting)
         return false;
     const gc_replica *replica = leader->node.replica;
     if (replica->outdated || leader->released < replica->fence)
@@ -141,8 +143,10 @@ static void disturb_leaders(void)
 static void strike_gently(unsigned victims)
 {
     int kind = draw(8);
+    for_each_process (each)
+        each->afflicted = false;
     gc_time brief = draw(3 * HEARTBEAT_TIMEOUT / 4 / TURN - 8) * TURN;
-    gc_time lasting = 2 * HEARTBEAT_TIMEOUT + draw(30) * TURN;
+    gc_time lasting = HEARTBEAT_TIMEOUT / 2 + draw(2 * HEARTBEAT_TIMEOUT / TURN) * TURN;
     if (kind == 0) {
         pause_for(~0u, lasting); /* The whole job is suspended. */
     } else if (kind == 1) {

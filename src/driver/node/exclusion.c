@@ -11,6 +11,15 @@ gc_time gc_exclusion_lease(const gc_node *node)
     return lease;
 }
 
+int gc_exclusion_list(const gc_node *node, bool condemned, gc_task_id ids[2 * GC_MAX_REPLICAS])
+{
+    int count = 0;
+    for (int i = 0, listed = gc_replica_list(node->replica, ids); i < listed; i++)
+        if (gc_peer_of(node, ids[i])->condemned == condemned)
+            ids[count++] = ids[i];
+    return count;
+}
+
 void gc_exclusion_send_ballot(gc_node *node, gc_task_id id)
 {
     const gc_peer *peer = gc_peer_of(node, id);
@@ -18,10 +27,7 @@ void gc_exclusion_send_ballot(gc_node *node, gc_task_id id)
     if (!node->leader->balloting || !peer->follows || peer->condemned || !peer->sent)
         return;
     gc_task_id ids[2 * GC_MAX_REPLICAS];
-    int count = 0;
-    for (int i = 0, listed = gc_replica_list(node->replica, ids); i < listed; i++)
-        if (gc_peer_of(node, ids[i])->condemned)
-            ids[count++] = ids[i];
+    int count = gc_exclusion_list(node, true, ids);
     gc_node_send(node, peer->link,
                  (gc_message){.type = GC_MSG_BALLOT,
                               .sequence = node->leader->ballot,
@@ -89,7 +95,6 @@ static void give_up(gc_node *node, tally votes)
             gc_node_send(node, gc_peer_of(node, id)->link,
                          gc_message_with_text(notice, failure.text));
     node->failure = failure;
-    node->outvoted = true;
 }
 
 static void count_ballot(gc_node *node)

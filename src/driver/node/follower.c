@@ -70,6 +70,12 @@ static void renew_lease(gc_follower *follower, const gc_message *message)
     gc_backlog_trim(&follower->sent, message->sequence);
     if (follower->stands_by)
         follower->timestamp = message->call;
+    /* Any ballot against these has been lost. */
+    const gc_task_id *replicas = message->body;
+    for (size_t i = 0; i < message->body_size / sizeof *replicas; i++)
+        for (int place = follower->barred.count - 1; place >= 0; place--)
+            if (follower->barred.items[place] == replicas[i])
+                gc_array_drop(&follower->barred, place);
 }
 
 static void cast_vote(gc_node *node, const gc_message *ballot)

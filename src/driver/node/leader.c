@@ -130,6 +130,17 @@ static void resume(gc_node *node, gc_task_id id, uint64_t received)
     gc_exclusion_send_ballot(node, id);
 }
 
+/* What standbys have acknowledged in the old term, a term between the two could undo. */
+static void raise_term(gc_node *node, uint64_t above)
+{
+    gc_leader *leader = node->leader;
+    leader->term = gc_node_next_term(node, above);
+    leader->unopposed = false;
+    hang_up_all(node);
+    for (int i = 0; i < leader->peers.count; i++)
+        leader->peers.items[i].heard = node->now.running;
+}
+
 static void take_answer(gc_node *node, gc_task_id id, const gc_message *answer)
 {
     gc_leader *leader = node->leader;
@@ -142,12 +153,11 @@ static void take_answer(gc_node *node, gc_task_id id, const gc_message *answer)
     gc_leader_closed(node, id, answer->value == GC_ANSWER_ABSENT);
     if (answer->value == GC_ANSWER_BARRED)
         peer->bars = leader->recount = true;
-    /* What standbys have acknowledged in the old term, a term between the two could undo. */
-    if (answer->value == GC_ANSWER_STALE ||
-        (answer->value == GC_ANSWER_RIVAL && leader->established)) {
-        leader->term = gc_node_next_term(node, answer->epoch);
-        hang_up_all(node);
-    }
+    /* One that has condemned tasks may be the one that was cut off, and would evict them. */
+    if (leader->established ? !leader->balloting && (answer->value == GC_ANSWER_STALE ||
+                                                     answer->value == GC_ANSWER_RIVAL)
+                            : answer->value == GC_ANSWER_STALE)
+        raise_term(node, answer->epoch);
 }
 
 static void answer_heartbeat(gc_node *node, gc_task_id id, const gc_message *heartbeat)
@@ -159,14 +169,17 @@ static void answer_heartbeat(gc_node *node, gc_task_id id, const gc_message *hea
             (gc_message){.type = GC_MSG_HEARTBEAT, .task = id, .sequence = heartbeat->sequence});
     gc_time length =
         gc_earlier(gc_exclusion_lease(node) - node->now.monotonic, gc_lease_length(node));
+    gc_task_id ids[2 * GC_MAX_REPLICAS];
+    int count = node->leader->unopposed ? gc_exclusion_list(node, false, ids) : 0;
+    bool all_released = process->last_input <= node->leader->released;
     gc_node_send(node, gc_peer_of(node, id)->link,
                  (gc_message){.type = GC_MSG_LEASE,
                               .call = node->now.monotonic,
                               .step = heartbeat->step,
                               .epoch = length > 0 ? length : 0,
-                              .sequence = process->last_input <= node->leader->released
-                                              ? process->inputs
-                                              : 0});
+                              .sequence = all_released ? process->inputs : 0,
+                              .body = ids,
+                              .body_size = count * sizeof *ids});
 }
 
 static void note_stored(gc_node *node, gc_peer *peer, const gc_message *message)

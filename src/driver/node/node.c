@@ -107,7 +107,8 @@ static gc_answer judge_claim(const gc_node *node, const gc_message *claim)
         return GC_ANSWER_BARRED;
     if (follower && gc_follower_bars(node, caller))
         return GC_ANSWER_BARRED;
-    if (!follower || (leader && leader->established))
+    /* A claimant that holds a ballot sees it through, since its voters may bar the caller. */
+    if (!follower || (leader && (leader->established || leader->balloting)))
         return GC_ANSWER_BUSY;
     if (leader)
         return claim->epoch < leader->term ? GC_ANSWER_RIVAL : GC_ANSWER_FOLLOWS;
@@ -125,6 +126,9 @@ static void answer_claim(gc_node *node, gc_link *link, const gc_message *claim)
                          .epoch = node->leader ? node->leader->term : follower->term,
                          .sequence = follower ? follower->received : 0};
     gc_node_send(node, link, answer);
+    /* It may be back in a higher term at once, and should not meet a ballot half way. */
+    if (answer.value == GC_ANSWER_RIVAL && gc_replica_standing(node->replica, claim->value))
+        gc_peer_of(node, claim->value)->heard = node->now.running;
     if (answer.value != GC_ANSWER_FOLLOWS || !follower) {
         gc_node_hang_up(node, &link);
         return;
@@ -205,6 +209,11 @@ bool gc_node_is_idle(const gc_node *node)
 uint64_t gc_node_term(const gc_node *node)
 {
     return node->leader ? node->leader->term : 0;
+}
+
+bool gc_node_has_failed_over(const gc_node *node)
+{
+    return node->follower->leader != GC_FIRST_DRIVER;
 }
 
 uint64_t gc_node_followed_term(const gc_node *node)

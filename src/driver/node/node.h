@@ -51,7 +51,6 @@ typedef struct gc_node {
     gc_time timeout; /* The heartbeat timeout. */
     gc_instant now;
     gc_failure failure;
-    bool outvoted; /* It has failed for want of a majority, and has told its own tasks. */
 
     gc_replica *replica;          /* NULL in a task that has never stood by. */
     struct gc_leader *leader;     /* NULL unless it leads. */
@@ -85,5 +84,7 @@ bool gc_node_is_idle(const gc_node *node);
 uint64_t gc_node_term(const gc_node *node);
 /* In a task: the highest term that it has followed or claimed. */
 uint64_t gc_node_followed_term(const gc_node *node);
+/* In a task: whether that is a successor's. */
+bool gc_node_has_failed_over(const gc_node *node);
 
 #endif

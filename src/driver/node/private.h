@@ -35,6 +35,7 @@ typedef struct gc_held_event {
 typedef struct gc_leader {
     uint64_t term;
     bool established; /* It has released something, and so never gives way. */
+    bool unopposed;   /* Every replica has followed it in this term, so no older ballot is open. */
     gc_time job_time_offset;
     GC_ARRAY(gc_peer) peers; /* Beside the replica's processes. */
     gc_time next_watch;
@@ -129,6 +130,8 @@ gc_view gc_standbys_choose(const gc_node *node);
 
 /* exclusion.c: deaths, silence, the lease and ballots. */
 gc_time gc_exclusion_lease(const gc_node *node);
+/* The replicas that are condemned, or those that are not. Returns how many. */
+int gc_exclusion_list(const gc_node *node, bool condemned, gc_task_id ids[2 * GC_MAX_REPLICAS]);
 void gc_exclusion_send_ballot(gc_node *node, gc_task_id id);
 gc_time gc_exclusion_tick(gc_node *node);
 

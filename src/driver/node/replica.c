@@ -143,10 +143,9 @@ static void share_external_host(gc_replica *replica, gc_task_id id)
 static gc_status admit(gc_replica *replica, const gc_message *message, gc_task_id *id)
 {
     const gc_hello *hello = message->body;
-    /* A launcher starts a lost task again under its old number. */
-    bool replaces = replica->failover && replica->elastic &&
-                    gc_job_task_state(replica->job, message->task) >= GC_TASK_DEAD;
-    *id = replaces ? -1 : message->task;
+    *id = message->task;
+    if (replica->failover && replica->elastic)
+        GC_TRY(gc_job_replace(replica->job, id));
     GC_TRY(gc_job_admit(replica->job, &hello->placement, message->value, id));
     while (gc_replica_end(replica) <= *id)
         GC_TRY(gc_array_append(&replica->processes, (gc_process){0}));
@@ -157,7 +156,9 @@ static gc_status admit(gc_replica *replica, const gc_message *message, gc_task_i
                      .is_local = message->call,
                      .host = hello->placement.host,
                      .launcher = message->task < 0 ? hello->placement.parent : 0};
-    on_send(replica, *id, &(gc_message){.type = GC_MSG_WELCOME, .task = *id});
+    on_send(
+        replica, *id,
+        &(gc_message){.type = GC_MSG_WELCOME, .task = *id, .sequence = gc_job_size(replica->job)});
     share_external_host(replica, *id);
     return GC_OK;
 }

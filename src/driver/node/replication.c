@@ -96,7 +96,7 @@ static void release(gc_node *node, uint64_t entries)
     if (!leader->established)
         gc_log(GC_LOG_INFO, "task %d takes over as the driver in term %llu", node->self,
                (unsigned long long)leader->term);
-    leader->established = true;
+    leader->established = leader->unopposed = true;
     if (entries <= leader->released)
         return;
     leader->released = entries;

@@ -20,8 +20,13 @@ typedef struct attempt {
     gc_admission *admission;
     gc_time deadline;
     gc_time last_try;
-    bool retry;        /* As after a hang-up without a word, when many connect at once. */
-    bool met_failover; /* Somebody has answered for a job that has it. */
+    bool needs_job; /* It gives up when no job runs. */
+    /* Of the last address tried. */
+    bool retry;  /* As after a hang-up without a word, when many connect at once. */
+    bool in_job; /* It belongs to a job with failover, and has not refused the task. */
+    /* Of the list. */
+    bool job_runs; /* In the last round, some address was so. */
+    bool extended; /* `last_try` allows for a failover. */
 } attempt;
 
 static gc_time earlier(gc_time a, gc_time b)
@@ -53,10 +58,11 @@ static gc_status receive(attempt *self, gc_time deadline, gc_message *message)
         }
     } while (message->type == 0);
 
-    if (message->type == GC_MSG_FATAL)
-        return gc_fail(message->value == GC_ERR_MEMBERSHIP ? GC_ERR_MEMBERSHIP : GC_ERR_DRIVER,
-                       "%s", (const char *)message->body);
-    return GC_OK;
+    if (message->type != GC_MSG_FATAL)
+        return GC_OK;
+    self->retry = self->in_job = self->in_job && message->value == GC_ERR_TIMEOUT;
+    return gc_fail(message->value == GC_ERR_MEMBERSHIP ? GC_ERR_MEMBERSHIP : GC_ERR_DRIVER, "%s",
+                   (const char *)message->body);
 }
 
 static gc_status out_of_order(void)
@@ -68,11 +74,7 @@ static gc_status out_of_order(void)
 static gc_status prepare_failover(attempt *self, int flags, gc_contact *own)
 {
     gc_admission *admission = self->admission;
-    gc_time failover = TIMEOUTS_PER_FAILOVER * admission->timeout;
-    if (!self->met_failover && failover > self->last_try - gc_now())
-        self->last_try = earlier(gc_now() + failover, self->deadline);
-    self->met_failover = true;
-
+    self->in_job = true;
     admission->leader = gc_socket_remote_contact(admission->connection.fd);
     gc_contact bound = *own = gc_socket_local_contact(admission->connection.fd);
     bound.port = 0;
@@ -137,29 +139,48 @@ static gc_status authenticate(attempt *self, gc_time challenge_deadline)
 
 static gc_status try_address(attempt *self, const char *address, bool is_brief)
 {
-    gc_admission_close(self->admission);
+    gc_admission *admission = self->admission;
+    gc_admission_close(admission);
     gc_time limit = is_brief ? earlier(gc_now() + ADDRESS_TIMEOUT, self->deadline) : self->deadline;
-    gc_status status = gc_socket_connect(address, is_brief ? limit : self->last_try,
-                                         &self->admission->connection.fd);
+    gc_status status =
+        gc_socket_connect(address, is_brief ? limit : self->last_try, &admission->connection.fd);
     self->retry = status == GC_ERR_DRIVER;
-    return status == GC_OK ? authenticate(self, limit) : status;
+    self->in_job = false;
+    if (status == GC_OK)
+        status = authenticate(self, limit);
+    self->job_runs |= self->in_job;
+    if (self->in_job && !self->extended) {
+        gc_time wait =
+            earlier(TIMEOUTS_PER_FAILOVER * admission->timeout, self->deadline - gc_now());
+        self->last_try = gc_now() + wait > self->last_try ? gc_now() + wait : self->last_try;
+        self->extended = true;
+    }
+    return status;
 }
 
-/* Tries each address once, until one admits or refuses the task. */
+/* Tries each address once. Another job may be at any, so only the first's refusal is final. */
 static gc_status try_list(attempt *self, bool is_brief)
 {
     const char *list = self->launch->driver;
     char address[GC_ADDRESS_TEXT_SIZE];
-    gc_status status =
-        gc_fail(GC_ERR_INVALID, "\"%s\" is not an address of the form host:port", list);
-    for (bool more = true; more && gc_address_list_next(&list, address); more = self->retry) {
-        status = try_address(self, address, is_brief);
+    gc_failure failure = {0};
+    bool retry = false;
+    self->job_runs = false;
+    for (bool is_first = true; gc_address_list_next(&list, address) || is_first; is_first = false) {
+        gc_status status = try_address(self, address, is_brief);
         if (self->admission->welcome.type == GC_MSG_REDIRECT) {
             gc_contact_format(&self->admission->leader, address);
             status = try_address(self, address, true);
         }
+        if (status != GC_ERR_DRIVER)
+            return status;
+        retry |= self->job_runs || (is_first && self->retry);
+        /* A refusal says more than an address at which nobody is. */
+        if (is_first || self->in_job || !self->retry)
+            gc_failure_set(&failure, status, gc_last_error());
     }
-    return status;
+    self->retry = retry;
+    return gc_failure_raise(&failure);
 }
 
 /* A task that joins a second job at one address may first reach the old job's driver. */
@@ -179,7 +200,8 @@ static gc_status keep_trying(attempt *self, bool is_brief)
         if (status == GC_OK)
             last_joined = name_job(launch);
         self->retry |= returning && status == GC_ERR_DRIVER;
-        if (!self->retry || gc_now() + pause >= self->last_try)
+        if (status != GC_ERR_DRIVER || !self->retry || (self->needs_job && !self->job_runs) ||
+            gc_now() + pause >= self->last_try)
             return status;
         gc_admission_close(self->admission);
         poll(NULL, 0, gc_milliseconds(pause));
@@ -196,17 +218,17 @@ gc_status gc_handshake_run(const gc_launch *launch, gc_admission *admission)
     return keep_trying(&self, strchr(launch->driver, ','));
 }
 
-bool gc_handshake_rejoin(const gc_launch *launch, gc_admission *admission)
+gc_status gc_handshake_rejoin(const gc_launch *launch, gc_admission *admission, bool *runs)
 {
-    gc_time now = gc_now();
     attempt self = {.launch = launch,
                     .admission = admission,
-                    .deadline = now + gc_duration(launch->timeout),
-                    .last_try = now};
-    if (last_joined != name_job(launch) && keep_trying(&self, true) == GC_OK)
-        return true;
-    gc_admission_close(admission);
-    return false;
+                    .deadline = gc_now() + gc_duration(launch->timeout),
+                    .needs_job = true};
+    gc_status status = last_joined == name_job(launch) ? GC_OK : keep_trying(&self, true);
+    *runs = self.job_runs;
+    if (status != GC_OK)
+        gc_admission_close(admission);
+    return status;
 }
 
 gc_task_config gc_handshake_config(const gc_launch *launch, const gc_admission *admission)

@@ -9,8 +9,8 @@
 /* Connects, unless the connection is open already. The caller closes `admission` in any case. */
 gc_status gc_handshake_run(const gc_launch *launch, gc_admission *admission);
 
-/* Joins only a job that runs already, with failover; returns whether it has. */
-bool gc_handshake_rejoin(const gc_launch *launch, gc_admission *admission);
+/* The same for a job that `runs` already, with failover. If none does, the status means nothing. */
+gc_status gc_handshake_rejoin(const gc_launch *launch, gc_admission *admission, bool *runs);
 
 gc_task_config gc_handshake_config(const gc_launch *launch, const gc_admission *admission);
 

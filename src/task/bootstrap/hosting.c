@@ -18,14 +18,9 @@
 static gc_status start_driver(gc_driver **driver, const gc_launch *launch, const char *address,
                               const char *token)
 {
-    gc_driver_options options = {.struct_size = sizeof options,
-                                 .size = launch->size,
-                                 .listen = address,
-                                 .token = token,
-                                 .elastic = launch->failover,
-                                 .failover = launch->failover};
-    GC_TRY(gc_driver_create(&options, driver));
-    return gc_driver_start(*driver);
+    gc_driver_options options = {
+        .size = launch->size, .listen = address, .token = token, .failover = launch->failover};
+    return gc_driver_create_hosted(options, driver);
 }
 
 static gc_status share_contact(gc_driver **driver, gc_launch *launch, const gc_pmix_place *place)
@@ -111,11 +106,12 @@ gc_status gc_hosting_arrange(gc_launch *launch, gc_driver **driver, gc_admission
         launch->token = gc_driver_token(*driver);
     } else if (gc_hosting_is_expected(launch, NULL)) {
         /* A task 0 that has been started again finds that its job has gone on. */
-        if (launch->failover && gc_handshake_rejoin(launch, admission)) {
-            launch->host_driver = false;
-            return GC_OK;
-        }
-        gc_status status = start_driver(driver, launch, launch->driver, launch->token);
+        bool runs = false;
+        gc_status status = launch->failover ? gc_handshake_rejoin(launch, admission, &runs) : GC_OK;
+        launch->host_driver = !runs;
+        if (runs)
+            return status;
+        status = start_driver(driver, launch, launch->driver, launch->token);
         if (status != GC_OK)
             return gc_fail(status,
                            "task 0 cannot run the driver: %s (if another program runs it, set "
