@@ -79,11 +79,15 @@ GC_EXPORT int gc_driver_event_fd(const gc_driver *driver);
  * and no task is running. Returns GC_ERR_TIMEOUT if it is not.
  *
  * @retval GC_ERR_MISMATCH It is over, and a task heard of a mismatch only as it left a group.
- * @retval GC_ERR_DRIVER   The driver ran out of a resource, and ended the job.
+ * @retval GC_ERR_DRIVER   The driver ran out of a resource, and ended the job. With failover: it
+ * has stopped, for that or for want of a majority, and the job may go on.
  */
 GC_EXPORT gc_status gc_driver_wait(gc_driver *driver, double wait);
 
-/** Stops and frees the driver; tasks still running get GC_ERR_DRIVER. NULL is ignored. */
+/**
+ * Stops and frees the driver. Tasks still running get GC_ERR_DRIVER, or with failover go on under
+ * a successor. NULL is ignored.
+ */
 GC_EXPORT void gc_driver_free(gc_driver *driver);
 
 GC_END_DECLS

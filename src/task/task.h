@@ -7,7 +7,7 @@
  *     a queue's                 one group's started collectives     collective/queue.c
  *     the messenger's           messages and their transports       message/
  *     the session's             the connection, and all membership  membership/session_private.h
- *     a hosted driver's         everything in the driver            driver/driver.c
+ *     a driver's, or standby's  everything in it                    driver/driver.c
  *
  * Under the registry's lock no other is taken, and under those of device/messages.c only each
  * other, in the order declared there. No request's callback runs under any of them.

@@ -3,6 +3,7 @@
 
 #include "support/port.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 static void start_and_kill_driver(driver_place place)
@@ -80,6 +81,70 @@ static void a_restarted_task_0_starts_no_second_job(void **state)
     close(reservation);
 }
 
+static void a_restart_waits_for_its_frozen_predecessor_to_be_evicted(void **state)
+{
+    workers_open((stage_plan){.size = 3, .elastic = true, .heartbeat_timeout = WORKERS_HEARTBEAT},
+                 place_in(state), workers_loop);
+    workers_await_steps();
+    workers[2].may_lose = true;
+    stage_freeze(stage->tasks[2]);
+    workers_add(3, 2, workers_loop);
+    workers_await_steps();
+    assert_int_equal(workers[3].task, 3);
+    stage_kill(&stage->tasks[2]);
+    workers_close();
+}
+
+static void a_list_is_tried_past_another_job(void **state)
+{
+    workers_open((stage_plan){.size = 2, .elastic = true}, place_in(state), workers_loop);
+    workers_await_steps();
+    gc_driver *other;
+    check_ok(gc_driver_create(&(gc_driver_options){sizeof(gc_driver_options), .size = 1}, &other));
+    snprintf(stage->address, sizeof stage->address, "%s,%s", gc_driver_address(other),
+             stage->plan.listen);
+    workers_add(2, -1, workers_loop);
+    check_ok(gc_driver_start(other));
+    workers_await_steps();
+    gc_driver_free(other);
+    workers_close();
+}
+
+static void host_alone(int slot)
+{
+    gc_task_options options = {sizeof options,      .driver = getenv("TEST_VACANT"),
+                               .token = "secret",   .rank = slot,
+                               .size = 2,           .timeout = 0.3,
+                               .host_driver = true, .failover = true};
+    check_error(gc_task_join(&options, &(gc_task *){NULL}), GC_ERR_TIMEOUT,
+                "task 1 did not arrive");
+}
+
+/* Its job may be running on hosts of which it knows nothing. */
+static void a_task_0_never_starts_a_job_alone(void **state)
+{
+    (void)state;
+    int reservation = test_reserve_port("TEST_VACANT", "127.0.0.1:");
+    stage_clear((stage_plan){.size = 2});
+    stage_spawn(0, host_alone);
+    stage_close();
+    close(reservation);
+}
+
+static void join_with_few_descriptors(int slot)
+{
+    check(setrlimit(RLIMIT_NOFILE, &(struct rlimit){60, 60}) == 0);
+    check_error(stage_join(slot, &(gc_task *){NULL}), GC_ERR_SYSTEM, "needs 65 file descriptors");
+}
+
+static void a_task_that_could_not_lead_does_not_join(void **state)
+{
+    (void)state;
+    stage_open((stage_plan){.size = 1, .failover = true});
+    stage_spawn(0, join_with_few_descriptors);
+    stage_close();
+}
+
 static void ask_for_failover(int slot)
 {
     gc_task *task;
@@ -103,6 +168,10 @@ int main(void)
         test_at(DRIVER_APART, a_list_is_tried_past_a_vacant_address),
         test_at_both_places(a_restarted_task_gets_a_fresh_id),
         test_at(DRIVER_IN_TASK_0, a_restarted_task_0_starts_no_second_job),
+        test_at(DRIVER_APART, a_restart_waits_for_its_frozen_predecessor_to_be_evicted),
+        test_at(DRIVER_APART, a_list_is_tried_past_another_job),
+        cmocka_unit_test(a_task_0_never_starts_a_job_alone),
+        cmocka_unit_test(a_task_that_could_not_lead_does_not_join),
         cmocka_unit_test(a_task_that_asks_for_failover_refuses_a_driver_without_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

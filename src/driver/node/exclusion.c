@@ -90,7 +90,9 @@ static void give_up(gc_node *node, tally votes)
     gc_message notice = {.type = GC_MSG_FATAL, .value = GC_ERR_DRIVER};
     gc_failure failure;
     gc_failure_set(&failure, GC_ERR_DRIVER, gc_last_error());
-    for (gc_task_id id = 0; id < gc_replica_end(node->replica); id++)
+    /* A claimant that is barred knows nothing of whether its tasks are. */
+    bool are_lost = node->leader->established || !replaced;
+    for (gc_task_id id = 0; are_lost && id < gc_replica_end(node->replica); id++)
         if (gc_peer_of(node, id)->follows && !gc_peer_of(node, id)->condemned)
             gc_node_send(node, gc_peer_of(node, id)->link,
                          gc_message_with_text(notice, failure.text));

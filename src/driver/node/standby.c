@@ -4,7 +4,7 @@
 #include "base/log.h"
 
 /* Between one standby's claim and the next's, which the first usually makes needless. */
-#define STAGGER (10 * GC_MILLISECOND)
+#define STAGGER (3 * GC_MILLISECOND)
 
 static gc_status take_piece(gc_node *node, const gc_message *message)
 {
