@@ -22,8 +22,8 @@ typedef struct gc_job_config {
 /* After GC_ERR_NOMEM from a call that handles a task, the job can only be freed. */
 gc_status gc_job_create(const gc_job_config *config, gc_job **out);
 void gc_job_free(gc_job *job);
-/* Saves `*job`, or loads a new one that has the callbacks of `config`. It may be left to free. */
-void gc_job_archive(gc_archive *archive, gc_job **job, const gc_job_config *config);
+/* Saves `*place`, or loads a new one that has the callbacks of `config`. It may be left to free. */
+void gc_job_archive(gc_archive *archive, gc_job **place, const gc_job_config *config);
 
 gc_status gc_job_add_group(gc_job *job, const gc_wire_group *spec, const gc_task_id *members,
                            int member_count);

@@ -60,8 +60,10 @@ static inline bool is_paused(const process *self)
     return run.now < self->paused_until;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `each` is declared. */
 #define for_each_process(each)                                                                     \
     for (process *each = cluster.processes; each < cluster.processes + MOST_PROCESSES; each++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* links.c */
 gc_node_io links_io(process *self);

@@ -97,6 +97,7 @@ static void replay_loss(const entry *loss)
 
 static void replay(const entry *next)
 {
+    require(next);
     const gc_message *message = &next->message;
     gc_task_id id = message->task;
     if (next->sender >= 0) {
