@@ -162,6 +162,15 @@ static void strike_gently(unsigned victims)
     cluster.totals->survived++;
 }
 
+/* A reset could then hand it the deciding vote, and cost a task that the fault had spared. */
+static bool may_have_rival(void)
+{
+    for_each_process (each)
+        if (each->afflicted && each->life == SERVING)
+            return true;
+    return false;
+}
+
 void faults_clear(void)
 {
     heal_at = 0;
@@ -180,7 +189,7 @@ void faults_take_turn(bool may_strike)
     }
     if (!may_strike || draw(cluster.gentle ? 10 : 15 << run.seed / 2 % 3) != 0)
         return;
-    if (draw(4) == 0) {
+    if (draw(4) == 0 && !(cluster.gentle && may_have_rival())) {
         links_reset_one();
         cluster.totals->resets++;
         return;
