@@ -19,7 +19,8 @@ endfunction()
 gc_add_model_test(kills REACHES takeover comeback alone WITH CLAIMS=2 KILLS=4 SPLIT)
 gc_add_model_test(lease REACHES takeover ballot tie alone
                   WITH CLAIMS=1 KILLS=2 SILENCES=2 SUSPECTS=2)
-gc_add_model_test(rivals REACHES takeover comeback ballot tie WITH CLAIMS=2 SILENCES=3 SUSPECTS=2)
+gc_add_model_test(rivals REACHES takeover comeback ballot tie lift
+                  WITH CLAIMS=2 SILENCES=3 SUSPECTS=2)
 gc_add_model_test(bars REACHES takeover joint WITH CLAIMS=2 SILENCES=2 SUSPECTS=2 VIEWS=1)
 gc_add_model_test(swap REACHES takeover spare joint
                   WITH CLAIMS=1 KILLS=1 SILENCES=1 SUSPECTS=2 VIEWS=1 SPARE=1 DROP=1)
@@ -37,6 +38,8 @@ gc_add_model_test(bug.stale_acks VIOLATES one_history WITH BUG_STALE_ACKS CLAIMS
 gc_add_model_test(bug.gone_not_barred VIOLATES one_history
                   WITH BUG_GONE_NOT_BARRED CLAIMS=2 SILENCES=2 SUSPECTS=2 VIEWS=1)
 gc_add_model_test(bug.old_votes VIOLATES one_goes_on WITH BUG_OLD_VOTES CLAIMS=1 SILENCES=3)
+gc_add_model_test(bug.early_lift VIOLATES one_goes_on
+                  WITH BUG_EARLY_LIFT CLAIMS=2 SILENCES=3 SUSPECTS=2)
 gc_add_model_test(bug.shared_term VIOLATES one_leader_a_term WITH BUG_SHARED_TERM CLAIMS=2)
 gc_add_model_test(bug.no_inherited_lease VIOLATES somebody_goes_on
                   WITH BUG_NO_INHERITED_LEASE PROGRESS KILLS=4)

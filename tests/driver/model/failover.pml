@@ -60,6 +60,7 @@ byte promised[REPLICAS]; /* The replicas whose promises to it still hold. */
 
 /* What a leader keeps. */
 byte leaders, established; /* The second have released something. */
+byte unopposed;            /* These have done so in their present term. */
 byte acked[REPLICAS], acked_input[REPLICAS], acked_view[REPLICAS];
 byte condemned[REPLICAS], votes[REPLICAS];
 
@@ -130,11 +131,19 @@ bool one_leader_a_term = true, one_goes_on = true, one_history = true; /* Named 
 #define BARS(v) (HAS(barred[v], me) || v < REPLICAS && HAS(GONE(v % REPLICAS), me))
 #endif
 
+#ifdef BUG_EARLY_LIFT
+#define LIFTS true
+#else
+#define LIFTS HAS(unopposed, me)
+#endif
+
 /* The leader calls v, which answers neither "barred" nor, as a leader, "busy". */
 #define ANSWERS(v) (HAS(PEERS(me) & ~condemned[me] & ~LOST & ~established, v) && !BARS(v))
 #define FOLLOWS(v) (ANSWERS(v) && term[v] <= term[me])
 #define OUTRANKS(v) \
     (ANSWERS(v) && term[v] > term[me] && (HAS(established, me) || !HAS(leaders, v)))
+#define TRUSTED (WRITE_SET(me) & ~condemned[me])
+#define MAY_LIFT(v) (LIFTS && barred[v] & TRUSTED && (v == me || FOLLOWS(v)))
 #define INHERITED (LEASED(me) -> BELOW(REPLICAS) : 0)
 #define OWES_VOTE(v) (condemned[me] && !HAS(votes[me], v))
 #define MAY_COUNT(v) (HAS(PEERS(me), v) && REFUSES(v) && TRUSTS_REFUSALS(me))
@@ -179,6 +188,7 @@ inline forget_acks(l) {
 inline step_down(l) {
     leaders = leaders & ~ONE(l);
     established = established & ~ONE(l);
+    unopposed = unopposed & ~ONE(l);
     forget_acks(l);
     condemned[l] = 0;
     votes[l] = 0
@@ -228,6 +238,7 @@ inline lead_after(t) {
     promised[me] = 0;
 #endif
     leaders = leaders | ONE(me);
+    unopposed = unopposed & ~ONE(me);
     forget_acks(me)
 }
 
@@ -275,6 +286,15 @@ inline attach() {
 inline vote(v) {
     barred[v] = barred[v] | condemned[me] & WRITE_SET(me);
     votes[me] = votes[me] | ONE(v)
+}
+
+inline lift() {
+    MARK(true, "reached lift\n");
+    if
+    :: peer != me -> follow()
+    :: else
+    fi;
+    barred[peer] = barred[peer] & ~TRUSTED
 }
 
 inline count_death() {
@@ -342,6 +362,7 @@ inline release() {
     MARK(me == 0 && term[me] > 0, "reached comeback\n");
     MARK(HAS(SPARES, me), "reached spare\n");
     established = established | ONE(me);
+    unopposed = unopposed | ONE(me);
 
     ousted[me] = excluded[me] & BELOW(REPLICAS);
     for (i : 0 .. REPLICAS - 1) {
@@ -375,6 +396,7 @@ end:
     :: atomic { PICK(MAY_POLL); d_step { follow(); vote(peer); peer = 0 } }
     :: d_step { me != 0 && LEADS(me) && OWES_VOTE(me); vote(me) }
 #endif
+    :: atomic { PICK(MAY_LIFT); d_step { lift(); peer = 0 } }
     :: atomic { PICK(MAY_COUNT); d_step { count_death(); peer = 0 } }
     :: atomic { PICK(MAY_CONDEMN); d_step { condemn(); peer = 0 } }
     :: d_step { LEADS(me) && condemned[me] && WON(me); win() }
@@ -399,6 +421,7 @@ init {
         }
         leaders = 1;
         established = 1;
+        unopposed = 1;
         acked[0] = OTHERS(0);
         for (i : 0 .. REPLICAS - 1) {
             run replica(i)
