@@ -79,6 +79,27 @@ static void a_job_that_ends_under_its_first_driver_leaves_no_file(void **state)
     assert_string_equal(shell_run("ls", 0)->out, "left\n");
 }
 
+static void freeze_gcrun(const shell *gcrun)
+{
+    kill(gcrun->pid, SIGSTOP);
+    check(waitpid(gcrun->pid, NULL, WUNTRACED) == gcrun->pid);
+}
+
+static void a_driver_alone_that_wakes_says_it_was_replaced(void **state)
+{
+    (void)state;
+    shell *driver = start_first("GC_HEARTBEAT_TIMEOUT=1.5 " FIRST "--driver-only -n 2");
+    shell *tasks = shell_start(JOIN "-n 2 actor world say=ready await=frozen serve=stop");
+    shell_await(tasks, "ready", 2);
+    freeze_gcrun(driver);
+    shell_run("touch frozen", 0);
+    shell_await(tasks, "size 2", 2);
+    kill(driver->pid, SIGCONT);
+    check_contains(shell_finish(driver, 1)->err, "gone on without it");
+    stop_tasks();
+    assert_string_equal(shell_finish(tasks, 0)->err, "");
+}
+
 static void a_replaced_gcrun_goes_on_watching_its_tasks(void **state)
 {
     (void)state;
@@ -87,8 +108,7 @@ static void a_replaced_gcrun_goes_on_watching_its_tasks(void **state)
                     " sh -c 'echo $$ >pid$GC_TASK_ID; exec actor world say=ready"
                     " await=frozen meet make=met$GC_TASK_ID serve=stop'");
     shell_await(first, "ready", 3);
-    kill(first->pid, SIGSTOP);
-    check(waitpid(first->pid, NULL, WUNTRACED) == first->pid);
+    freeze_gcrun(first);
     shell_until("touch frozen; test -e met0");
     kill(first->pid, SIGCONT);
     shell_await(first, "only the tasks started here are watched", 1);
@@ -122,6 +142,7 @@ int main(void)
         shell_test(a_killed_gcrun_takes_its_tasks_and_leaves_the_job_file),
         shell_test(a_signalled_gcrun_ends_only_its_own_tasks),
         shell_test(a_job_that_ends_under_its_first_driver_leaves_no_file),
+        shell_test(a_driver_alone_that_wakes_says_it_was_replaced),
         shell_test(a_replaced_gcrun_goes_on_watching_its_tasks),
         shell_test(failover_cannot_be_added_to_a_job),
     };

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #define ON(host) "exec ip netns exec " host " gcrun "
+#define FIRST ON("a") "--failover --listen 10.77.0.1:4000 --job-file job "
 #define SERVE " actor world serve=stop"
 
 static void check_addresses(const char *expected)
@@ -16,8 +17,7 @@ static void check_addresses(const char *expected)
 static void a_job_moves_to_hosts_that_it_did_not_start_on(void **state)
 {
     (void)state;
-    shell *a = shell_start(ON("a") "--failover --elastic --listen 10.77.0.1:4000 --job-file job"
-                                   " -n 1" SERVE);
+    shell *a = shell_start(FIRST "--elastic -n 1" SERVE);
     shell_await(a, "size 1", 1);
     shell *b = shell_start(ON("b") "--join job -n 2" SERVE);
     shell_await(b, "size 3", 2);
@@ -44,9 +44,7 @@ static void a_job_moves_to_hosts_that_it_did_not_start_on(void **state)
 static void a_driver_alone_that_is_cut_off_says_why(void **state)
 {
     (void)state;
-    shell *driver =
-        shell_start("GC_HEARTBEAT_TIMEOUT=1.5 " ON("a") "--failover --driver-only -n 2"
-                                                        " --listen 10.77.0.1:4000 --job-file job");
+    shell *driver = shell_start("GC_HEARTBEAT_TIMEOUT=1.5 " FIRST "--driver-only -n 2");
     shell_until("test -s job");
     shell *tasks =
         shell_start(ON("b") "--join job -n 2 actor world meet say=ready await=cut meet sum");
@@ -55,6 +53,21 @@ static void a_driver_alone_that_is_cut_off_says_why(void **state)
     assert_int_equal(count_text(shell_finish(tasks, 0)->out, "sum 1 of 2"), 2);
     check_contains(shell_finish(driver, 1)->err, "majority");
     shell_run("ip link set dev port-a master switch; test -s job", 0);
+}
+
+static void a_first_gcrun_that_is_cut_off_fails_with_its_tasks(void **state)
+{
+    (void)state;
+    shell *first = shell_start("GC_HEARTBEAT_TIMEOUT=1.5 " FIRST "--elastic -n 1 --size 3" SERVE);
+    shell_until("test -s job");
+    shell *second = shell_start(ON("b") "--join job -n 2" SERVE);
+    shell_await(first, "size 3", 1);
+    shell_run("ip link set dev port-a nomaster", 0);
+    shell_await(second, "size 2", 2);
+    check_contains(shell_finish(first, 9)->err, "gcrun: the driver has stopped");
+    check_contains(first->err, "actor: GC_ERR_DRIVER");
+    shell_run("ip link set dev port-a master switch; touch stop; test -s job", 0);
+    shell_finish(second, 0);
 }
 
 #define WRITE_JOB(addresses)                                                                       \
@@ -113,6 +126,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         shell_test(a_job_moves_to_hosts_that_it_did_not_start_on),
         shell_test(a_driver_alone_that_is_cut_off_says_why),
+        shell_test(a_first_gcrun_that_is_cut_off_fails_with_its_tasks),
         shell_test(gcruns_that_join_at_once_are_each_listed_once),
         shell_test(the_list_keeps_its_first_address_and_its_newest),
         shell_test(a_file_that_cannot_take_an_address_still_serves),
