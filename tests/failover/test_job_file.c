@@ -70,53 +70,65 @@ static void a_first_gcrun_that_is_cut_off_fails_with_its_tasks(void **state)
     shell_finish(second, 0);
 }
 
-#define WRITE_JOB(addresses)                                                                       \
-    "echo '{\"driver\": \"'" addresses "'\", \"token\": \"t\", \"elastic\": true,"                 \
-    " \"failover\": true, \"later\": 7}' >job;"
+#define JOIN_FROM_B "ip netns exec b gcrun -n 1 --join "
+
+/* Of a job that nobody calls, by a later release. The shell expands `addresses`. */
+static void write_job_file(const char *addresses)
+{
+    static char command[256];
+    snprintf(command, sizeof command,
+             "echo '{\"driver\": \"'\"%s\"'\", \"token\": \"t\", \"elastic\": true,"
+             " \"failover\": true, \"later\": 7}' >job",
+             addresses);
+    shell_run(command, 0);
+}
+
+static void check_output(const char *command, const char *expected)
+{
+    assert_string_equal(shell_run(command, 0)->out, expected);
+}
 
 static void gcruns_that_join_at_once_are_each_listed_once(void **state)
 {
     (void)state;
-    shell_run(WRITE_JOB("10.77.0.1:4000") "chmod 640 job; ln -s job link;"
-                                          "for h in a b c d a b c d; do ip netns exec $h gcrun "
-                                          "--join link -n 1 true & done;"
-                                          "wait",
-              0);
-    assert_string_equal(shell_run("grep -o '[0-9]:4000' job | sort | xargs", 0)->out,
-                        "1:4000 2:4000 3:4000 4:4000\n");
-    assert_string_equal(shell_run("stat -c '%n %A' *; grep -o '.later.*' job", 0)->out,
-                        "job -rw-r-----\nlink lrwxrwxrwx\n\"later\": 7}\n");
+    write_job_file("10.77.0.1:4000");
+    shell_run("chmod 640 job; ln -s job link", 0);
+    shell_run(
+        "for h in a b c d a b c d; do ip netns exec $h gcrun -n 1 --join link true & done; wait",
+        0);
+    check_output("grep -o '[0-9]:4000' job | sort | xargs", "1:4000 2:4000 3:4000 4:4000\n");
+    check_output("stat -c '%n %A' *", "job -rw-r-----\nlink lrwxrwxrwx\n");
+    check_output("grep -o '.later.*' job", "\"later\": 7}\n");
 }
 
 static void the_list_keeps_its_first_address_and_its_newest(void **state)
 {
     (void)state;
-    shell_run(WRITE_JOB("$(seq -s, -f 10.77.0.%g:9 101 117)") ON("b") "--join job -n 1 true", 0);
-    shell_run("grep \"\\\"10.77.0.101:9,$(seq -s, -f 10.77.0.%g:9 104 117),10.77.0.2:9\\\"\" job",
-              0);
+    write_job_file("$(seq -s, -f 10.77.0.%g:9 101 117)");
+    const shell *expected =
+        shell_run("echo 10.77.0.101:9,$(seq -s, -f 10.77.0.%g:9 104 117),10.77.0.2:9", 0);
+    check_output(JOIN_FROM_B "job printenv GC_DRIVER", expected->out);
 }
 
 static void a_file_that_cannot_take_an_address_still_serves(void **state)
 {
     (void)state;
-    const shell *piped = shell_run(WRITE_JOB("10.77.0.1:9") "mkfifo pipe; cat job >pipe &" ON(
-                                       "b") "--join pipe -n 1 printenv GC_DRIVER",
-                                   0);
-    assert_string_equal(piped->out, "10.77.0.1:9\n");
-    shell_run(
-        "mkdir locked; cp job locked; unshare --mount sh -ec 'mount --bind -o ro locked locked;" ON(
-            "b") "--join locked/job -n 1 true'; cmp job locked/job",
-        0);
-    shell_run(WRITE_JOB("127.0.0.1:9") ON("b") "--join job -n 1 true", 0);
-    check_addresses("127.0.0.1:9");
+    write_job_file("10.77.0.1:9");
+    check_output("mkfifo pipe; cat job >pipe & " JOIN_FROM_B "pipe printenv GC_DRIVER",
+                 "10.77.0.1:9\n");
+    check_output("unshare --mount sh -ec 'mount --bind -o ro . $PWD;" JOIN_FROM_B
+                 "$PWD/job printenv GC_DRIVER'",
+                 "10.77.0.1:9\n");
 }
 
-static void an_ipv6_address_gets_brackets(void **state)
+static void loopback_is_not_listed_and_ipv6_gets_brackets(void **state)
 {
     (void)state;
-    shell_run("ip -netns b address add fd77::2/64 dev eth0 nodad;" WRITE_JOB("'[fd77::1]:9'")
-                  ON("b") "--join job -n 1 true",
-              0);
+    write_job_file("localhost:9");
+    shell_run(JOIN_FROM_B "job true", 0);
+    check_addresses("localhost:9");
+    write_job_file("[fd77::1]:9");
+    shell_run("ip -netns b address add fd77::2/64 dev eth0 nodad;" JOIN_FROM_B "job true", 0);
     check_addresses("[fd77::1]:9,[fd77::2]:9");
 }
 
@@ -130,7 +142,7 @@ int main(void)
         shell_test(gcruns_that_join_at_once_are_each_listed_once),
         shell_test(the_list_keeps_its_first_address_and_its_newest),
         shell_test(a_file_that_cannot_take_an_address_still_serves),
-        shell_test(an_ipv6_address_gets_brackets),
+        shell_test(loopback_is_not_listed_and_ipv6_gets_brackets),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
