@@ -39,6 +39,8 @@ static const struct body_rule {
     [GC_MSG_EPOCH] = {.fixed = sizeof(gc_wire_epoch), .item = 4, .most = GC_MAX_BODY / 4},
     [GC_MSG_REVOKE] = {.text = true},
     [GC_MSG_ADDRESS] = {.item = 1, .most = GC_MAX_ADDRESS},
+    [GC_MSG_CHECK] = {.item = 1, .most = GC_MAX_ADDRESS},
+    [GC_MSG_CUT_OFF] = {.text = true},
     [GC_MSG_PEER_ERROR] = {.text = true},
     [GC_MSG_EVENTS] = {.fixed = sizeof(gc_wire_event),
                        .item = sizeof(gc_wire_event),

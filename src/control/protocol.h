@@ -50,6 +50,8 @@ typedef enum gc_message_type {
     GC_MSG_PUBLISH, /* a fabric address */
     GC_MSG_RESOLVE, /* task, value: its rank */
     GC_MSG_WATCH,   /* task */
+    GC_MSG_SUSPECT, /* task: nothing moves with it over TCP, in the group or in messages */
+    GC_MSG_CHECKED, /* call, task: as in the GC_MSG_CHECK, value: gc_check_outcome */
     GC_MSG_DECLARE, /* call; gc_wire_operator */
     GC_MSG_FETCH,   /* call; gc_wire_operator with only a name */
 
@@ -70,6 +72,8 @@ typedef enum gc_message_type {
     GC_MSG_ADDRESS, /* task, value: its rank; a fabric address, or none for a task on this host */
     GC_MSG_WANTED,  /* `task` seeks a route to this one, over the fabric. */
     GC_MSG_GONE,    /* task, value: its state */
+    GC_MSG_CHECK,   /* call, task, step: for how long; its address, or none for a sign of life */
+    GC_MSG_CUT_OFF, /* task; text: whom it could not reach. Its GC_MSG_GONE follows. */
     GC_MSG_PEER_ERROR, /* task; the text of its GC_MSG_ERROR */
     GC_MSG_EVENTS,     /* gc_wire_events */
     GC_MSG_TYPE_END
@@ -79,6 +83,17 @@ typedef enum gc_stop_flags {
     GC_STOP_AWAITS_DRAIN = 1, /* The leaver wants its answer once the others have caught up. */
     GC_STOP_SAW_MISMATCH = 2  /* A call in this epoch has returned GC_ERR_MISMATCH. */
 } gc_stop_flags;
+
+/* What came of connecting to another task's endpoint. */
+typedef enum gc_check_outcome {
+    GC_CHECK_REACHED,
+    GC_CHECK_UNKNOWN, /* The task could not try. */
+    GC_CHECK_SILENT,
+    GC_CHECK_NO_ROUTE,
+    GC_CHECK_REFUSED,
+    GC_CHECK_REFUSING, /* Sent at the moment of a refusal. Another outcome follows. */
+    GC_CHECK_ALIVE     /* The answer to a check with no address. */
+} gc_check_outcome;
 
 /* Where tasks wait for each other at the driver. */
 typedef enum gc_sync_point {

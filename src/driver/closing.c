@@ -56,6 +56,12 @@ static const char *blame(const gc_job_member *member, const char *what, const ch
     return gc_last_error();
 }
 
+void gc_closing_blame(const gc_job_member *member, const char *what)
+{
+    if (member->rank >= 0 && !member->marks[GC_MARK_GONE])
+        gc_closing_revoke(member->group, GC_ERR_MEMBERSHIP, blame(member, what, ""));
+}
+
 /* Only the lowest limit matters, so a whole group that leaves together is told once. */
 static void stop_at(gc_job_member *member, uint64_t completed, gc_status status, const char *what,
                     const char *detail)

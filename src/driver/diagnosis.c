@@ -177,6 +177,7 @@ static void declare_timeout(gc_job_group *group)
     else
         gc_set_error(GC_ERR_TIMEOUT, "%s: every rank arrived, but nothing moved with rank %d",
                      gc_last_error(), diagnosis->awaited);
+    gc_cuts_explain_timeout(group);
     gc_closing_revoke(group, GC_ERR_TIMEOUT, gc_last_error());
 }
 

@@ -83,7 +83,8 @@ static gc_status build(gc_driver *driver, const gc_driver_options *options)
                             .elastic = options->elastic,
                             .send = send_message,
                             .event = record_event,
-                            .context = driver};
+                            .context = driver,
+                            .heartbeat_timeout = server->heartbeat_timeout};
     GC_TRY(gc_job_create(&config, &server->job));
     GC_TRY(gc_event_open(&driver->event_fd));
     return gc_server_open(server, options->listen, driver->address);

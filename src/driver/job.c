@@ -88,6 +88,7 @@ void gc_job_free(gc_job *job)
     free(job->hosts.items);
     free(job->events.items);
     free(job->event_waiters.items);
+    free(job->paths.items);
     free(job);
 }
 
@@ -416,6 +417,8 @@ gc_status gc_job_receive(gc_job *job, gc_task_id task, const gc_message *message
         return out_of_turn(task, message);
     if (message->type == GC_MSG_ENTER)
         return gc_groups_enter(job, task, message);
+    if (message->type == GC_MSG_SUSPECT || message->type == GC_MSG_CHECKED)
+        return gc_cuts_receive(job, task, message, now);
     if (message->group == GC_NO_GROUP)
         return gc_directory_receive_for_task(job, task, message);
     return receive_for_group(job, task, message, now);
@@ -426,6 +429,7 @@ gc_time gc_job_tick(gc_job *job, gc_time now)
     gc_time next = GC_FOREVER;
     if (!job->diagnosing)
         return next;
+    next = gc_cuts_tick(job, now);
     gc_job_group *group;
     LIST_FOREACH (group, &job->groups, link) {
         gc_time due = gc_diagnosis_tick(group, now);

@@ -15,6 +15,7 @@ typedef struct gc_job_config {
     void (*send)(void *context, gc_task_id task, const gc_message *message);
     void (*event)(void *context, gc_task_id task, gc_task_state state);
     void *context;
+    gc_time heartbeat_timeout; /* Also how long a cut between tasks must last. */
 } gc_job_config;
 
 /* After GC_ERR_NOMEM from a call that handles a task, the job can only be freed. */

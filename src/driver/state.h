@@ -122,6 +122,21 @@ typedef struct gc_job_machine {
     int cpu_count, task_count;
 } gc_job_machine;
 
+/* The way from one task to another's endpoints, while it is suspected of a cut or surveyed. */
+typedef struct gc_job_path {
+    gc_task_id from, to;
+    uint32_t group; /* Whose collectives need it, or GC_NO_GROUP. */
+    int failures;   /* Of its latest checks. */
+    gc_check_outcome outcome;
+    bool suspected; /* By a task. */
+    bool needed;    /* If it is cut, one of its ends must go. */
+    bool checking;  /* Until a check succeeds. */
+    bool wants_survey, confirmed;
+    uint64_t check;    /* The call of the one under way, or 0. */
+    uint64_t endpoint; /* A hash of the one that it goes to. */
+    gc_time wanted_at, failed_at, rests_until;
+} gc_job_path;
+
 struct gc_job {
     gc_job_config config;
     bool started;
@@ -139,7 +154,11 @@ struct gc_job {
     bool diagnosing;
     gc_failure mismatch; /* The first that a task heard of only as it left a group. */
     gc_time errors_since;
-    int errors_relayed; /* Since then. */
+    int errors_relayed;          /* Since then. */
+    GC_ARRAY(gc_job_path) paths; /* By `from`, and then `to`. */
+    uint64_t last_check;
+    gc_time next_sweep, next_verdict;
+    gc_time eviction_due; /* When a cut that is known stops waiting for the survey; or 0. */
 };
 
 static inline gc_job_task *gc_job_task_of(const gc_job *job, gc_task_id task)
@@ -195,6 +214,8 @@ void gc_epoch_unmark(gc_job_group *group, gc_mark mark, gc_mark unless);
 gc_status gc_closing_receive(gc_job_member *member, const gc_message *message);
 gc_status gc_closing_depart(gc_job_member *member, gc_task_state state);
 void gc_closing_revoke(gc_job_group *group, gc_status status, const char *text);
+/* Revokes the group because the member `what`, unless it is a joiner or is gone. */
+void gc_closing_blame(const gc_job_member *member, const char *what);
 void gc_closing_name_absent(const gc_job_group *group, gc_mark mark, gc_name_list *names);
 
 /* subgroups.c: a split, which has one outcome for all members. */
@@ -207,6 +228,12 @@ gc_status gc_diagnosis_compare(gc_job_member *member, const gc_message *history)
 void gc_diagnosis_receive(gc_job_member *member, const gc_message *message, gc_time now);
 gc_time gc_diagnosis_tick(gc_job_group *group, gc_time now);
 void gc_diagnosis_reset(gc_diagnosis *diagnosis);
+
+/* cuts.c: tasks that cannot reach each other, and whom to evict for that. */
+gc_status gc_cuts_receive(gc_job *job, gc_task_id task, const gc_message *message, gc_time now);
+gc_time gc_cuts_tick(gc_job *job, gc_time now);
+/* Adds any cut among the members to this thread's last error. */
+void gc_cuts_explain_timeout(const gc_job_group *group);
 
 /* directory.c: peers' addresses and ends. */
 gc_status gc_directory_receive_for_group(gc_job_member *member, const gc_message *message);

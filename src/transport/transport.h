@@ -74,6 +74,8 @@ typedef struct gc_listener {
     gc_transfer *(*match)(void *context, const gc_header *header);
     /* Without this, a transfer that fails makes `poll` fail. */
     void (*ended)(void *context, gc_transfer *transfer);
+    /* A wrapper over TCP has had no answer from the peer for a while. It is repeated. */
+    void (*silent)(void *context, int peer);
 } gc_listener;
 
 typedef struct gc_transport gc_transport;
@@ -120,6 +122,8 @@ struct gc_transport_ops {
     void (*interrupt)(gc_transport *transport);
     /* Whether all finished sends to `peer` are known to arrive even if this task ends now. */
     bool (*is_flushed)(gc_transport *transport, int peer);
+    /* Whether its address is that of a listening TCP socket. NULL means no. */
+    bool (*is_tcp)(gc_transport *transport);
     /* Afterwards no buffer is touched. */
     void (*close)(gc_transport *transport);
 };
@@ -129,6 +133,11 @@ struct gc_transport {
     gc_listener listener;
     int pending; /* Transfers that were posted or matched, and are not done. */
 };
+
+static inline bool gc_transport_is_tcp(gc_transport *transport)
+{
+    return transport->ops->is_tcp && transport->ops->is_tcp(transport);
+}
 
 static inline void gc_transport_close(gc_transport *transport)
 {

@@ -121,7 +121,8 @@ static char *expand(const brief *in, const uint8_t *bytes, size_t *size)
 static gc_job *start_job(void)
 {
     gc_job *job;
-    gc_job_config config = {FIRST_TASKS, FIRST_TASKS, true, check_sent, ignore_event, NULL};
+    gc_job_config config = {FIRST_TASKS,  FIRST_TASKS, true,     check_sent,
+                            ignore_event, NULL,        GC_SECOND};
     gc_wire_group world = {.name = "world"};
     gc_message enter = {.type = GC_MSG_ENTER, .call = 1, .body = &world, .body_size = sizeof world};
     require(gc_job_create(&config, &job) == GC_OK);

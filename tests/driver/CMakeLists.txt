@@ -1,3 +1,4 @@
+gc_add_cmocka_test(cuts LIBRARIES groupcomm-internal)
 gc_add_cmocka_test(scale LIBRARIES groupcomm-internal)
 gc_add_cmocka_test(schedules SOURCES simulation.c program.c invariants.c
                    LIBRARIES groupcomm-internal)

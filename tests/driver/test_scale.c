@@ -104,7 +104,7 @@ static void update(crowd *self, int size)
 static void live_through(int size, traffic stages[STAGES])
 {
     crowd self = {.size = size, .lost = -1, .counted = &stages[START_UP]};
-    gc_job_config config = {size, size, true, send_down, ignore_event, &self};
+    gc_job_config config = {size, size, true, send_down, ignore_event, &self, GC_SECOND};
     gc_wire_group world = {.name = "world"};
     gc_message enter = {.type = GC_MSG_ENTER, .call = 1, .body = &world, .body_size = sizeof world};
     check_ok(gc_job_create(&config, &self.job));

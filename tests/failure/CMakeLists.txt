@@ -36,6 +36,12 @@ gc_add_program(test.failure.resets SOURCES test_resets.c LIBRARIES test-stage)
 gc_add_test(failure.resets.hosts COMMAND ${with_hosts} $<TARGET_FILE:test.failure.resets>)
 gc_add_test(failure.soak.hosts COMMAND ${with_hosts} $<TARGET_FILE:test.failure.soak> 30)
 
+gc_add_program(test.failure.cuts SOURCES test_cuts.c LIBRARIES test-stage)
+foreach(half cuts stalls)
+  gc_add_test(failure.${half}.hosts COMMAND ${PROJECT_SOURCE_DIR}/tests/support/with-hosts 4
+              $<TARGET_FILE:test.failure.cuts> ${half})
+endforeach()
+
 foreach(transport auto fabric)
   gc_add_test(failure.soak.long.${transport} LABELS long TIMEOUT 900
               ENVIRONMENT GC_TRANSPORT=${transport} COMMAND test.failure.soak 1200 2)

@@ -194,6 +194,14 @@ static gc_status finish(void *self)
     return GC_OK;
 }
 
+void gc_channel_suspect_cut(const gc_channel *channel)
+{
+    const gc_transfer *awaited = channel->executor.awaited;
+    if (awaited && !gc_executor_is_done(&channel->executor) &&
+        gc_transport_is_tcp(channel->routes[awaited->peer]))
+        gc_membership_suspect(channel->membership, awaited->peer);
+}
+
 static gc_status send_heap(void *self, int rank, int memory)
 {
     return send_memory(self, rank, true, memory);

@@ -35,6 +35,9 @@ void gc_channel_close(gc_channel *channel);
 gc_status gc_channel_run(gc_channel *channel, gc_call *call);
 gc_status gc_channel_run_schedule(gc_channel *channel, gc_call *call, gc_build_fn *build);
 
+/* In a stall: tells the driver of the rank on another host that holds up the call, if any does. */
+void gc_channel_suspect_cut(const gc_channel *channel);
+
 /* Shared memory outlives its writer, but a closed endpoint may take undelivered bytes along. */
 static inline bool gc_channel_needs_drain(const gc_channel *channel)
 {

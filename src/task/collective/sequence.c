@@ -54,6 +54,7 @@ static void report_stall(void *self, int peer, bool timed_out)
     const gc_sequence *sequence = self;
     gc_membership *membership = sequence->membership;
     gc_time timeout = sequence->wait_policy.timeout;
+    gc_channel_suspect_cut(&sequence->channel);
     gc_membership_report_stall(membership, peer, timed_out ? timeout : 0);
     if (!timed_out)
         return;

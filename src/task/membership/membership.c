@@ -315,6 +315,15 @@ void gc_membership_report_stall(gc_membership *membership, int peer, gc_time tim
     unlock(membership, GC_OK);
 }
 
+void gc_membership_suspect(gc_membership *membership, int rank)
+{
+    gc_group_view *view = &membership->view;
+    gc_message message = {.type = GC_MSG_SUSPECT, .task = view->members.roster.tasks[rank]};
+    lock(membership);
+    gc_job_view_send(view->job, gc_group_view_address(view, message));
+    unlock(membership, GC_OK);
+}
+
 void gc_membership_report_broken(gc_membership *membership)
 {
     lock(membership);

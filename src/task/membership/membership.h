@@ -65,6 +65,8 @@ void gc_membership_reject(gc_membership *membership, gc_status status);
 void gc_membership_abort(gc_membership *membership, const char *text);
 /* `timeout` is the one that has run out, or 0. */
 void gc_membership_report_stall(gc_membership *membership, int peer, gc_time timeout);
+/* Nothing moves with `rank` over TCP. The driver finds out whether they are cut off. */
+void gc_membership_suspect(gc_membership *membership, int rank);
 /* A transport has failed with gc_last_error(). The driver finds out why, and revokes. */
 void gc_membership_report_broken(gc_membership *membership);
 

@@ -125,15 +125,24 @@ static gc_status serve_door(gc_session *session)
     }
 }
 
+static bool ends_peer(const gc_message *message)
+{
+    return message->type == GC_MSG_GONE || message->type == GC_MSG_CUT_OFF;
+}
+
 static bool is_for_messenger(const gc_message *message)
 {
-    return message->type == GC_MSG_WANTED || message->type == GC_MSG_GONE ||
+    return message->type == GC_MSG_WANTED || ends_peer(message) ||
            (message->type == GC_MSG_ADDRESS && message->group == GC_NO_GROUP);
 }
 
 static gc_status handle(gc_session *session, const gc_message *message)
 {
-    if (message->type == GC_MSG_GONE)
+    if (message->type == GC_MSG_CHECK) {
+        gc_checker_receive(&session->checker, message, session->host, gc_session_send, session);
+        return GC_OK;
+    }
+    if (ends_peer(message))
         GC_TRY(serve_door(session)); /* Its last messages may be waiting there. */
     if (is_for_messenger(message))
         return gc_messenger_receive(session->messenger, message);
@@ -253,6 +262,8 @@ void gc_session_stop(gc_session *session)
     gc_session_unlock(session, GC_OK);
     wake_thread(session);
     gc_thread_join(&session->thread);
+    gc_checker_free(session->checker);
+    session->checker = NULL;
 }
 
 void gc_session_free(gc_session *session)

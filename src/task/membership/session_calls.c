@@ -28,7 +28,7 @@ void gc_session_copy_host(gc_session *session, char host[GC_HOST_TEXT_SIZE])
     gc_session_unlock(session, GC_OK);
 }
 
-static void send_for_messenger(void *self, const gc_message *message)
+void gc_session_send(void *self, const gc_message *message)
 {
     gc_session *session = self;
     gc_session_lock(session);
@@ -61,7 +61,7 @@ gc_messenger_options gc_session_messenger_options(gc_session *session)
                                   .timeout = config->timeout,
                                   .job_key = config->job_key,
                                   .tag_seed = config->tag_seed,
-                                  .send = send_for_messenger,
+                                  .send = gc_session_send,
                                   .fail = fail_for_messenger,
                                   .explain = explain_for_messenger,
                                   .copy_host = copy_host_for_messenger,

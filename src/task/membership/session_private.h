@@ -3,6 +3,7 @@
 
 #include "base/thread.h"
 #include "control/door.h"
+#include "task/membership/checker.h"
 #include "task/membership/session.h"
 #include "task/membership/view_private.h"
 
@@ -18,6 +19,7 @@ struct gc_session {
     gc_thread thread;
     int wake;
     gc_door door;
+    gc_checker *checker; /* The thread's. */
 
     /* It guards the rest, and every group's view. task/task.h has the lock order. */
     pthread_mutex_t lock;
@@ -49,6 +51,9 @@ static inline gc_status gc_session_unlock(gc_session *session, gc_status status)
     pthread_mutex_unlock(&session->lock);
     return status;
 }
+
+/* Sends to the driver, for the session that is `self`. It takes the lock. */
+void gc_session_send(void *self, const gc_message *message);
 
 /* The rest are called with the lock held. This one is false if `deadline` has passed. */
 static inline bool gc_session_await_change(gc_session *session, gc_time deadline)

@@ -71,6 +71,8 @@ void gc_routes_request(gc_messenger *messenger, gc_task_id id);
 /* Opens and closes the routes of one thread. Returns false if it must be called again soon. */
 bool gc_routes_update(gc_progress *progress);
 void gc_routes_publish(void *context);
+/* Has the driver find out whether a silent peer is cut off. */
+void gc_routes_suspect(void *context, int peer);
 void gc_routes_release(gc_messenger *messenger);
 
 #endif

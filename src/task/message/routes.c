@@ -100,6 +100,11 @@ void gc_routes_publish(void *context)
                 (gc_message){.type = GC_MSG_PUBLISH, .body = address, .body_size = (uint32_t)size});
 }
 
+void gc_routes_suspect(void *context, int peer)
+{
+    tell_driver(context, (gc_message){.type = GC_MSG_SUSPECT, .task = peer});
+}
+
 /* For a peer that has been heard from, and so has joined since the driver said that it had not. */
 static gc_status find_live_route(gc_messenger *messenger, gc_task_id id, route **path)
 {
@@ -137,6 +142,9 @@ static gc_status receive_locked(gc_messenger *messenger, const gc_message *messa
         return GC_OK;
     if (message->type == GC_MSG_GONE) {
         mark_gone(messenger, path->peer, message->value);
+    } else if (message->type == GC_MSG_CUT_OFF) {
+        gc_failure_set(&path->peer->failure, GC_ERR_MEMBERSHIP, message->body);
+        path->peer->ending = true;
     } else if (message->body_size == 0) {
         path->is_local = true;
     } else {

@@ -1,9 +1,11 @@
 #include "transport/fabric/sockets.h"
 
+#include "base/fork.h"
+
+#include <arpa/inet.h>
 #include <dirent.h>
 #include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
+#include <linux/tcp.h> /* The C library's tcp_info lacks the counts of bytes. */
 #include <string.h>
 #include <sys/select.h>
 #include <sys/socket.h>
@@ -67,4 +69,43 @@ void gc_sockets_keep_alive(const void *address, size_t size, bool is_own)
             setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){1}, sizeof(int));
         }
     }
+}
+
+bool gc_socket_route_init(gc_socket_route *route, const char *host, const void *address,
+                          size_t size)
+{
+    bool is_v4 = size == sizeof route->remote.v4;
+    if (!is_v4 && size != sizeof route->remote.v6)
+        return false;
+    *route = (gc_socket_route){.size = (socklen_t)size};
+    memcpy(&route->remote, address, size);
+    int family = route->local.any.sa_family = is_v4 ? AF_INET : AF_INET6;
+    void *local = is_v4 ? (void *)&route->local.v4.sin_addr : &route->local.v6.sin6_addr;
+    return route->remote.any.sa_family == family && inet_pton(family, host, local) == 1;
+}
+
+int gc_socket_route_open(const gc_socket_route *route)
+{
+    int type = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK;
+    int fd = gc_fd_own(socket(route->local.any.sa_family, type, 0));
+    if (fd >= 0 && bind(fd, &route->local.any, route->size))
+        gc_fd_close(&fd);
+    return fd;
+}
+
+int gc_socket_route_connect(const gc_socket_route *route, int fd)
+{
+    return connect(fd, &route->remote.any, route->size) ? errno : 0;
+}
+
+uint64_t gc_sockets_count_delivered(const gc_socket_route *route)
+{
+    uint64_t count = 0;
+    for (int fd = 0, end = count_to_search(); fd < end; fd++) {
+        struct tcp_info info = {0};
+        if (has_address(fd, getpeername, &route->remote, route->size))
+            getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+        count += info.tcpi_bytes_acked + info.tcpi_bytes_received;
+    }
+    return count;
 }

@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 
+#include <netinet/in.h>
 #include <stdint.h>
 
 /*
@@ -29,5 +30,28 @@ void gc_strays_close(gc_strays strays);
  * it `is_own`, they are those accepted there, and the listener, which passes that on to later ones.
  */
 void gc_sockets_keep_alive(const void *address, size_t size, bool is_own);
+
+/* From this host to a peer's endpoint, as the provider would connect. */
+typedef struct gc_socket_route {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } local, remote;
+    socklen_t size;
+} gc_socket_route;
+
+/* False unless the numeric `host` and the endpoint's `address` are of one version of IP. */
+bool gc_socket_route_init(gc_socket_route *route, const char *host, const void *address,
+                          size_t size);
+
+/* A non-blocking socket at the route's start, owned as in base/fork.h, or -1. */
+int gc_socket_route_open(const gc_socket_route *route);
+
+/* Returns 0 or an errno value. The provider closes a connection that ends without a word. */
+int gc_socket_route_connect(const gc_socket_route *route, int fd);
+
+/* The bytes that have arrived, either way, on this process's connections to the route's end. */
+uint64_t gc_sockets_count_delivered(const gc_socket_route *route);
 
 #endif

@@ -375,6 +375,11 @@ static bool is_flushed(gc_transport *base, int id)
     return !gc_table_find(&((fabric_transport *)base)->peers, id);
 }
 
+static bool is_tcp(gc_transport *base)
+{
+    return gc_endpoint_tcp_depth(((fabric_transport *)base)->endpoint) > 0;
+}
+
 static gc_status open_endpoint(const gc_transport_options *options, gc_transport **out)
 {
     fabric_transport *self = malloc(sizeof *self);
@@ -389,7 +394,7 @@ static gc_status open_endpoint(const gc_transport_options *options, gc_transport
     }
     self->greeting_tag =
         greeting_tag(self, self->self, gc_endpoint_address(self->endpoint, &(size_t){0}));
-    self->probes = !options->listener.ended && gc_endpoint_tcp_depth(self->endpoint);
+    self->probes = !options->listener.ended && is_tcp(&self->base);
     *out = &self->base;
     return GC_OK;
 }
@@ -412,4 +417,5 @@ const gc_transport_ops gc_fabric_transport = {.open = open_endpoint,
                                               .sleep = sleep_on_endpoint,
                                               .interrupt = interrupt,
                                               .is_flushed = is_flushed,
+                                              .is_tcp = is_tcp,
                                               .close = close_endpoint};

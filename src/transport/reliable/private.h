@@ -106,6 +106,7 @@ typedef struct gc_reliable_peer {
     /* Each is 0 unless it applies. */
     gc_time unreported_since, silent_since, broken_since, gap_since;
     gc_time last_probe, patience;
+    unsigned unanswered_probes;
 
     gc_transfer chunks[2][GC_LONGEST_PIECE / GC_CHUNK_BYTES]; /* Of `in`, and of `out`. */
 } gc_reliable_peer;

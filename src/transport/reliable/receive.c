@@ -43,6 +43,7 @@ static void take_state(gc_reliable *self, gc_reliable_peer *peer, const gc_packe
     }
     peer->owes_state |= (header->flags & GC_PACKET_PROBE) != 0;
     peer->silent_since = peer->patience = 0;
+    peer->unanswered_probes = 0;
     gc_reliable_activate(self, peer);
 }
 

@@ -12,6 +12,10 @@
 /* For an answer. It doubles, since a frozen peer gives none. */
 #define FIRST_PATIENCE GC_SECOND
 
+enum {
+    PROBES_PER_REPORT = 3
+};
+
 void gc_packet_lend(gc_reliable *self, gc_packet *packet)
 {
     packet->transfer.untagged = packet->lent = true;
@@ -219,6 +223,10 @@ bool gc_reliable_watch(gc_reliable *self, gc_reliable_peer *peer, gc_time now)
         peer->last_probe = now;
         if (!peer->out.lent)
             gc_reliable_send_state(self, peer, GC_PACKET_PROBE);
+        const gc_listener *listener = &self->base.listener;
+        if (++peer->unanswered_probes % PROBES_PER_REPORT == 0 && listener->silent &&
+            gc_transport_is_tcp(self->inner))
+            listener->silent(listener->context, peer->id);
     }
     if (peer->owes_state || has_passed(self, now, peer->unreported_since, ACKNOWLEDGE_DELAY))
         gc_reliable_send_state(self, peer, 0);

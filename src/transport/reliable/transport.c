@@ -212,6 +212,14 @@ static const void *address(gc_transport *base, size_t *size)
     return &((gc_reliable *)base)->address;
 }
 
+const void *gc_reliable_inner_address(const void *address, size_t *size)
+{
+    size_t offset = offsetof(gc_reliable_address, inner);
+    offset = offset < *size ? offset : *size;
+    *size -= offset;
+    return (const char *)address + offset;
+}
+
 static bool is_flushed(gc_transport *base, int id)
 {
     const gc_reliable_peer *peer = gc_table_find(&((gc_reliable *)base)->peers, id);

@@ -10,4 +10,7 @@
 /* Nothing moves between two peers until each has added the other. */
 extern const gc_transport_ops gc_reliable_transport;
 
+/* The network's own address within the wrapper's. `size` is of the one, and then of the other. */
+const void *gc_reliable_inner_address(const void *address, size_t *size);
+
 #endif
