@@ -74,8 +74,8 @@ typedef struct gc_listener {
     gc_transfer *(*match)(void *context, const gc_header *header);
     /* Without this, a transfer that fails makes `poll` fail. */
     void (*ended)(void *context, gc_transfer *transfer);
-    /* A wrapper over TCP has had no answer from the peer for a while. It is repeated. */
-    void (*silent)(void *context, int peer);
+    /* Over TCP, the peer may be cut off: it has been silent for a while, or a transfer failed. */
+    void (*suspect)(void *context, int peer);
 } gc_listener;
 
 typedef struct gc_transport gc_transport;

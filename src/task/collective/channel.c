@@ -94,6 +94,11 @@ static void need_address(void *self, int rank)
     channel->unresolved[channel->unresolved_count++] = rank;
 }
 
+static void suspect(void *self, int rank)
+{
+    gc_membership_suspect(((gc_channel *)self)->membership, rank);
+}
+
 /* Asks the driver for the addresses that sends wait for, and passes on those that have come. */
 static gc_status resolve_addresses(gc_channel *channel)
 {
@@ -118,9 +123,10 @@ static gc_status open_fabric(gc_channel *channel)
         return gc_fail_memory();
     char host[GC_HOST_TEXT_SIZE];
     gc_session_copy_host(gc_membership_session(channel->membership), host);
-    gc_transport_options options = {.self = channel->members->rank,
-                                    .listener = {.context = channel, .need_address = need_address},
-                                    .host = host};
+    gc_transport_options options = {
+        .self = channel->members->rank,
+        .listener = {.context = channel, .need_address = need_address, .suspect = suspect},
+        .host = host};
     GC_TRY(gc_fabric_transport.open(&options, &channel->remote));
     for (int rank = 0; rank < channel->members->roster.size; rank++)
         channel->routes[rank] = channel->remote;

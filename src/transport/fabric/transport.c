@@ -63,6 +63,21 @@ static void note_failure(fabric_transport *self, gc_status status)
         gc_failure_set(&self->failure, status, gc_last_error());
 }
 
+static bool is_tcp(gc_transport *base)
+{
+    return gc_endpoint_tcp_depth(((fabric_transport *)base)->endpoint) > 0;
+}
+
+/* With no route to a peer, every attempt fails at once, and nothing stalls. */
+static void note_failure_with(fabric_transport *self, int id, gc_status status)
+{
+    const gc_listener *listener = &self->base.listener;
+    bool is_news = status == GC_ERR_TRANSPORT && !self->failure.status;
+    note_failure(self, status);
+    if (is_news && listener->suspect && is_tcp(&self->base))
+        listener->suspect(listener->context, id);
+}
+
 static bool fail_transfer(fabric_transport *self, gc_transfer *transfer, int error)
 {
     transfer->error = error;
@@ -81,7 +96,7 @@ static bool offer_send(fabric_transport *self, gc_transfer *send)
     if (is_greeting || is_next) {
         gc_status status = gc_endpoint_post(self->endpoint, send, other->address, &accepted);
         if (status != GC_ERR_TRANSPORT || !self->base.listener.ended)
-            note_failure(self, status);
+            note_failure_with(self, send->peer, status);
         else if (!is_greeting)
             return fail_transfer(self, send, EIO);
         if (!accepted && !is_greeting && other->has_sent &&
@@ -277,8 +292,9 @@ static bool end(fabric_transport *self, gc_transfer *transfer)
         return false;
     }
     if (transfer->error && !self->base.listener.ended) {
-        note_failure(self, gc_fail(GC_ERR_TRANSPORT, "the connection to rank %d failed: %s",
-                                   transfer->peer, gc_fabric_error(transfer->error)));
+        note_failure_with(self, transfer->peer,
+                          gc_fail(GC_ERR_TRANSPORT, "the connection to rank %d failed: %s",
+                                  transfer->peer, gc_fabric_error(transfer->error)));
     } else if (other && transfer == &other->probe) {
         return false;
     } else if (other && transfer == &other->greeting) {
@@ -373,11 +389,6 @@ static const void *address(gc_transport *base, size_t *size)
 static bool is_flushed(gc_transport *base, int id)
 {
     return !gc_table_find(&((fabric_transport *)base)->peers, id);
-}
-
-static bool is_tcp(gc_transport *base)
-{
-    return gc_endpoint_tcp_depth(((fabric_transport *)base)->endpoint) > 0;
 }
 
 static gc_status open_endpoint(const gc_transport_options *options, gc_transport **out)

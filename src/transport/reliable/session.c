@@ -224,9 +224,9 @@ bool gc_reliable_watch(gc_reliable *self, gc_reliable_peer *peer, gc_time now)
         if (!peer->out.lent)
             gc_reliable_send_state(self, peer, GC_PACKET_PROBE);
         const gc_listener *listener = &self->base.listener;
-        if (++peer->unanswered_probes % PROBES_PER_REPORT == 0 && listener->silent &&
+        if (++peer->unanswered_probes % PROBES_PER_REPORT == 0 && listener->suspect &&
             gc_transport_is_tcp(self->inner))
-            listener->silent(listener->context, peer->id);
+            listener->suspect(listener->context, peer->id);
     }
     if (peer->owes_state || has_passed(self, now, peer->unreported_since, ACKNOWLEDGE_DELAY))
         gc_reliable_send_state(self, peer, 0);
