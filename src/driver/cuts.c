@@ -5,13 +5,12 @@
  * failed for a heartbeat timeout, and its far end has then shown that it is alive.
  *
  * A stall shows one cut where there may be many, so both its ends are surveyed: checked against
- * every other task. An elastic job then evicts a minimum vertex cover of the cuts.
+ * every other task. eviction.c chooses who goes.
  */
-#include "driver/state.h"
+#include "driver/cuts_private.h"
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "topology/cover.h"
 
 #include <string.h>
 
@@ -24,28 +23,6 @@ enum {
     FAILURES_TO_SURVEY_AGAIN = 3, /* The cut may have spread since the first. */
     MOST_SURVEYED = 16384         /* Paths, beside two for each task. */
 };
-
-/* A task, to be put in order. */
-typedef struct weighted_task {
-    int weight;
-    gc_task_id task;
-    uint32_t group;
-} weighted_task;
-
-static gc_time sixteenths(const gc_job *job, int count)
-{
-    return job->config.heartbeat_timeout / 16 * count;
-}
-
-static bool is_running(const gc_job *job, gc_task_id task)
-{
-    return gc_job_task_state(job, task) == GC_TASK_RUNNING;
-}
-
-static bool ends_are_running(const gc_job *job, const gc_job_path *path)
-{
-    return is_running(job, path->from) && is_running(job, path->to);
-}
 
 static int compare_ends(const gc_job_path *path, gc_task_id from, gc_task_id to)
 {
@@ -73,7 +50,7 @@ static gc_job_path *find_among(const gc_job *job, int count, gc_task_id from, gc
     return found ? &job->paths.items[place] : NULL;
 }
 
-static gc_job_path *find_path(const gc_job *job, gc_task_id from, gc_task_id to)
+gc_job_path *gc_cuts_find_path(const gc_job *job, gc_task_id from, gc_task_id to)
 {
     return find_among(job, job->paths.count, from, to);
 }
@@ -142,27 +119,6 @@ static void ask_far_end(gc_job *job, gc_job_path *path)
     path->check = ++job->last_check;
     gc_job_send(job, path->to,
                 (gc_message){.type = GC_MSG_CHECK, .call = path->check, .task = path->from});
-}
-
-static bool is_failing(const gc_job *job, const gc_job_path *path)
-{
-    return path && path->needed && path->failures && ends_are_running(job, path);
-}
-
-static int compare_weights(const void *left, const void *right)
-{
-    const weighted_task *first = left, *second = right;
-    return first->weight != second->weight ? first->weight - second->weight
-                                           : first->task - second->task;
-}
-
-/* One for each task, by id. */
-static weighted_task *list_tasks(const gc_job *job)
-{
-    weighted_task *tasks = calloc(job->tasks.count, sizeof *tasks);
-    for (int id = 0; tasks && id < job->tasks.count; id++)
-        tasks[id].task = id;
-    return tasks;
 }
 
 static bool uses_fabric(const gc_job *job, gc_task_id one, gc_task_id other)
@@ -296,152 +252,6 @@ gc_time gc_cuts_tick(gc_job *job, gc_time now)
     return job->paths.count ? job->next_sweep : GC_FOREVER;
 }
 
-static const char *describe_failure(gc_check_outcome outcome)
-{
-    static const char *const words[] = {[GC_CHECK_SILENT] = "no answer",
-                                        [GC_CHECK_REFUSED] = "connections are refused",
-                                        [GC_CHECK_NO_ROUTE] = "no route"};
-    return words[outcome];
-}
-
-/* Checks stop while there is no endpoint, and the cut may have mended since the last. */
-static bool is_cut(const gc_job *job, const gc_job_path *path, gc_time now)
-{
-    return path->needed && path->confirmed && now - path->failed_at <= sixteenths(job, 4);
-}
-
-/* Words that follow the task's name. Of its symptoms, they give the most telling. */
-static void describe_eviction(const gc_job *job, gc_task_id task, char what[GC_ERROR_TEXT_SIZE])
-{
-    gc_name_list names = {0};
-    gc_check_outcome symptom = GC_CHECK_SILENT;
-    for (int i = 0; i < job->paths.count; i++) {
-        const gc_job_path *path = &job->paths.items[i];
-        if ((path->from != task && path->to != task) || !path->failures)
-            continue;
-        const gc_job_path *back = path->to == task ? find_path(job, task, path->from) : NULL;
-        if (!back || !back->failures)
-            gc_name_list_add(&names, -1, path->from == task ? path->to : path->from, "");
-        symptom = path->outcome > symptom ? path->outcome : symptom;
-    }
-    gc_text_append(what, GC_ERROR_TEXT_SIZE, "was evicted: it could not reach %s for %g s (%s)",
-                   gc_name_list_finish(&names), gc_seconds(job->config.heartbeat_timeout),
-                   describe_failure(symptom));
-}
-
-static void announce_eviction(gc_job *job, gc_task_id task)
-{
-    char what[GC_ERROR_TEXT_SIZE] = "";
-    describe_eviction(job, task, what);
-    gc_set_error(GC_ERR_EVICTED, "task %d %s", task, what);
-    gc_message fatal = {.type = GC_MSG_FATAL, .value = GC_ERR_EVICTED};
-    gc_job_send(job, task, gc_message_with_text(fatal, gc_last_error()));
-    gc_message news = {.type = GC_MSG_CUT_OFF, .task = task};
-    const gc_task_list *watchers = &gc_job_task_of(job, task)->watchers;
-    for (int i = 0; i < watchers->count; i++)
-        gc_job_send(job, watchers->items[i], gc_message_with_text(news, gc_last_error()));
-}
-
-static gc_status evict(gc_job *job, gc_task_id task)
-{
-    char what[GC_ERROR_TEXT_SIZE] = "";
-    describe_eviction(job, task, what);
-    const gc_member_list *memberships = &gc_job_task_of(job, task)->memberships;
-    for (int i = 0; i < memberships->count; i++)
-        gc_closing_blame(memberships->items[i], what);
-    return gc_job_lose(job, task, GC_TASK_EVICTED);
-}
-
-/* The failing paths that are needed, between tasks that are numbered by their claim to stay. */
-typedef struct cut_graph {
-    weighted_task *tasks; /* By vertex. */
-    int *vertex_of;       /* By task. */
-    gc_edge *edges;
-    bool *covering; /* By vertex, as is the next. */
-    bool *proven;   /* It is covering, and its cut from a task that stays has lasted. */
-} cut_graph;
-
-/* A task has the more claim the fewer others it fails to reach, and then the lower its id. */
-static gc_status cover_failing_paths(const gc_job *job, const cut_graph *graph)
-{
-    for (int i = 0; i < job->paths.count; i++) {
-        const gc_job_path *path = &job->paths.items[i];
-        if (!path->needed && path->failures && ends_are_running(job, path) &&
-            !is_failing(job, find_path(job, path->to, path->from)))
-            graph->tasks[path->to].weight++;
-    }
-    qsort(graph->tasks, job->tasks.count, sizeof *graph->tasks, compare_weights);
-    for (int vertex = 0; vertex < job->tasks.count; vertex++)
-        graph->vertex_of[graph->tasks[vertex].task] = vertex;
-    int count = 0;
-    for (int i = 0; i < job->paths.count; i++) {
-        const gc_job_path *path = &job->paths.items[i];
-        if (is_failing(job, path) &&
-            (path->from < path->to || !is_failing(job, find_path(job, path->to, path->from))))
-            graph->edges[count++] =
-                (gc_edge){{graph->vertex_of[path->from], graph->vertex_of[path->to]}};
-    }
-    return gc_vertex_cover(job->tasks.count, graph->edges, count, graph->covering);
-}
-
-/* All go at once, for one recovery. When that is overdue, those go whose cuts have lasted. */
-static gc_status evict_cover(gc_job *job, const cut_graph *graph, gc_time now)
-{
-    GC_TRY(cover_failing_paths(job, graph));
-    bool is_overdue = now >= job->eviction_due;
-    for (int i = 0; i < job->paths.count; i++) {
-        const gc_job_path *path = &job->paths.items[i];
-        if (!is_failing(job, path) || !is_cut(job, path, now))
-            continue;
-        int from = graph->vertex_of[path->from], to = graph->vertex_of[path->to];
-        if (graph->covering[from] != graph->covering[to])
-            graph->proven[graph->covering[from] ? from : to] = true;
-        else if (is_overdue)
-            graph->proven[from > to ? from : to] = true;
-    }
-    for (int vertex = 0; vertex < job->tasks.count; vertex++)
-        if (graph->covering[vertex] && !graph->proven[vertex] && !is_overdue)
-            return GC_OK;
-    job->eviction_due = 0;
-    /* Each hears of its own eviction before that of another revokes its groups. */
-    for (int vertex = 0; vertex < job->tasks.count; vertex++)
-        if (graph->proven[vertex])
-            announce_eviction(job, graph->tasks[vertex].task);
-    for (int vertex = job->tasks.count - 1; vertex >= 0; vertex--)
-        if (graph->proven[vertex])
-            GC_TRY(evict(job, graph->tasks[vertex].task));
-    return GC_OK;
-}
-
-static gc_status consider_eviction(gc_job *job, gc_time now)
-{
-    bool any_cut = false, is_surveyed = true;
-    for (int i = 0; i < job->paths.count; i++) {
-        const gc_job_path *path = &job->paths.items[i];
-        if (!ends_are_running(job, path))
-            continue;
-        any_cut |= is_cut(job, path, now);
-        is_surveyed &= !path->wants_survey && (!path->checking || path->failures);
-    }
-    if (any_cut && !job->eviction_due)
-        job->eviction_due = now + job->config.heartbeat_timeout;
-    if (!any_cut || (!is_surveyed && now < job->eviction_due))
-        return GC_OK;
-
-    int count = job->tasks.count;
-    cut_graph graph = {list_tasks(job), calloc(count, sizeof(int)),
-                       calloc(job->paths.count, sizeof(gc_edge)), calloc(count, sizeof(bool)),
-                       calloc(count, sizeof(bool))};
-    bool is_whole = graph.tasks && graph.vertex_of && graph.edges && graph.covering && graph.proven;
-    gc_status status = is_whole ? evict_cover(job, &graph, now) : gc_fail_memory();
-    free(graph.tasks);
-    free(graph.vertex_of);
-    free(graph.edges);
-    free(graph.covering);
-    free(graph.proven);
-    return status;
-}
-
 /* A path is first checked when a later suspicion shows that the stall is not a short one. */
 static gc_status receive_suspicion(gc_job *job, gc_task_id task, const gc_message *message,
                                    gc_time now)
@@ -451,7 +261,7 @@ static gc_status receive_suspicion(gc_job *job, gc_task_id task, const gc_messag
     gc_job_path suspect = path_between(job, task, message->task, message->group);
     if (!suspect.needed)
         return GC_OK;
-    gc_job_path *path = find_path(job, suspect.from, suspect.to);
+    gc_job_path *path = gc_cuts_find_path(job, suspect.from, suspect.to);
     if (!path) {
         int place = place_of(job, job->paths.count, suspect.from, suspect.to);
         GC_TRY(gc_array_append(&job->paths, suspect));
@@ -521,8 +331,8 @@ gc_status gc_cuts_receive(gc_job *job, gc_task_id task, const gc_message *messag
     if (!message->call || !is_running(job, message->task))
         return GC_OK;
     bool is_far_end = message->value == GC_CHECK_ALIVE;
-    gc_job_path *path =
-        is_far_end ? find_path(job, message->task, task) : find_path(job, task, message->task);
+    gc_job_path *path = is_far_end ? gc_cuts_find_path(job, message->task, task)
+                                   : gc_cuts_find_path(job, task, message->task);
     if (!path || path->check != message->call)
         return GC_OK;
     if (!is_far_end)
@@ -533,7 +343,7 @@ gc_status gc_cuts_receive(gc_job *job, gc_task_id task, const gc_message *messag
     if (!job->config.elastic || !path->confirmed || now < job->next_verdict)
         return GC_OK;
     job->next_verdict = now + sixteenths(job, 1);
-    return consider_eviction(job, now);
+    return gc_eviction_consider(job, now);
 }
 
 void gc_cuts_explain_timeout(const gc_job_group *group)

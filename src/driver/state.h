@@ -229,7 +229,7 @@ void gc_diagnosis_receive(gc_job_member *member, const gc_message *message, gc_t
 gc_time gc_diagnosis_tick(gc_job_group *group, gc_time now);
 void gc_diagnosis_reset(gc_diagnosis *diagnosis);
 
-/* cuts.c: tasks that cannot reach each other, and whom to evict for that. */
+/* cuts.c: tasks that cannot reach each other. */
 gc_status gc_cuts_receive(gc_job *job, gc_task_id task, const gc_message *message, gc_time now);
 gc_time gc_cuts_tick(gc_job *job, gc_time now);
 /* Adds any cut among the members to this thread's last error. */
