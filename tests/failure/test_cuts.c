@@ -127,7 +127,9 @@ static gc_status exchange(gc_group *world)
 static void work_through_cut(gc_task *task, gc_group *world)
 {
     int survivors = (int)(strlen(scene.hosts) - strlen(scene.victims));
+    double deadline = gc_running_time() + stage->plan.timeout;
     for (int step = 0; gc_group_size(world) > survivors; step++) {
+        check(gc_running_time() < deadline);
         gc_status status = exchange(world);
         if (status == GC_OK)
             status = checked_sum(world, step, SUM_MEBIBYTE);
@@ -286,6 +288,22 @@ static void messages_find_resets_that_go_on(void **state)
                     "ip saddr " A " tcp flags & rst == 0 reject with tcp reset");
 }
 
+static void collectives_and_messages_find_a_missing_route(void **state)
+{
+    (void)state;
+    for (int turn = 0; turn < 2; turn++) {
+        start_job((struct scene){.hosts = "ab",
+                                 .victims = "1",
+                                 .words = "(no route)",
+                                 .body = turn ? send_after_cut : work_after_cut,
+                                 .tolerated = GC_ERR_TRANSPORT});
+        network_run(0, "ip route add unreachable " B);
+        cue_give(CUT);
+        stage_close();
+        network_run(0, "ip route del unreachable " B);
+    }
+}
+
 static void time_out_until_told_why(gc_task *task, gc_group *world)
 {
     (void)task;
@@ -311,20 +329,23 @@ static void a_job_that_is_not_elastic_times_out_and_names_the_cut(void **state)
                        'b', "ip saddr " A " drop");
 }
 
+/* The lower rank connects, which in this subgroup is the higher task. */
 static void wait_for_late_rank(gc_task *task, gc_group *world)
 {
+    gc_group *reversed;
     cue_await(CUT, 1);
-    check_ok(exchange(world));
+    check_ok(gc_group_split_by_key(world, 0, -gc_task_self(task), &reversed));
+    check_ok(exchange(reversed));
     if (gc_task_self(task) == 1)
         pause_for(STALL);
-    check_ok(checked_sum(world, 0, (size_t)4 * SUM_MEBIBYTE));
+    check_ok(checked_sum(reversed, 0, (size_t)4 * SUM_MEBIBYTE));
 }
 
 static void a_late_rank_stays_behind_a_firewall_that_admits_only_the_needed(void **state)
 {
     (void)state;
     cut_before_contact((struct scene){.hosts = "abc", .body = wait_for_late_rank}, 'b',
-                       "ip saddr " C " tcp flags & (syn | ack) == syn drop");
+                       "ip saddr " A " tcp flags & (syn | ack) == syn drop");
 }
 
 /* Every epoch's end closes the endpoints that are being checked. */
@@ -346,6 +367,41 @@ static void timeouts_in_every_epoch_for_a_late_rank_evict_nobody(void **state)
 {
     (void)state;
     start_job((struct scene){.hosts = "abc", .body = time_out_for_late_rank, .call_timeout = 0.2});
+    stage_close();
+}
+
+static void compute(gc_status status, void *context)
+{
+    (void)context;
+    check_ok(status);
+    cue_give(UNDER_WAY);
+    pause_for(STALL);
+    cue_give(DONE);
+}
+
+/* Callbacks run on the threads that move messages, so task 1 answers none meanwhile. */
+static void send_to_busy_task(gc_task *task, gc_group *world)
+{
+    if (gc_task_self(task) == 1) {
+        gc_collective receive = {.struct_size = sizeof receive,
+                                 .kind = GC_RECEIVE,
+                                 .type = GC_UINT8,
+                                 .tag = 1,
+                                 .on_done = compute};
+        check_ok(gc_start(world, &receive, NULL));
+        cue_await(DONE, 1);
+    } else {
+        check_ok(gc_send(world, 1, 1, "", 0));
+        cue_await(UNDER_WAY, 1);
+    }
+    check_ok(send_or_receive(world, 4 << 20));
+    check_ok(gc_barrier(world));
+}
+
+static void a_task_that_computes_in_a_callback_stays(void **state)
+{
+    (void)state;
+    start_job((struct scene){.hosts = "ab", .body = send_to_busy_task});
     stage_close();
 }
 
@@ -437,11 +493,13 @@ int main(int count, char **arguments)
         TEST(messages_find_a_cut_in_a_transfer),
         TEST(messages_find_which_end_is_cut_from_all),
         TEST(messages_find_resets_that_go_on),
+        TEST(collectives_and_messages_find_a_missing_route),
     };
     const struct CMUnitTest stalls[] = {
         TEST(a_job_that_is_not_elastic_times_out_and_names_the_cut),
         TEST(a_late_rank_stays_behind_a_firewall_that_admits_only_the_needed),
         TEST(timeouts_in_every_epoch_for_a_late_rank_evict_nobody),
+        TEST(a_task_that_computes_in_a_callback_stays),
         TEST(a_slow_link_is_no_cut),
         TEST(one_reset_is_no_cut),
         TEST(a_job_that_is_suspended_during_a_stall_goes_on),
