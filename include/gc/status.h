@@ -14,7 +14,7 @@ typedef enum gc_status {
     GC_ERR_MISMATCH = 3,    /**< Ranks made different calls. */
     GC_ERR_TIMEOUT = 4,     /**< A wait outlasted its limit. */
     GC_ERR_DRIVER = 5,      /**< The driver refused this task, or is lost. Final. */
-    GC_ERR_EVICTED = 6,     /**< This task was silent for too long and is out. Final. */
+    GC_ERR_EVICTED = 6,     /**< This task was silent or cut off, and is out. Final. */
     GC_ERR_ABORTED = 7,     /**< A member called gc_group_abort(). */
     GC_ERR_CALLBACK = 8,    /**< A user's function failed. */
     GC_ERR_NOMEM = 9,       /**< Out of memory. */
