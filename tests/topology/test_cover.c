@@ -49,20 +49,18 @@ static void small_graphs_match_brute_force(void **state)
         check_against_brute_force(seed, 22, 15 + 10 * seed);
 }
 
-/* The greedy rule takes one too many of each copy. */
 static void each_small_component_of_a_large_graph_is_exact(void **state)
 {
     (void)state;
-    const gc_edge part[] = {{{0, 1}}, {{0, 2}}, {{3, 4}}, {{3, 5}}, {{4, 5}}, {{1, 3}},
-                            {{1, 4}}, {{1, 5}}, {{2, 3}}, {{2, 4}}, {{2, 5}}, {{1, 6}},
-                            {{2, 6}}, {{3, 6}}, {{4, 6}}, {{5, 6}}};
-    int count = 0, copies = 100, part_count = sizeof part / sizeof *part;
-    for (int copy = 0; copy < copies; copy++)
-        for (int i = 0; i < part_count; i++)
-            edges[count++] =
-                (gc_edge){{part[i].ends[0] * copies + copy, part[i].ends[1] * copies + copy}};
-    int each = __builtin_popcount(cover_by_brute_force(7, part, part_count));
-    assert_int_equal(cover(7 * copies, count), each * copies);
+    int count = 0, parts = 200, part_size = 12, expected = 0;
+    for (int part = 0; part < parts; part++) {
+        int added = draw_graph(part, part_size, 40, edges + count);
+        expected += __builtin_popcount(cover_by_brute_force(part_size, edges + count, added));
+        for (; added; added--, count++)
+            for (int end = 0; end < 2; end++)
+                edges[count].ends[end] = edges[count].ends[end] * parts + part;
+    }
+    assert_int_equal(cover(part_size * parts, count), expected);
 }
 
 static int join_sides(int first, int second)
