@@ -259,9 +259,6 @@ static gc_status receive_address(gc_group_view *group, const gc_message *message
 static void receive_revocation(gc_group_view *group, gc_status status, const char *text,
                                gc_time now)
 {
-    /* An evicted task may yet hear what the others are told. */
-    if (group->job->failure.status)
-        return;
     /* These say only that a member is missing. */
     if (status == GC_ERR_MEMBERSHIP || status == GC_ERR_TIMEOUT) {
         gc_job_view_explain(group->job, status, text, now);

@@ -138,6 +138,10 @@ static bool is_for_messenger(const gc_message *message)
 
 static gc_status handle(gc_session *session, const gc_message *message)
 {
+    /* An evicted task may yet hear what the others are told, which must not hide why it failed. */
+    if (session->dismissed)
+        return GC_OK;
+    session->dismissed = message->type == GC_MSG_FATAL;
     if (message->type == GC_MSG_CHECK) {
         gc_checker_receive(&session->checker, message, session->host, gc_session_send, session);
         return GC_OK;

@@ -19,7 +19,8 @@ struct gc_session {
     gc_thread thread;
     int wake;
     gc_door door;
-    gc_checker *checker; /* The thread's. */
+    gc_checker *checker; /* The thread's, as is the next. */
+    bool dismissed;      /* By the driver. */
 
     /* It guards the rest, and every group's view. task/task.h has the lock order. */
     pthread_mutex_t lock;
