@@ -103,7 +103,8 @@ static gc_status build(gc_driver *driver, const gc_driver_options *options, bool
     gc_job_config config = {.size = options->size,
                             .min_size = options->min_size,
                             .elastic = options->elastic || (in_task && options->failover),
-                            .starts_whole = in_task};
+                            .starts_whole = in_task,
+                            .heartbeat_timeout = server->node.timeout};
     GC_TRY(gc_node_start_driver(&server->node, &config, options->failover));
     GC_TRY(gc_event_open(&driver->event_fd));
 

@@ -16,7 +16,8 @@ typedef struct gc_job_config {
     void (*send)(void *context, gc_task_id task, const gc_message *message);
     void (*event)(void *context, gc_task_id task, gc_task_state state);
     void *context;
-    bool starts_whole; /* Though elastic, it starts with all its tasks or not at all. */
+    gc_time heartbeat_timeout; /* Also how long a cut between tasks must last. */
+    bool starts_whole;         /* Though elastic, it starts with all its tasks or not at all. */
 } gc_job_config;
 
 /* After GC_ERR_NOMEM from a call that handles a task, the job can only be freed. */

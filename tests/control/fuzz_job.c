@@ -125,7 +125,8 @@ static gc_job *start_job(void)
                             .min_size = FIRST_TASKS,
                             .elastic = true,
                             .send = check_sent,
-                            .event = ignore_event};
+                            .event = ignore_event,
+                            .heartbeat_timeout = GC_SECOND};
     gc_wire_group world = {.name = "world"};
     gc_message enter = {.type = GC_MSG_ENTER, .call = 1, .body = &world, .body_size = sizeof world};
     require(gc_job_create(&config, &job) == GC_OK);

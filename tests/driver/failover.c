@@ -72,6 +72,23 @@ static void report_end(const process *self)
         command(leader, (gc_message){.type = GC_MSG_PROCESS_ENDED, .task = self->id});
 }
 
+/* Fills the driver's directory and its suspicions, which a successor must have too. */
+static void ask_about_peer(task *program)
+{
+    static const gc_message_type types[] = {GC_MSG_PUBLISH, GC_MSG_RESOLVE, GC_MSG_WATCH,
+                                            GC_MSG_SUSPECT};
+    const gc_roster *roster = &program->world.members.roster;
+    int rank = draw(roster->size);
+    gc_message message = {.type = types[draw(4)], .task = roster->tasks[rank], .value = rank};
+    if (message.type == GC_MSG_PUBLISH) {
+        message.body = &run.now;
+        message.body_size = sizeof run.now;
+    }
+    if (message.type != GC_MSG_WATCH && draw(2))
+        message = gc_group_view_address(&program->world, message);
+    gc_job_view_send(&program->job, message);
+}
+
 static void run_program(process *self, bool winding_down)
 {
     task *program = &run.tasks[self->id];
@@ -85,6 +102,8 @@ static void run_program(process *self, bool winding_down)
     }
     if (!winding_down && draw(4 * run.mishap_odds) == 0)
         program_suffer(program);
+    if (!winding_down && program->phase == IDLE && draw(3) == 0)
+        ask_about_peer(program);
     for (int left = draw(4); left && step_program(program, winding_down); left--)
         continue;
     if (program->phase == ENDED)

@@ -49,7 +49,7 @@ static void check_revocation(const task *self, gc_status status)
 
 void check_received(task *self, const gc_message *message)
 {
-    if (message->group != WORLD)
+    if (message->group != WORLD || message->type == GC_MSG_CHECK)
         return;
     require(message->epoch == self->world.epoch && message->epoch < MOST_EPOCHS);
     run.totals->probes += message->type == GC_MSG_PROBE;

@@ -121,7 +121,8 @@ void begin_run(unsigned seed, simulation_totals *totals)
                                  .min_size = elastic ? 1 + draw(size) : size,
                                  .elastic = elastic,
                                  .send = send_down,
-                                 .event = note_driver_event};
+                                 .event = note_driver_event,
+                                 .heartbeat_timeout = GC_SECOND};
     require(gc_job_create(&run.config, &run.job) == GC_OK);
     run.model = (gc_wire_operator){.name = "model", .kind = GC_BROADCAST, .root = draw(size)};
     require(gc_job_add_operator(run.job, "world", &run.model) == GC_OK);

@@ -109,7 +109,8 @@ static void live_through(int size, traffic stages[STAGES])
                             .elastic = true,
                             .send = send_down,
                             .event = ignore_event,
-                            .context = &self};
+                            .context = &self,
+                            .heartbeat_timeout = GC_SECOND};
     gc_wire_group world = {.name = "world"};
     gc_message enter = {.type = GC_MSG_ENTER, .call = 1, .body = &world, .body_size = sizeof world};
     check_ok(gc_job_create(&config, &self.job));
