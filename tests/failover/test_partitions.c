@@ -13,10 +13,12 @@ static void start(const char *hosts, int size, driver_place place, void (*watch)
 {
     if (!network_can_cut())
         skip();
-    workers_open(
-        (stage_plan){
-            .size = size, .hosts = hosts, .heartbeat_timeout = WORKERS_HEARTBEAT, .watch = watch},
-        place, workers_loop);
+    workers_open((stage_plan){.size = size,
+                              .elastic = true,
+                              .hosts = hosts,
+                              .heartbeat_timeout = WORKERS_HEARTBEAT,
+                              .watch = watch},
+                 place, workers_loop);
     workers_await_steps();
 }
 
@@ -100,6 +102,21 @@ static void without_a_majority_anywhere_all_are_told(void **state)
     workers_close();
 }
 
+static void a_successor_mends_a_cut_that_it_cannot_see(void **state)
+{
+    start("abcd", 4, place_in(state), NULL);
+    stage_kill(leader_process());
+    workers_await_steps();
+    int leader = leader_slot(), victim = leader < 2 ? 3 : 1;
+    expect_losses_on(victim);
+    network_cut(victim, victim - 1);
+    workers_await_steps();
+    await_losses();
+    check(workers[victim].loss == GC_ERR_EVICTED && leader_slot() == leader);
+    network_mend(victim);
+    workers_close();
+}
+
 static int prepare_hosts(void **state)
 {
     (void)state;
@@ -114,6 +131,7 @@ int main(void)
         test_at(DRIVER_IN_TASK_0, the_drivers_minority_is_told_why_and_so_is_its_successors),
         test_at(DRIVER_IN_TASK_0, in_an_even_split_the_drivers_half_goes_on),
         test_at(DRIVER_IN_TASK_0, without_a_majority_anywhere_all_are_told),
+        test_at(DRIVER_APART, a_successor_mends_a_cut_that_it_cannot_see),
     };
     return cmocka_run_group_tests(tests, prepare_hosts, NULL);
 }
