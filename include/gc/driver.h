@@ -81,6 +81,7 @@ GC_EXPORT int gc_driver_event_fd(const gc_driver *driver);
  * @retval GC_ERR_MISMATCH It is over, and a task heard of a mismatch only as it left a group.
  * @retval GC_ERR_DRIVER   The driver ran out of a resource, and ended the job. With failover: it
  * has stopped, for that or for want of a majority, and the job may go on.
+ * @retval GC_ERR_EVICTED  With failover: it has stopped, and knows that a successor has its tasks.
  */
 GC_EXPORT gc_status gc_driver_wait(gc_driver *driver, double wait);
 

@@ -69,6 +69,14 @@ static void a_signalled_gcrun_ends_only_its_own_tasks(void **state)
     shell_run("test -s job", 0);
 }
 
+static void a_gcrun_whose_tasks_are_mostly_frozen_ends_them(void **state)
+{
+    (void)state;
+    shell *ran = shell_run(
+        "GC_HEARTBEAT_TIMEOUT=1 gcrun --failover --elastic -n 1 actor 0:join 0:freeze", 1);
+    check_contains(ran->err, "0 of the job's 1 tasks, which is no majority");
+}
+
 static void a_job_that_ends_under_its_first_driver_leaves_no_file(void **state)
 {
     (void)state;
@@ -142,6 +150,7 @@ int main(void)
         shell_test(a_killed_gcrun_takes_its_tasks_and_leaves_the_job_file),
         shell_test(a_signalled_gcrun_ends_only_its_own_tasks),
         shell_test(a_job_that_ends_under_its_first_driver_leaves_no_file),
+        shell_test(a_gcrun_whose_tasks_are_mostly_frozen_ends_them),
         shell_test(a_driver_alone_that_wakes_says_it_was_replaced),
         shell_test(a_replaced_gcrun_goes_on_watching_its_tasks),
         shell_test(failover_cannot_be_added_to_a_job),

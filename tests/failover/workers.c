@@ -168,7 +168,9 @@ void workers_await_loss(int slot)
 
 void workers_watch_driver_end(gc_driver *driver)
 {
-    check_error(gc_driver_wait(driver, 60), GC_ERR_DRIVER, "no majority");
+    gc_status status = gc_driver_wait(driver, 60);
+    bool replaced = strstr(gc_last_error(), "have gone on without it");
+    check_error(status, replaced ? GC_ERR_EVICTED : GC_ERR_DRIVER, "no majority");
     cue_give(DRIVER_ENDED);
 }
 

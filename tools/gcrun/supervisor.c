@@ -30,6 +30,7 @@ typedef struct supervisor {
     double deadline;
     int next_slot;
     bool input_is_terminal;
+    bool has_lost_majority;
     outcome outcome; /* Set early where the cause is no task's end. */
 } supervisor;
 
@@ -204,18 +205,24 @@ static void dismiss_latecomers(supervisor *self)
     }
 }
 
-/* Whether another has taken over, only the tasks can tell: they carry on, or fail. */
-static void outlive_driver(supervisor *self)
+/* Unless it was `replaced`, the tasks here have been told to stop, or are frozen. */
+static void outlive_driver(supervisor *self, bool replaced)
 {
     if (self->job->given->driver_only)
         give_up(self, EXIT_FAILURE, "%s", gc_last_error());
-    else
+    else if (replaced)
         output_say(self->job->output, "%s; from now on, only the tasks started here are watched",
                    gc_last_error());
+    else
+        output_say(self->job->output, "%s", gc_last_error());
     take_events(self);
     gc_driver_free(self->job->driver); /* A task can then take its port. */
     self->job->driver = NULL;
     roster_note_driver_end(&self->roster);
+    if (!replaced) {
+        self->has_lost_majority = true;
+        enter(self, PHASE_SETTLING, fmax(MOMENT_SECONDS, self->job->given->grace / 2));
+    }
 }
 
 static void end_job_if_over(supervisor *self)
@@ -224,9 +231,9 @@ static void end_job_if_over(supervisor *self)
     gc_status over = self->job->driver ? gc_driver_wait(self->job->driver, 0) : GC_OK;
     if (over == GC_ERR_MISMATCH) /* The tasks get to report it first. */
         over = GC_OK;
-    if (over == GC_ERR_DRIVER && given->failover) {
-        outlive_driver(self);
-        if (given->driver_only)
+    if ((over == GC_ERR_DRIVER || over == GC_ERR_EVICTED) && given->failover) {
+        outlive_driver(self, over == GC_ERR_EVICTED);
+        if (self->phase != PHASE_RUNNING)
             return;
         over = GC_OK;
     }
@@ -311,6 +318,8 @@ outcome supervise(job *running)
         give_up(&self, EXIT_FAILURE, "%s", gc_last_error());
     if (!self.outcome.status)
         self.outcome.status = roster_verdict(&self.roster, self.outcome.reason);
+    if (self.has_lost_majority)
+        give_up(&self, EXIT_FAILURE, "the tasks here were left without a driver");
     int others = running->given->failover ? self.roster.elsewhere.running : 0;
     if (others)
         output_say(running->output, "the tasks started elsewhere are left to carry on");

@@ -97,6 +97,8 @@ static void give_up(gc_node *node, tally votes)
             gc_node_send(node, gc_peer_of(node, id)->link,
                          gc_message_with_text(notice, failure.text));
     node->failure = failure;
+    if (replaced && node->self == GC_FIRST_DRIVER)
+        node->failure.status = GC_ERR_EVICTED;
 }
 
 static void count_ballot(gc_node *node)
