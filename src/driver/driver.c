@@ -1,49 +1,16 @@
 /* The public face of the driver: a thread that takes the server's turns, and a queue of events. */
-#include "driver/embedded.h"
+#include "driver/driver_private.h"
 
 #include "base/fork.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/sized.h"
-#include "base/thread.h"
-#include "driver/server.h"
 #include "driver/spec.h"
 
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
 
 /* How long a driver that is freed stays to release what it has decided. */
 #define LINGER GC_SECOND
-#define LISTEN_PERIOD (500 * GC_MILLISECOND)
-
-enum {
-    SPARE_STRANGERS = 256,
-    SPARE_DESCRIPTORS = 64
-};
-
-typedef GC_ARRAY(gc_contact) contact_list;
-
-struct gc_driver {
-    unsigned generation;
-    char address[GC_ADDRESS_TEXT_SIZE];
-    char *token;
-    int event_fd;
-
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    gc_server server;
-    gc_thread thread;
-    gc_time stop_by; /* 0 until it is freed. */
-    bool turn_awaited;
-    GC_ARRAY(gc_driver_event) events;
-    int events_taken;
-
-    /* Of a task's. */
-    contact_list known_ports; /* Where joiners may call, in order of preference. */
-    gc_time next_listen;
-    uint64_t listen_term; /* As of the last try. */
-};
 
 static gc_job *job_of(const gc_driver *driver)
 {
@@ -95,7 +62,7 @@ static gc_status build(gc_driver *driver, const gc_driver_options *options, bool
 
     gc_server *server = &driver->server;
     server->node.timeout = gc_duration(options->heartbeat_timeout);
-    server->stranger_limit = options->size + SPARE_STRANGERS;
+    server->stranger_limit = options->size + GC_SPARE_STRANGERS;
     server->flags = options->failover ? GC_CHALLENGE_FAILOVER : 0;
     server->failure_ends_job = !options->failover;
     server->event = record_event;
@@ -122,7 +89,7 @@ static gc_status build(gc_driver *driver, const gc_driver_options *options, bool
     return gc_server_open(server, listener, &key, job_nonce);
 }
 
-static gc_status allocate(gc_driver **out)
+gc_status gc_driver_allocate(gc_driver **out)
 {
     gc_driver *driver = *out = malloc(sizeof *driver);
     if (!driver)
@@ -135,13 +102,13 @@ static gc_status allocate(gc_driver **out)
     return GC_OK;
 }
 
-static gc_status create(gc_driver_options *options, bool in_task, gc_driver **out)
+gc_status gc_driver_make(gc_driver_options *options, bool in_task, gc_driver **out)
 {
     GC_TRY(gc_log_configure());
     GC_TRY(check_options(options));
     GC_TRY(gc_auth_init());
     gc_driver *driver;
-    GC_TRY(allocate(&driver));
+    GC_TRY(gc_driver_allocate(&driver));
     gc_status status = build(driver, options, in_task);
     if (status != GC_OK) {
         gc_driver_free(driver);
@@ -159,105 +126,7 @@ gc_status gc_driver_create(const gc_driver_options *options, gc_driver **driver)
         return gc_fail(GC_ERR_INVALID, "gc_driver_create needs a place for the driver");
     if (!own.listen)
         own.listen = GC_LOOPBACK;
-    return create(&own, false, driver);
-}
-
-gc_status gc_driver_create_hosted(gc_driver_options options, gc_driver **driver)
-{
-    options.listen = options.listen ? options.listen : GC_LOOPBACK;
-    GC_TRY(create(&options, true, driver));
-    return gc_driver_start(*driver);
-}
-
-/* `ends` are -1 where there is nothing to close. */
-static gc_status open_pair(int ends[2])
-{
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends))
-        return gc_fail_errno("cannot make a socket");
-    ends[0] = gc_fd_own(ends[0]);
-    ends[1] = gc_fd_own(ends[1]);
-    if (ends[0] >= 0 && ends[1] >= 0)
-        return GC_OK;
-    gc_fd_close(&ends[0]);
-    gc_fd_close(&ends[1]);
-    return gc_fail_memory();
-}
-
-gc_status gc_driver_create_private(gc_driver **driver, int *fd)
-{
-    GC_TRY(create(&(gc_driver_options){.size = 1, .heartbeat_timeout = 1e9}, true, driver));
-    int ends[2];
-    GC_TRY(open_pair(ends));
-    *fd = ends[0];
-    GC_TRY(gc_server_adopt(&(*driver)->server, ends[1]));
-    return gc_driver_start(*driver);
-}
-
-void gc_admission_close(gc_admission *admission)
-{
-    gc_fd_close(&admission->listener);
-    gc_connection_close(&admission->connection);
-    *admission = GC_NO_ADMISSION;
-}
-
-/* The listed addresses, of which this host may have one, and then the first's port here. */
-static gc_status find_known_ports(gc_contact own, const char *list, contact_list *ports)
-{
-    char address[GC_ADDRESS_TEXT_SIZE];
-    own.port = 0;
-    while (gc_address_list_next(&list, address)) {
-        gc_contact listed = {0};
-        /* A host's own name may mean loopback, at which no other host calls. */
-        if (gc_contact_resolve(address, &listed) == GC_OK &&
-            gc_contact_is_loopback(&listed) == gc_contact_is_loopback(&own))
-            GC_TRY(gc_array_append(ports, listed));
-        own.port = own.port ? own.port : listed.port;
-    }
-    return gc_array_append(ports, own);
-}
-
-/* Any task may come to lead, and then needs a descriptor for each. */
-static gc_status check_descriptors(uint64_t tasks)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < tasks + SPARE_DESCRIPTORS)
-        return gc_fail(GC_ERR_SYSTEM,
-                       "failover among %llu tasks needs %llu file descriptors in each, but the "
-                       "limit on open files is %llu (ulimit -n)",
-                       (unsigned long long)tasks, (unsigned long long)tasks + SPARE_DESCRIPTORS,
-                       (unsigned long long)limit.rlim_cur);
-    return GC_OK;
-}
-
-gc_status gc_driver_create_standby(gc_admission *admission, const char *addresses,
-                                   gc_driver **driver)
-{
-    GC_TRY(check_descriptors(admission->welcome.sequence));
-    GC_TRY(allocate(driver));
-    gc_server *server = &(*driver)->server;
-    server->node.timeout = admission->timeout;
-    server->stranger_limit = SPARE_STRANGERS;
-    server->flags = GC_CHALLENGE_FAILOVER;
-    int listener = admission->listener, ends[2];
-    gc_contact own = gc_socket_local_contact(listener);
-    admission->listener = -1;
-    GC_TRY(gc_server_open(server, listener, &admission->key, admission->job_nonce));
-    GC_TRY(open_pair(ends));
-    gc_status status = gc_server_follow(server, admission, ends[1]);
-    if (status != GC_OK) {
-        gc_fd_close(&ends[0]);
-        return status;
-    }
-    admission->connection = (gc_connection){.fd = ends[0], .trusted = true};
-    GC_TRY(gc_driver_start(*driver));
-    /* A name server may be slow, so heartbeats go meanwhile. */
-    contact_list found = {0};
-    status = find_known_ports(own, addresses, &found);
-    pthread_mutex_lock(&(*driver)->lock);
-    (*driver)->known_ports = found;
-    gc_event_raise(server->wake);
-    pthread_mutex_unlock(&(*driver)->lock);
-    return status;
+    return gc_driver_make(&own, false, driver);
 }
 
 static gc_status lock(gc_driver *driver)
@@ -304,24 +173,6 @@ static bool is_over(const gc_driver *driver)
                                     gc_job_is_over(job_of(driver)) && gc_node_is_idle(node));
 }
 
-/* Whoever has the port may go at any time. Returns when to try again. */
-static gc_time listen_for_joiners(gc_driver *driver)
-{
-    if (driver->server.joiners_listener >= 0 || driver->known_ports.count == 0)
-        return GC_FOREVER;
-    /* A lost leader frees its port, and a task 0 that found it free would start another job. */
-    uint64_t term = gc_node_followed_term(&driver->server.node);
-    if (gc_now() >= driver->next_listen || term != driver->listen_term) {
-        driver->listen_term = term;
-        /* The last is in no list, and another job may need it. */
-        int count = driver->known_ports.count - !gc_node_has_failed_over(&driver->server.node);
-        for (int i = 0; i < count; i++)
-            gc_server_listen_for_joiners(&driver->server, &driver->known_ports.items[i]);
-        driver->next_listen = gc_now() + LISTEN_PERIOD;
-    }
-    return driver->next_listen;
-}
-
 static void *serve(void *self)
 {
     gc_driver *driver = self;
@@ -329,7 +180,8 @@ static void *serve(void *self)
     pthread_mutex_lock(&driver->lock);
     for (;;) {
         int events_before = driver->events.count;
-        gc_time due = gc_server_turn(&driver->server), next_listen = listen_for_joiners(driver);
+        gc_time due = gc_server_turn(&driver->server),
+                next_listen = gc_known_ports_listen(&driver->known_ports, &driver->server);
         if (driver->events.count != events_before || is_over(driver) || driver->turn_awaited)
             pthread_cond_broadcast(&driver->changed);
         driver->turn_awaited = false;
@@ -461,7 +313,7 @@ int gc_driver_abandon(gc_driver *driver, const char *reason)
     int answered = driver->server.answered;
     gc_fd_close(&driver->event_fd);
     free(driver->events.items);
-    free(driver->known_ports.items);
+    free(driver->known_ports.contacts.items);
     free(driver->token);
     free(driver);
     return answered;

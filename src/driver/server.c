@@ -1,4 +1,5 @@
-#include "driver/server.h"
+/* Listening, accepting, and the turn. */
+#include "driver/server_private.h"
 
 #include "base/fork.h"
 #include "base/log.h"
@@ -23,167 +24,14 @@ static void read_clocks(gc_server *server)
     server->node.now = (gc_instant){gc_now(), gc_monotonic()};
 }
 
-static int watch(const gc_server *server, int operation, int fd, uint32_t events, void *what)
-{
-    struct epoll_event event = {.events = events, .data.ptr = what};
-    return epoll_ctl(server->poller, operation, fd, &event);
-}
-
-static void queue(gc_server *server, gc_client *client, const gc_message *message)
-{
-    gc_node_check(&server->node, gc_connection_queue(&client->connection, message));
-    if (!client->unflushed)
-        TAILQ_INSERT_TAIL(&server->unflushed, client, unflushed_link);
-    client->unflushed = true;
-}
-
-static void flush(gc_server *server, gc_client *client)
-{
-    if (client->unflushed)
-        TAILQ_REMOVE(&server->unflushed, client, unflushed_link);
-    client->unflushed = false;
-    bool blocked = gc_connection_flush(&client->connection);
-    if (blocked != client->blocked)
-        watch(server, EPOLL_CTL_MOD, client->connection.fd, EPOLLIN | (blocked ? EPOLLOUT : 0),
-              client);
-    client->blocked = blocked;
-}
-
-static struct gc_client_list *list_of(gc_server *server, const gc_client *client)
-{
-    if (client->state == GC_CLIENT_STRANGER)
-        return &server->strangers;
-    return client->state == GC_CLIENT_CLOSED ? &server->closed : &server->others;
-}
-
-static void set_state(gc_server *server, gc_client *client, gc_client_state state)
-{
-    TAILQ_REMOVE(list_of(server, client), client, list_link);
-    server->stranger_count -= client->state == GC_CLIENT_STRANGER;
-    client->state = state;
-    client->connection.trusted = state == GC_CLIENT_TRUSTED;
-    TAILQ_INSERT_TAIL(list_of(server, client), client, list_link);
-}
-
-/* NULL, with errno set, leaves `fd` to the caller. */
-static gc_client *add_client(gc_server *server, int fd, gc_client_state state)
-{
-    gc_client *client = malloc(sizeof *client);
-    if (!client || watch(server, EPOLL_CTL_ADD, fd, EPOLLIN, client)) {
-        free(client);
-        return NULL;
-    }
-    *client = (gc_client){.state = state,
-                          .connection = {.fd = fd, .trusted = state == GC_CLIENT_TRUSTED},
-                          .accepted = gc_now()};
-    TAILQ_INSERT_TAIL(list_of(server, client), client, list_link);
-    server->stranger_count += state == GC_CLIENT_STRANGER;
-    return client;
-}
-
-/* The message in hand, and this turn's events, may still point into it. */
-static void disconnect(gc_server *server, gc_client *client)
-{
-    flush(server, client);
-    watch(server, EPOLL_CTL_DEL, client->connection.fd, 0, NULL);
-    gc_fd_close(&client->connection.fd);
-    set_state(server, client, GC_CLIENT_CLOSED);
-    if (client == server->session)
-        server->session = NULL;
-}
-
-static void free_closed(gc_server *server)
-{
-    for (gc_client *client = TAILQ_FIRST(&server->closed), *next; client; client = next) {
-        next = TAILQ_NEXT(client, list_link);
-        gc_connection_close(&client->connection);
-        free(client);
-    }
-    TAILQ_INIT(&server->closed);
-}
-
-static void send_last(gc_server *server, gc_client *client, gc_status status, const char *text)
-{
-    gc_connection_send_last(&client->connection,
-                            (gc_message){.type = GC_MSG_FATAL, .value = status}, text);
-    server->answered += client->state == GC_CLIENT_STRANGER;
-}
-
-static gc_link *on_call(void *self, const gc_contact *callee, const gc_message *claim,
-                        bool *refused)
-{
-    gc_server *server = self;
-    int fd = -1;
-    gc_status status = gc_socket_call(callee, &fd);
-    if (status != GC_OK && !TAILQ_EMPTY(&server->strangers)) {
-        disconnect(server, TAILQ_FIRST(&server->strangers));
-        status = gc_socket_call(callee, &fd);
-    }
-    *refused = status == GC_OK && fd < 0 && errno == ECONNREFUSED;
-    gc_client *client = fd < 0 ? NULL : add_client(server, fd, GC_CLIENT_CALLING);
-    if (fd >= 0 && !client)
-        status = gc_fail_errno("the driver cannot call a task");
-    gc_node_check(&server->node, status);
-    if (!client) {
-        gc_fd_close(&fd);
-        return NULL;
-    }
-    client->claim = *claim;
-    client->caller = ((const gc_hello *)claim->body)->contact;
-    return &client->link;
-}
-
-/* The first answer to a caller carries this end's proof. */
-static void on_send(void *self, gc_link *link, const gc_message *message)
-{
-    gc_server *server = self;
-    gc_client *client = (gc_client *)link;
-    gc_message own = *message;
-    gc_welcome welcome = {0};
-    if (own.type == GC_MSG_WELCOME || own.type == GC_MSG_ANSWER || own.type == GC_MSG_REDIRECT) {
-        if (own.body_size)
-            welcome = *(const gc_welcome *)own.body;
-        memcpy(welcome.job_nonce, server->job_nonce, GC_NONCE_SIZE);
-        gc_prove(client->key, GC_PURPOSE_DRIVER, &client->handshake, sizeof client->handshake,
-                 welcome.proof);
-        own.body = &welcome;
-        own.body_size = sizeof welcome;
-    }
-    queue(server, client, &own);
-}
-
-static void on_close(void *self, gc_link *link)
-{
-    disconnect(self, (gc_client *)link);
-}
-
-static bool on_has_input(void *self, gc_link *link)
-{
-    (void)self;
-    return gc_socket_await(((gc_client *)link)->connection.fd, POLLIN, 0);
-}
-
-static void on_deliver(void *self, const gc_message *message)
-{
-    gc_server *server = self;
-    queue(server, server->session, message);
-}
-
-static void on_event(void *self, gc_task_id task, gc_task_state state)
-{
-    const gc_server *server = self;
-    server->event(server->context, task, state);
-}
-
 void gc_server_init(gc_server *server)
 {
-    *server = (gc_server){
-        .node.io = {on_call, on_send, on_close, on_has_input, on_deliver, on_event, server},
-        .poller = -1,
-        .listener = -1,
-        .wake = -1,
-        .spare = -1,
-        .joiners_listener = -1};
+    *server = (gc_server){.node.io = gc_links_io(server),
+                          .poller = -1,
+                          .listener = -1,
+                          .wake = -1,
+                          .spare = -1,
+                          .joiners_listener = -1};
     TAILQ_INIT(&server->strangers);
     TAILQ_INIT(&server->others);
     TAILQ_INIT(&server->closed);
@@ -207,8 +55,10 @@ gc_status gc_server_open(gc_server *server, int listener, const gc_key *key,
     GC_TRY(gc_event_open(&server->wake));
     GC_TRY(gc_event_open(&server->spare));
     server->poller = gc_fd_own(epoll_create1(EPOLL_CLOEXEC));
-    if (server->poller < 0 || watch(server, EPOLL_CTL_ADD, server->wake, EPOLLIN, &server->wake) ||
-        (listener >= 0 && watch(server, EPOLL_CTL_ADD, listener, EPOLLIN, &server->listener)))
+    if (server->poller < 0 ||
+        gc_server_watch(server, EPOLL_CTL_ADD, server->wake, EPOLLIN, &server->wake) ||
+        (listener >= 0 &&
+         gc_server_watch(server, EPOLL_CTL_ADD, listener, EPOLLIN, &server->listener)))
         return gc_fail_errno("cannot watch the driver's sockets");
     return GC_OK;
 }
@@ -217,7 +67,7 @@ void gc_server_listen_for_joiners(gc_server *server, const gc_contact *contact)
 {
     int *fd = &server->joiners_listener;
     if (*fd < 0 && !server->node.failure.status && gc_socket_listen_at(contact, fd) == GC_OK &&
-        watch(server, EPOLL_CTL_ADD, *fd, EPOLLIN, fd))
+        gc_server_watch(server, EPOLL_CTL_ADD, *fd, EPOLLIN, fd))
         gc_fd_close(fd);
 }
 
@@ -234,8 +84,8 @@ static void disconnect_all(gc_server *server, struct gc_client_list *list)
     for (gc_client *client = TAILQ_FIRST(list), *next; client; client = next) {
         next = TAILQ_NEXT(client, list_link);
         if (failure->status && (server->failure_ends_job || client == server->session))
-            send_last(server, client, failure->status, failure->text);
-        disconnect(server, client);
+            gc_client_send_last(server, client, failure->status, failure->text);
+        gc_client_disconnect(server, client);
     }
 }
 
@@ -244,7 +94,7 @@ void gc_server_close(gc_server *server)
     close_ports(server);
     disconnect_all(server, &server->strangers);
     disconnect_all(server, &server->others);
-    free_closed(server);
+    gc_clients_free_closed(server);
     gc_node_release(&server->node);
     gc_fd_close(&server->poller);
     gc_fd_close(&server->wake);
@@ -281,19 +131,19 @@ static void reject(gc_server *server, int fd)
 
 gc_status gc_server_adopt(gc_server *server, int fd)
 {
-    gc_client *client = add_client(server, fd, GC_CLIENT_STRANGER);
+    gc_client *client = gc_client_add(server, fd, GC_CLIENT_STRANGER);
     if (!client) {
         gc_status status = gc_fail_errno(CANNOT_ACCEPT);
         reject(server, fd);
         return status;
     }
     gc_random_nonce(client->handshake.driver_nonce);
-    queue(server, client,
-          &(gc_message){.type = GC_MSG_CHALLENGE,
-                        .step = server->node.timeout,
-                        .value = server->flags,
-                        .body = client->handshake.driver_nonce,
-                        .body_size = GC_NONCE_SIZE});
+    gc_client_queue(server, client,
+                    &(gc_message){.type = GC_MSG_CHALLENGE,
+                                  .step = server->node.timeout,
+                                  .value = server->flags,
+                                  .body = client->handshake.driver_nonce,
+                                  .body_size = GC_NONCE_SIZE});
     return GC_OK;
 }
 
@@ -302,7 +152,7 @@ static void handle_exhaustion(gc_server *server, int listener)
 {
     gc_explain_errno(CANNOT_ACCEPT);
     if (!TAILQ_EMPTY(&server->strangers)) {
-        disconnect(server, TAILQ_FIRST(&server->strangers));
+        gc_client_disconnect(server, TAILQ_FIRST(&server->strangers));
         return;
     }
     gc_fd_close(&server->spare);
@@ -334,65 +184,14 @@ static void drop_strangers(gc_server *server)
     while ((oldest = TAILQ_FIRST(&server->strangers)) &&
            (server->stranger_count > server->stranger_limit ||
             oldest->accepted < server->node.now.running - HANDSHAKE_TIMEOUT))
-        disconnect(server, oldest);
-}
-
-/* A claim is proved with the job's key, so that a later job at the same port is a stranger. */
-static gc_status authenticate(gc_server *server, gc_client *client, const gc_message *message)
-{
-    bool is_claim = message->type == GC_MSG_CLAIM && server->flags & GC_CHALLENGE_FAILOVER;
-    if (message->type != GC_MSG_HELLO && !is_claim)
-        return gc_fail(GC_ERR_FORMAT, "a task must prove the job's token first");
-    const gc_hello *hello = message->body;
-    client->key = is_claim ? &server->job_key : &server->key;
-    memcpy(client->handshake.task_nonce, hello->nonce, GC_NONCE_SIZE);
-    if (!gc_verify(client->key, GC_PURPOSE_TASK, &client->handshake, sizeof client->handshake,
-                   hello->proof))
-        return gc_fail(GC_ERR_FORMAT, "the token is wrong");
-    set_state(server, client, GC_CLIENT_TRUSTED);
-    server->answered += !is_claim;
-    char host[GC_HOST_TEXT_SIZE];
-    if (!is_claim && gc_socket_local_host(client->connection.fd, host))
-        gc_text_append(client->link.reached_at, sizeof client->link.reached_at, "%s", host);
-    return gc_node_receive(&server->node, &client->link, message);
-}
-
-static gc_status continue_call(gc_server *server, gc_client *client, const gc_message *message)
-{
-    if (client->state == GC_CLIENT_CALLING && message->type == GC_MSG_CHALLENGE) {
-        gc_hello hello = {.contact = client->caller};
-        gc_answer_challenge(&server->job_key, message, &client->handshake, &hello);
-        client->claim.body = &hello;
-        queue(server, client, &client->claim);
-        client->claim.body = NULL;
-        set_state(server, client, GC_CLIENT_CHALLENGED);
-        return GC_OK;
-    }
-    if (client->state == GC_CLIENT_CALLING || message->type != GC_MSG_ANSWER ||
-        !gc_verify(&server->job_key, GC_PURPOSE_DRIVER, &client->handshake,
-                   sizeof client->handshake, ((const gc_welcome *)message->body)->proof))
-        return gc_fail(GC_ERR_FORMAT, "a stranger answers at a task's port");
-    set_state(server, client, GC_CLIENT_TRUSTED);
-    return gc_node_receive(&server->node, &client->link, message);
-}
-
-static gc_status handle(gc_server *server, gc_client *client, const gc_message *message)
-{
-    if (client == server->session) {
-        gc_node_submit(&server->node, message);
-        return GC_OK;
-    }
-    if (client->state == GC_CLIENT_TRUSTED)
-        return gc_node_receive(&server->node, &client->link, message);
-    return client->state == GC_CLIENT_STRANGER ? authenticate(server, client, message)
-                                               : continue_call(server, client, message);
+        gc_client_disconnect(server, oldest);
 }
 
 static void lose(gc_server *server, gc_client *client, bool refused)
 {
     if (client == server->session)
         gc_node_check(&server->node, gc_fail(GC_ERR_DRIVER, "the task has failed"));
-    disconnect(server, client);
+    gc_client_disconnect(server, client);
     gc_node_closed(&server->node, &client->link, refused);
 }
 
@@ -403,7 +202,7 @@ static void dismiss(gc_server *server, gc_client *client, gc_status status)
     if (status != GC_ERR_MEMBERSHIP)
         status = gc_fail(status == GC_ERR_TIMEOUT ? status : GC_ERR_DRIVER,
                          "the driver refused this task: %s", gc_last_error());
-    send_last(server, client, status, gc_last_error());
+    gc_client_send_last(server, client, status, gc_last_error());
     lose(server, client, false);
 }
 
@@ -423,7 +222,7 @@ static void serve(gc_server *server, gc_client *client)
             return;
         }
         if (status == GC_OK)
-            status = handle(server, client, &message);
+            status = gc_links_receive(server, client, &message);
         if (status == GC_ERR_NOMEM)
             gc_node_check(&server->node, status);
         else if (status != GC_OK && !server->node.failure.status)
@@ -433,9 +232,9 @@ static void serve(gc_server *server, gc_client *client)
 
 gc_status gc_server_follow(gc_server *server, gc_admission *admission, int session)
 {
-    server->session = add_client(server, session, GC_CLIENT_TRUSTED);
+    server->session = gc_client_add(server, session, GC_CLIENT_TRUSTED);
     gc_client *leader =
-        server->session ? add_client(server, admission->connection.fd, GC_CLIENT_TRUSTED) : NULL;
+        server->session ? gc_client_add(server, admission->connection.fd, GC_CLIENT_TRUSTED) : NULL;
     if (!leader) {
         gc_status status = gc_fail_errno("cannot watch the connection to the driver");
         if (!server->session)
@@ -461,7 +260,7 @@ static void serve_event(gc_server *server, gc_client *client, uint32_t events)
         return;
     }
     if (events & EPOLLOUT)
-        flush(server, client);
+        gc_client_flush(server, client);
     serve(server, client);
 }
 
@@ -499,8 +298,8 @@ gc_time gc_server_turn(gc_server *server)
         due = GC_FOREVER;
     }
     while (!TAILQ_EMPTY(&server->unflushed))
-        flush(server, TAILQ_FIRST(&server->unflushed));
-    free_closed(server);
+        gc_client_flush(server, TAILQ_FIRST(&server->unflushed));
+    gc_clients_free_closed(server);
     gc_time latest = server->node.now.running + GC_SECOND;
     return due < latest ? due : latest;
 }
