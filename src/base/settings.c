@@ -34,6 +34,8 @@ const gc_setting_info gc_settings[GC_SETTING_COUNT] = {
     [GC_SETTING_LOG] = {"GC_LOG", "off", "log to standard error: warning, info or debug", false},
     [GC_SETTING_PROFILE] = {"GC_PROFILE", NULL, "a trace file that every task adds its calls to",
                             false},
+    [GC_SETTING_KVSTORE_COPIES] = {"GC_KVSTORE_COPIES", "1",
+                                   "2: a kvstore's servers back each other up", false},
 };
 
 const char *gc_variable_text(const char *name)

@@ -20,6 +20,7 @@ typedef enum gc_setting {
     GC_SETTING_KERNELS,
     GC_SETTING_LOG,
     GC_SETTING_PROFILE,
+    GC_SETTING_KVSTORE_COPIES,
     GC_SETTING_COUNT
 } gc_setting;
 

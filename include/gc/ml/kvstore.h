@@ -7,7 +7,8 @@
  * be used, and no output may be another key's operand.
  *
  * A lost server, driver or device, or a timeout, ends the store: its calls all return that status.
- * A lost worker is no error. After any wait, failed or not, what it covered is the caller's again.
+ * A lost worker is no error, and nor is a lost server whose shards have another copy. After any
+ * wait, failed or not, what it covered is the caller's again.
  */
 #ifndef GROUPCOMM_ML_KVSTORE_H
 #define GROUPCOMM_ML_KVSTORE_H
@@ -42,6 +43,11 @@ typedef struct gc_kvstore_options {
     gc_kv_role role;    /**< DMLC_ROLE by default, or else a worker. */
     size_t shard_bound; /**< Elements (MXNET_KVSTORE_BIGARRAY_BOUND, or else 1,000,000). */
     double timeout;     /**< Seconds that a round may wait for a worker (GC_TIMEOUT). */
+    /**
+     * How many servers hold each shard: 1 or 2, alike on all nodes (GC_KVSTORE_COPIES, or else 1).
+     * With 2 the store outlives a server. A store without servers ignores it.
+     */
+    size_t copies;
 } gc_kvstore_options;
 
 /** One key of a data call, with the operands that the call uses. */
@@ -83,11 +89,13 @@ typedef gc_status gc_kv_controller_fn(int head, const void *body, size_t bytes, 
 /**
  * Makes a store of @p type, in either case: "local", "device", "nccl", "dist_sync",
  * "dist_device_sync" or "dist_async". @p options may be NULL. A distributed one waits for all the
- * job's nodes; a late worker waits to be admitted (see gc_kvstore_barrier()).
+ * job's nodes; a late worker waits to be admitted (see gc_kvstore_barrier()). A late server waits
+ * until it can take a lost one's rank; if the workers finish first, its rank is -1.
  *
- * @retval GC_ERR_INVALID  The type is unknown, or is dist_async and the job has no server.
+ * @retval GC_ERR_INVALID  The type is unknown, or is dist_async and the job has no server; two
+ *                         copies have only one server; or a server is late, and there is one copy.
  * @retval GC_ERR_DEVICE   The type needs a GPU, and there is none.
- * @retval GC_ERR_MISMATCH Nodes asked for different types.
+ * @retval GC_ERR_MISMATCH Nodes asked for different types, or numbers of copies.
  */
 GC_EXPORT gc_status gc_kvstore_create(const char *type, const gc_kvstore_options *options,
                                       gc_kvstore **store);
@@ -196,12 +204,23 @@ GC_EXPORT gc_status gc_kvstore_save(gc_kvstore *store, const char *path);
 GC_EXPORT gc_status gc_kvstore_load(gc_kvstore *store, const char *path);
 
 /**
- * Counts the nodes that died or were evicted. @p nodes is a sum of roles, or 8 + 2r for server r,
- * or 9 + 2r for the r-th worker to have joined. It works on a store that has ended.
+ * Counts the nodes that died or were evicted. @p nodes is a sum of roles, or 8 + 2r for the r-th
+ * server to have joined, or 9 + 2r for the r-th worker. It works on a store that has ended.
  */
 GC_EXPORT gc_status gc_kvstore_dead_nodes(gc_kvstore *store, int nodes, int *count);
 
-/** Serves, as a server or the scheduler, until no worker is left. @p controller may be NULL. */
+/**
+ * Counts the servers that are lost, and whose shards no replacement holds in full yet. With two
+ * copies, 0 means that any one server may be lost. It asks the driver, and fails if that is lost.
+ */
+GC_EXPORT gc_status gc_kvstore_missing_servers(gc_kvstore *store, int *count);
+
+/**
+ * Serves, as a server or the scheduler, until no worker is left. @p controller may be NULL. On a
+ * replacement, it is first given the commands that the job has sent so far, in order.
+ *
+ * @retval GC_ERR_MEMBERSHIP This is a replacement, and the shards that it was to take are lost.
+ */
 GC_EXPORT gc_status gc_kvstore_run_server(gc_kvstore *store, gc_kv_controller_fn *controller,
                                           void *context);
 

@@ -22,8 +22,8 @@ static const gc_kv_backend *choose_backend(const gc_kv_node *node)
 {
     if (!node->cluster)
         return &gc_kv_local_backend;
-    return gc_kv_cluster_job(node->cluster)->servers.count ? &gc_kv_client_backend
-                                                           : &gc_kv_replica_backend;
+    return gc_kv_cluster_job(node->cluster)->servers ? &gc_kv_client_backend
+                                                     : &gc_kv_replica_backend;
 }
 
 static gc_status open_store(gc_kvstore *store, const gc_kv_type *type, gc_kvstore_options options)
@@ -127,16 +127,33 @@ uint64_t gc_kvstore_step(const gc_kvstore *store)
     return store ? store->node.step : 0;
 }
 
+static gc_status check_knows_roles(const gc_kvstore *store)
+{
+    if (store->scheduler)
+        return gc_fail_invalid("the scheduler does not know its nodes' roles; ask on another node");
+    return GC_OK;
+}
+
 gc_status gc_kvstore_dead_nodes(gc_kvstore *store, int nodes, int *count)
 {
     GC_REQUIRE(store);
     GC_REQUIRE(count);
     if (nodes < 1)
         return gc_fail_invalid("%d names no nodes", nodes);
-    if (store->scheduler)
-        return gc_fail_invalid("the scheduler does not know its nodes' roles; ask on another node");
+    GC_TRY(check_knows_roles(store));
     if (store->node.type->distributed)
         return gc_kv_cluster_count_dead(store->node.cluster, nodes, count);
+    *count = 0;
+    return GC_OK;
+}
+
+gc_status gc_kvstore_missing_servers(gc_kvstore *store, int *count)
+{
+    GC_REQUIRE(store);
+    GC_REQUIRE(count);
+    GC_TRY(check_knows_roles(store));
+    if (store->node.type->distributed)
+        return gc_kv_cluster_count_missing(store->node.cluster, count);
     *count = 0;
     return GC_OK;
 }

@@ -1,6 +1,4 @@
-#include "ml/kvstore/cluster/cluster.h"
-
-#include "base/thread.h"
+#include "ml/kvstore/cluster/private.h"
 #include "ml/kvstore/values/value.h"
 
 #include <gc/collective.h>
@@ -10,30 +8,6 @@
 /* The time between exchanges, and so the longest that a server overlooks a lost worker. */
 #define PERIOD (50 * GC_MILLISECOND)
 
-/* What each member tells the others. */
-typedef struct member_info {
-    gc_task_id task;
-    gc_kv_role role;
-    int type;
-    gc_kv_member_state state;
-    unsigned serial;
-} member_info;
-
-struct gc_kv_cluster {
-    gc_kv_job job;
-    gc_group *group;
-    gc_kv_wakeup *wakeup;
-    gc_thread watcher;
-
-    pthread_mutex_t lock; /* Guards the rest. */
-    pthread_cond_t changed;
-    member_info self;
-    GC_ARRAY(member_info) members; /* All that there ever were, in order of arrival. */
-    uint64_t version;              /* Counts changes to them. */
-    bool stopping;
-    gc_failure failure;
-};
-
 int gc_kv_tasks_find(const gc_kv_tasks *tasks, gc_task_id task)
 {
     for (int i = 0; i < tasks->count; i++)
@@ -42,7 +16,7 @@ int gc_kv_tasks_find(const gc_kv_tasks *tasks, gc_task_id task)
     return -1;
 }
 
-static member_info *find_member(const gc_kv_cluster *cluster, gc_task_id task)
+static gc_kv_member *find_member(const gc_kv_cluster *cluster, gc_task_id task)
 {
     for (int i = 0; i < cluster->members.count; i++)
         if (cluster->members.items[i].task == task)
@@ -57,15 +31,31 @@ static void publish(gc_kv_cluster *cluster)
     gc_kv_wakeup_signal(cluster->wakeup);
 }
 
+/* An admitted worker that the next exchange does not show was lost before this node saw it. */
+static gc_status resolve_unseen(gc_kv_cluster *cluster)
+{
+    for (; cluster->unseen.count; cluster->unseen.count--) {
+        gc_task_id task = cluster->unseen.items[cluster->unseen.count - 1];
+        gc_kv_member lost = {.task = task, .role = GC_KV_WORKER, .state = GC_KV_GONE, .rank = -1};
+        if (!find_member(cluster, task))
+            GC_TRY(gc_array_append(&cluster->members, lost));
+    }
+    return GC_OK;
+}
+
 /* Ranks keep their order and joiners come last, so one pass matches the two lists. */
-static gc_status merge(gc_kv_cluster *cluster, const member_info *gathered, int count)
+static gc_status merge(gc_kv_cluster *cluster, const gc_kv_member *gathered, int count)
 {
     int next = 0;
-    bool changed = false;
+    bool changed = cluster->unseen.count;
     for (int i = 0; i < cluster->members.count; i++) {
-        member_info *member = &cluster->members.items[i];
+        gc_kv_member *member = &cluster->members.items[i];
         bool present = next < count && gathered[next].task == member->task;
-        gc_kv_member_state state = present ? gathered[next++].state : GC_KV_GONE;
+        gc_kv_member_state state = present ? gathered[next].state : GC_KV_GONE;
+        if (present) {
+            member->rank = gathered[next].rank;
+            member->is_complete = gathered[next++].is_complete;
+        }
         if (state > member->state) {
             member->state = state;
             changed = true;
@@ -73,16 +63,18 @@ static gc_status merge(gc_kv_cluster *cluster, const member_info *gathered, int 
     }
     for (; next < count; next++, changed = true)
         GC_TRY(gc_array_append(&cluster->members, gathered[next]));
+    GC_TRY(resolve_unseen(cluster));
+    GC_TRY(gc_kv_servers_update(cluster));
     if (changed)
         publish(cluster);
     return GC_OK;
 }
 
 /* If all members are new, they start the store. Every survivor must reach the same conclusion. */
-static gc_status gather_members(gc_kv_cluster *cluster, member_info *gathered, int count)
+static gc_status gather_members(gc_kv_cluster *cluster, gc_kv_member *gathered, int count)
 {
     pthread_mutex_lock(&cluster->lock);
-    member_info self = cluster->self;
+    gc_kv_member self = cluster->self;
     pthread_mutex_unlock(&cluster->lock);
     GC_TRY(gc_allgather(cluster->group, &self, gathered, 1, GC_OPAQUE(sizeof self)));
     bool starting = true, agreed = true;
@@ -98,6 +90,10 @@ static gc_status gather_members(gc_kv_cluster *cluster, member_info *gathered, i
     pthread_mutex_lock(&cluster->lock);
     if (self.state == GC_KV_NEW)
         cluster->self.state = starting ? GC_KV_ACTIVE : GC_KV_WAITING;
+    if (starting)
+        gc_kv_servers_found(cluster, gathered, count);
+    else
+        gc_kv_servers_claim(cluster, gathered, count);
     gc_status status = merge(cluster, gathered, count);
     pthread_mutex_unlock(&cluster->lock);
     return status;
@@ -107,7 +103,7 @@ static gc_status exchange(gc_kv_cluster *cluster)
 {
     for (;;) {
         int count = gc_group_size(cluster->group);
-        member_info *gathered = malloc(count * sizeof *gathered);
+        gc_kv_member *gathered = malloc(count * sizeof *gathered);
         gc_status status = gathered ? gather_members(cluster, gathered, count) : gc_fail_memory();
         free(gathered);
         if (status != GC_ERR_MEMBERSHIP)
@@ -151,21 +147,53 @@ static void *watch(void *self)
 static gc_status describe_job(gc_kv_cluster *cluster)
 {
     cluster->job.late = cluster->self.state == GC_KV_WAITING;
+    cluster->job.servers = cluster->self.servers;
+    cluster->job.has_backups = cluster->self.servers && cluster->self.copies == 2;
     cluster->job.serial = cluster->members.items[0].serial;
     for (int i = 0; i < cluster->members.count; i++) {
-        const member_info *member = &cluster->members.items[i];
+        const gc_kv_member *member = &cluster->members.items[i];
         if (member->state != GC_KV_ACTIVE && member->task != cluster->self.task)
             continue;
         if (member->type != cluster->self.type)
             return gc_fail(GC_ERR_MISMATCH, "tasks %d and %d made kvstores of different types",
                            cluster->self.task, member->task);
-        gc_kv_tasks *list =
-            member->role == GC_KV_SERVER ? &cluster->job.servers : &cluster->job.initial_workers;
+        if (cluster->job.servers && member->copies != cluster->self.copies)
+            return gc_fail(GC_ERR_MISMATCH,
+                           "task %d asked for %d copies (GC_KVSTORE_COPIES), but task %d for %d",
+                           cluster->self.task, cluster->self.copies, member->task, member->copies);
+        gc_kv_tasks *list = member->role == GC_KV_SERVER ? &cluster->job.initial_servers
+                                                         : &cluster->job.initial_workers;
         GC_TRY(gc_array_append(list, member->task));
     }
-    if (cluster->job.late && cluster->self.role == GC_KV_SERVER)
-        return gc_fail_invalid("a server cannot join a running job");
+    if (cluster->job.late && cluster->self.role == GC_KV_SERVER && !cluster->job.has_backups)
+        return gc_fail_invalid("a server cannot join a running job unless its servers keep two "
+                               "copies (GC_KVSTORE_COPIES)");
     return GC_OK;
+}
+
+/* With the lock held; -1 if there is none. */
+static gc_task_id find_active_worker(const gc_kv_cluster *cluster)
+{
+    for (int i = 0; i < cluster->members.count; i++) {
+        const gc_kv_member *member = &cluster->members.items[i];
+        if (member->role == GC_KV_WORKER && member->state == GC_KV_ACTIVE &&
+            member->task != cluster->self.task)
+            return member->task;
+    }
+    return -1;
+}
+
+/* A late server is a spare until a rank is vacant. */
+static gc_status await_rank(gc_kv_cluster *cluster)
+{
+    pthread_mutex_lock(&cluster->lock);
+    while (cluster->self.role == GC_KV_SERVER && cluster->self.rank < 0 &&
+           !cluster->failure.status && find_active_worker(cluster) >= 0)
+        pthread_cond_wait(&cluster->changed, &cluster->lock);
+    cluster->job.server_rank = cluster->self.rank;
+    gc_status status = cluster->job.late ? gc_failure_raise(&cluster->failure) : GC_OK;
+    pthread_mutex_unlock(&cluster->lock);
+    return status;
 }
 
 static gc_status join(gc_kv_cluster *cluster, gc_group *group, const gc_task_options *joining)
@@ -182,7 +210,8 @@ static gc_status join(gc_kv_cluster *cluster, gc_group *group, const gc_task_opt
     cluster->self.serial = ++stores;
     GC_TRY(exchange(cluster));
     GC_TRY(describe_job(cluster));
-    return gc_thread_start(&cluster->watcher, "gc-kv-watcher", watch, cluster);
+    GC_TRY(gc_thread_start(&cluster->watcher, "gc-kv-watcher", watch, cluster));
+    return await_rank(cluster);
 }
 
 gc_status gc_kv_cluster_open(const gc_kvstore_options *options, const gc_task_options *joining,
@@ -191,11 +220,12 @@ gc_status gc_kv_cluster_open(const gc_kvstore_options *options, const gc_task_op
     *cluster = malloc(sizeof **cluster);
     if (!*cluster)
         return gc_fail_memory();
-    **cluster = (gc_kv_cluster){.job.task = options->task,
-                                .wakeup = wakeup,
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .changed = PTHREAD_COND_INITIALIZER,
-                                .self = {.role = options->role, .type = type}};
+    **cluster = (gc_kv_cluster){
+        .job.task = options->task,
+        .wakeup = wakeup,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .self = {.role = options->role, .type = type, .copies = (int)options->copies, .rank = -1}};
     return join(*cluster, options->group, joining);
 }
 
@@ -217,7 +247,9 @@ gc_status gc_kv_cluster_close(gc_kv_cluster *cluster)
     if (!cluster)
         return GC_OK;
     gc_kv_cluster_withdraw(cluster);
-    free(cluster->job.servers.items);
+    free(cluster->servers.items);
+    free(cluster->unseen.items);
+    free(cluster->job.initial_servers.items);
     free(cluster->job.initial_workers.items);
     free(cluster->members.items);
     gc_status status = cluster->job.owns_task ? gc_task_leave(cluster->job.task) : GC_OK;
@@ -243,22 +275,14 @@ void gc_kv_cluster_announce(gc_kv_cluster *cluster, gc_kv_member_state state)
     pthread_mutex_unlock(&cluster->lock);
 }
 
-static gc_status check_servers(const gc_kv_cluster *cluster)
-{
-    for (int i = 0; cluster->self.role == GC_KV_WORKER && i < cluster->job.servers.count; i++)
-        if (find_member(cluster, cluster->job.servers.items[i])->state == GC_KV_GONE)
-            return gc_fail(GC_ERR_MEMBERSHIP, GC_KV_LOST_SERVER, i, cluster->job.servers.items[i]);
-    return GC_OK;
-}
-
 gc_status gc_kv_cluster_check(gc_kv_cluster *cluster, uint64_t *seen, bool *changed)
 {
     pthread_mutex_lock(&cluster->lock);
     *changed = *seen != cluster->version;
     *seen = cluster->version;
     gc_status status = gc_failure_raise(&cluster->failure);
-    if (status == GC_OK && *changed)
-        status = check_servers(cluster);
+    if (status == GC_OK && *changed && cluster->self.role == GC_KV_WORKER)
+        status = gc_kv_servers_check(cluster);
     pthread_mutex_unlock(&cluster->lock);
     return status;
 }
@@ -266,7 +290,7 @@ gc_status gc_kv_cluster_check(gc_kv_cluster *cluster, uint64_t *seen, bool *chan
 gc_kv_member_state gc_kv_cluster_state(gc_kv_cluster *cluster, gc_task_id task)
 {
     pthread_mutex_lock(&cluster->lock);
-    const member_info *member = find_member(cluster, task);
+    const gc_kv_member *member = find_member(cluster, task);
     gc_kv_member_state state = member ? member->state : GC_KV_NEW;
     pthread_mutex_unlock(&cluster->lock);
     return state;
@@ -277,7 +301,7 @@ gc_status gc_kv_cluster_list(gc_kv_cluster *cluster, gc_kv_member_state state, g
     gc_status status = GC_OK;
     pthread_mutex_lock(&cluster->lock);
     for (int i = 0; status == GC_OK && i < cluster->members.count; i++) {
-        const member_info *member = &cluster->members.items[i];
+        const gc_kv_member *member = &cluster->members.items[i];
         if (member->role == GC_KV_WORKER && member->state == state)
             status = gc_array_append(workers, member->task);
     }
@@ -285,25 +309,23 @@ gc_status gc_kv_cluster_list(gc_kv_cluster *cluster, gc_kv_member_state state, g
     return status;
 }
 
-void gc_kv_cluster_admit(gc_kv_cluster *cluster, gc_task_id worker)
+gc_status gc_kv_cluster_admit(gc_kv_cluster *cluster, gc_task_id worker)
 {
     pthread_mutex_lock(&cluster->lock);
-    member_info *member = find_member(cluster, worker);
+    gc_kv_member *member = find_member(cluster, worker);
     if (member && member->state < GC_KV_ACTIVE)
         member->state = GC_KV_ACTIVE;
+    gc_status status = member ? GC_OK : gc_array_append(&cluster->unseen, worker);
     pthread_mutex_unlock(&cluster->lock);
+    return status;
 }
 
-/* With the lock held; -1 if there is none. */
-static gc_task_id find_active_worker(const gc_kv_cluster *cluster)
+bool gc_kv_cluster_has_workers(gc_kv_cluster *cluster)
 {
-    for (int i = 0; i < cluster->members.count; i++) {
-        const member_info *member = &cluster->members.items[i];
-        if (member->role == GC_KV_WORKER && member->state == GC_KV_ACTIVE &&
-            member->task != cluster->self.task)
-            return member->task;
-    }
-    return -1;
+    pthread_mutex_lock(&cluster->lock);
+    bool found = find_active_worker(cluster) >= 0;
+    pthread_mutex_unlock(&cluster->lock);
+    return found;
 }
 
 gc_status gc_kv_cluster_await_admission(gc_kv_cluster *cluster, int64_t tag, double timeout,
@@ -352,7 +374,7 @@ static gc_status list_nodes(const gc_kv_cluster *cluster, int nodes, gc_kv_tasks
 {
     int next_server = 8, next_worker = 9;
     for (int i = 0; i < cluster->members.count; i++) {
-        const member_info *member = &cluster->members.items[i];
+        const gc_kv_member *member = &cluster->members.items[i];
         int *id = member->role == GC_KV_SERVER ? &next_server : &next_worker;
         if (nodes < 8 ? (nodes & member->role) != 0 : nodes == *id)
             GC_TRY(gc_array_append(tasks, member->task));

@@ -1,6 +1,9 @@
 /*
  * The members of a distributed store. Every 50 ms, a watcher thread on each gathers the state of
- * all: that finds who is lost, finished or waiting, and lets late workers into the group.
+ * all: that finds who is lost, finished or waiting, and lets late nodes into the group.
+ *
+ * The shards that fall to the server of rank r are share r. With backups, the next server holds
+ * that share too.
  */
 #ifndef GC_ML_KVSTORE_CLUSTER_CLUSTER_H
 #define GC_ML_KVSTORE_CLUSTER_CLUSTER_H
@@ -9,9 +12,6 @@
 #include "ml/kvstore/cluster/wakeup.h"
 
 #include <gc/ml/kvstore.h>
-
-#define GC_KV_LOST_SERVER                                                                          \
-    "server %d (task %d) is lost, with its part of the store; restart from a checkpoint"
 
 typedef enum gc_kv_member_state {
     GC_KV_NEW,     /* It has seen no exchange yet. */
@@ -29,12 +29,20 @@ typedef struct gc_kv_job {
     gc_task_id self;
     bool owns_task;
     bool late; /* The store was running already. */
-    gc_kv_tasks servers;
-    gc_kv_tasks initial_workers;
+    bool has_backups;
+    int servers;     /* How many ranks there are for them. */
+    int server_rank; /* Of this member, or -1. */
+    gc_kv_tasks initial_servers, initial_workers;
     unsigned serial; /* Tells this store from the others of its first member's process. */
 } gc_kv_job;
 
 typedef struct gc_kv_cluster gc_kv_cluster;
+
+/* The rank of the other server that holds `share`. */
+static inline int gc_kv_backup_rank(const gc_kv_job *job, int share)
+{
+    return (share + 1) % job->servers;
+}
 
 /*
  * Joins over the task and group of `options`, or if it has none as a new task with `joining`. All
@@ -56,8 +64,20 @@ gc_group *gc_kv_cluster_group(const gc_kv_cluster *cluster);
 /* Sets this member's state, and tells the others. */
 void gc_kv_cluster_announce(gc_kv_cluster *cluster, gc_kv_member_state state);
 
-/* Whether membership has changed since version `*seen`. Fails once the job or a server is lost. */
+/* Whether membership has changed since version `*seen`. Fails once the job or a share is lost. */
 gc_status gc_kv_cluster_check(gc_kv_cluster *cluster, uint64_t *seen, bool *changed);
+
+/* The task that serves at `rank`, or -1. */
+gc_task_id gc_kv_cluster_server(gc_kv_cluster *cluster, int rank);
+
+/* Fails, saying that the servers of `share` are lost. */
+gc_status gc_kv_cluster_fail_share(gc_kv_cluster *cluster, int share);
+
+/* Tells the others that this replacement holds its shares in full. */
+void gc_kv_cluster_announce_complete(gc_kv_cluster *cluster);
+
+/* Whether any other worker is active. */
+bool gc_kv_cluster_has_workers(gc_kv_cluster *cluster);
 
 /* GC_KV_NEW for a task that this node has not heard of yet. */
 gc_kv_member_state gc_kv_cluster_state(gc_kv_cluster *cluster, gc_task_id task);
@@ -67,7 +87,7 @@ gc_status gc_kv_cluster_list(gc_kv_cluster *cluster, gc_kv_member_state state,
                              gc_kv_tasks *workers);
 
 /* Notes that a worker waits no longer, before it says so itself. */
-void gc_kv_cluster_admit(gc_kv_cluster *cluster, gc_task_id worker);
+gc_status gc_kv_cluster_admit(gc_kv_cluster *cluster, gc_task_id worker);
 
 /* Waits for a message with `tag` to a late worker, while anyone is left to send it. */
 gc_status gc_kv_cluster_await_admission(gc_kv_cluster *cluster, int64_t tag, double timeout,
@@ -78,6 +98,9 @@ gc_status gc_kv_cluster_await_done(gc_kv_cluster *cluster, double timeout);
 
 /* As gc_kvstore_dead_nodes(). */
 gc_status gc_kv_cluster_count_dead(gc_kv_cluster *cluster, int nodes, int *count);
+
+/* As gc_kvstore_missing_servers(). */
+gc_status gc_kv_cluster_count_missing(gc_kv_cluster *cluster, int *count);
 
 /* The index of `task` in `tasks`, or -1. */
 int gc_kv_tasks_find(const gc_kv_tasks *tasks, gc_task_id task);

@@ -56,7 +56,6 @@ static gc_status read_role(gc_kv_role *role)
 
 gc_status gc_kv_complete_options(gc_kvstore_options *options)
 {
-
     if (!options->role)
         GC_TRY(read_role(&options->role));
     if (options->role != GC_KV_WORKER && options->role != GC_KV_SERVER &&
@@ -68,6 +67,12 @@ gc_status gc_kv_complete_options(gc_kvstore_options *options)
         options->shard_bound = 1000000;
         GC_TRY(read_count("MXNET_KVSTORE_BIGARRAY_BOUND", 1, INT64_MAX, &options->shard_bound));
     }
+    if (!options->copies) {
+        options->copies = 1;
+        GC_TRY(read_count("GC_KVSTORE_COPIES", 1, 2, &options->copies));
+    }
+    if (options->copies > 2)
+        return gc_fail_invalid("a kvstore keeps 1 or 2 copies, not %zu", options->copies);
     if (options->timeout == 0)
         GC_TRY(read_timeout(&options->timeout));
     if (!(options->timeout > 0))

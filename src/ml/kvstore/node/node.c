@@ -44,14 +44,16 @@ static gc_status join_job(gc_kv_node *node)
     GC_TRY(gc_kv_cluster_open(options, &joining, (int)(node->type - types), &node->wakeup,
                               &node->cluster));
     const gc_kv_job *job = gc_kv_cluster_job(node->cluster);
-    if (job->servers.count < (int)servers)
+    if (job->servers < (int)servers)
         return gc_fail(GC_ERR_MEMBERSHIP, "DMLC_NUM_SERVER is %zu, but the job has %d servers",
-                       servers, job->servers.count);
-    if (node->type->asynchronous && !job->servers.count)
+                       servers, job->servers);
+    if (node->type->asynchronous && !job->servers)
         return gc_fail_invalid("dist_async needs a server: start the job with gcrun --servers");
+    if (job->has_backups && job->servers < 2)
+        return gc_fail_invalid("two copies (GC_KVSTORE_COPIES) need two servers or more, but the "
+                               "job has one");
     if (options->role == GC_KV_SERVER)
-        node->position = (gc_kv_position){gc_kv_tasks_find(&job->servers, job->self),
-                                          job->initial_workers.count};
+        node->position = (gc_kv_position){job->server_rank, job->initial_workers.count};
     return GC_OK;
 }
 

@@ -103,10 +103,11 @@ size_t gc_kv_endpoint_unsent(const gc_kv_endpoint *endpoint)
 }
 
 gc_status gc_kv_endpoint_transfer(gc_kv_endpoint *endpoint, gc_kind kind, gc_task_id peer,
-                                  uint64_t key_index, const gc_tensor *memory, void *owner)
+                                  const gc_kv_record *record, const gc_tensor *memory, void *owner)
 {
-    return start(endpoint, kind, peer, FIRST_PAYLOAD_TAG + (int64_t)key_index, memory,
-                 gc_tensor_bytes(memory), owner);
+    int64_t servers = gc_kv_cluster_job(endpoint->node->cluster)->servers;
+    int64_t tag = FIRST_PAYLOAD_TAG + record->key_index * servers + record->share;
+    return start(endpoint, kind, peer, tag, memory, gc_tensor_bytes(memory), owner);
 }
 
 static gc_status receive_frame(gc_kv_endpoint *endpoint)

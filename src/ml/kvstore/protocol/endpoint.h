@@ -1,5 +1,6 @@
 /*
- * Messages between workers and servers. Requests and replies are records, fused into frames. A
+ * Messages between workers and servers, and between the servers of a share.
+ * Requests and replies are records, fused into frames. A
  * small payload follows its record. A large one is sent by rendezvous: as a message of its own,
  * straight into its buffer, once the receive is posted. Nothing here blocks: a finished transfer
  * is queued for gc_kv_endpoint_dispatch(), and signals the node's wakeup.
@@ -21,8 +22,15 @@ enum {
 /* Kinds of record besides requests, which have a gc_kv_kind. */
 enum {
     GC_KV_REPLY = 100,
-    GC_KV_CLEAR_TO_SEND, /* The server has posted the receive for the request's payload. */
-    GC_KV_WORKER_LIST    /* The ids of the workers; `number` says whether some are new. */
+    GC_KV_NOT_PRIMARY,   /* A reply: the request was not run, and is to be sent again. */
+    GC_KV_CLEAR_TO_SEND, /* The server has posted the receive for the record's payload. */
+    /* The ids of the workers. `number` says whether some are new, and `step` is the term. */
+    GC_KV_WORKER_LIST,
+    GC_KV_ACKNOWLEDGEMENT, /* A backup has applied the next entry of the log. */
+    /* Such an entry is one of these two records, with its data, and then the third. */
+    GC_KV_ENTRY_DENSE,
+    GC_KV_ENTRY_BYTES,
+    GC_KV_ENTRY
 };
 
 enum {
@@ -35,10 +43,12 @@ enum {
 
 /* In a frame, its text follows it, and then an inline payload. */
 typedef struct gc_kv_record {
-    int32_t kind, flags;
+    int16_t kind, flags;
+    int32_t share;
     int32_t status;     /* Of a reply, whose text then explains it. */
     uint32_t text_size; /* A request's is its key's label, after the layout in an init. */
-    uint64_t key_index; /* On the worker, which has one request out per key. */
+    uint32_t key_index; /* On the worker, which has one request out per key. */
+    uint32_t sequence;  /* Counts the worker's writes to the key; a repeat has the same. */
     uint64_t bytes;
     int64_t number; /* An op's number, or how many parts a state has. */
     uint64_t step;
@@ -72,9 +82,9 @@ gc_status gc_kv_endpoint_put(gc_kv_endpoint *endpoint, gc_task_id peer, gc_kv_re
                              const void *text, const void *payload);
 gc_status gc_kv_endpoint_flush(gc_kv_endpoint *endpoint);
 
-/* Starts to send or receive all of `memory`, on the host, and keeps it alive meanwhile. */
+/* Starts to send or receive the payload of `record`: all of `memory`, which it keeps alive. */
 gc_status gc_kv_endpoint_transfer(gc_kv_endpoint *endpoint, gc_kind kind, gc_task_id peer,
-                                  uint64_t key_index, const gc_tensor *memory, void *owner);
+                                  const gc_kv_record *record, const gc_tensor *memory, void *owner);
 
 /* The bytes of the sends that have not been dispatched as finished. */
 size_t gc_kv_endpoint_unsent(const gc_kv_endpoint *endpoint);

@@ -2,6 +2,8 @@
 #ifndef GC_ML_KVSTORE_PROTOCOL_KINDS_H
 #define GC_ML_KVSTORE_PROTOCOL_KINDS_H
 
+#include <stdbool.h>
+
 typedef enum gc_kv_kind {
     GC_KV_INIT,
     GC_KV_PUSH, /* Like an init, it may have outputs too. */
@@ -14,6 +16,12 @@ typedef enum gc_kv_kind {
     GC_KV_OPTIMISER,
     GC_KV_PROFILE
 } gc_kv_kind;
+
+/* Whether running a request twice could differ from running it once. */
+static inline bool gc_kv_writes(int kind)
+{
+    return kind != GC_KV_PULL && kind != GC_KV_PULL_ROWS && kind != GC_KV_FETCH;
+}
 
 /* A worker's flags at a barrier. The result has those that every worker set. */
 enum {

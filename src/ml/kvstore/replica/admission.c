@@ -137,7 +137,7 @@ void gc_kv_replica_decline(gc_kv_node *node)
 {
     const gc_kv_job *job = gc_kv_cluster_job(node->cluster);
     gc_kv_replica replica = {.node = node};
-    if (!job->late && !job->servers.count && job->initial_workers.count &&
+    if (!job->late && !job->servers && job->initial_workers.count &&
         make_group(&replica, job->initial_workers.items, job->initial_workers.count) == GC_OK)
         gc_group_free(replica.group);
 }

@@ -1,248 +1,146 @@
-/* A server's loop: taking requests in, answering them, and following who the workers are. */
+/* A server's loop: taking records in, and following membership. */
 #include "ml/kvstore/server/server.h"
 
 #include "ml/kvstore/server/private.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
-static gc_status find_pool(gc_kv_server *server, gc_kv_shard *shard)
+static bool is_of_log(const gc_kv_record *record)
 {
-    const gc_tensor *value = shard->param.value;
-    char kind[sizeof(gc_label) + 16];
-    snprintf(kind, sizeof kind, "%s %s", gc_type_name(value->type),
-             gc_shape_label(value->ndim, value->shape).text);
-    json_t *owner = json_object_get(server->pools, kind);
-    if (!owner) {
-        owner = json_object_get(server->indices, shard->label);
-        if (json_object_set(server->pools, kind, owner) != 0)
-            return gc_fail_memory();
+    return record->kind >= GC_KV_ENTRY_DENSE;
+}
+
+static gc_status on_payload(gc_kv_request *request)
+{
+    return is_of_log(&request->record) ? gc_kv_backup_receive(request, true)
+                                       : gc_kv_primary_accept(request);
+}
+
+static gc_status take_payload(gc_kv_server *server, gc_kv_request *request, const void *payload)
+{
+    const gc_kv_record *record = &request->record;
+    bool dense =
+        record->kind == GC_KV_ENTRY_DENSE ||
+        (record->kind == GC_KV_PUSH && !(record->flags & (GC_KV_AS_ROWS | GC_KV_AS_CODES)));
+    GC_TRY(dense ? gc_kv_shard_borrow(request->shard, &request->value.dense)
+                 : gc_kv_bytes_create(record->bytes, &request->value.dense));
+    request->pooled = dense;
+    if (!(record->flags & GC_KV_RENDEZVOUS)) {
+        memcpy(request->value.dense->data, payload, record->bytes);
+        return on_payload(request);
     }
-    shard->pool = &server->shards.items[json_integer_value(owner)]->own_pool;
-    return GC_OK;
+    request->is_arriving = true;
+    GC_TRY(gc_kv_endpoint_transfer(server->endpoint, GC_RECEIVE, request->source, record,
+                                   request->value.dense, request));
+    gc_kv_record clear = {
+        .kind = GC_KV_CLEAR_TO_SEND, .share = record->share, .key_index = record->key_index};
+    return gc_kv_endpoint_put(server->endpoint, request->source, clear, NULL, NULL);
 }
 
-gc_status gc_kv_shard_borrow(gc_kv_server *server, gc_kv_shard *shard, gc_tensor **buffer)
+static gc_status take_request(gc_kv_share *share, gc_task_id source, const gc_kv_record *record,
+                              const char *text, const void *payload)
 {
-    if (!shard->pool)
-        GC_TRY(find_pool(server, shard));
-    if (!shard->pool->count)
-        return gc_kv_allocate_like(server->node->context, shard->param.value, buffer);
-    *buffer = shard->pool->items[--shard->pool->count];
-    return GC_OK;
-}
-
-static void free_request(gc_kv_request *request)
-{
-    if (request->pooled && gc_array_push(request->shard->pool, request->value.dense))
-        request->value.dense = NULL;
-    gc_kv_value_release(&request->value);
-    LIST_REMOVE(request, entry);
-    free(request);
-}
-
-gc_status gc_kv_reply(gc_kv_server *server, gc_kv_request *request, gc_status status,
-                      const gc_tensor *payload)
-{
-    gc_tensor nothing = {.type = GC_UINT8, .device = GC_DEVICE_CPU, .ndim = 1};
-    if (status != GC_OK || !payload)
-        payload = &nothing;
-    gc_kv_record reply = request->record;
-    reply.kind = GC_KV_REPLY;
-    reply.flags = reply.flags & GC_KV_REPLY_RENDEZVOUS ? GC_KV_RENDEZVOUS : 0;
-    reply.status = status;
-    reply.text_size = status == GC_OK ? 0 : (uint32_t)strlen(gc_last_error()) + 1;
-    reply.bytes = gc_tensor_bytes(payload);
-    GC_TRY(gc_kv_endpoint_put(server->endpoint, request->worker, reply, gc_last_error(),
-                              payload->data));
-    if (reply.flags)
-        return gc_kv_endpoint_transfer(server->endpoint, GC_SEND, request->worker, reply.key_index,
-                                       payload, request);
-    free_request(request);
-    return GC_OK;
-}
-
-static gc_status find_shard(gc_kv_server *server, const char *label, gc_kv_shard **shard)
-{
-    json_t *index = json_object_get(server->indices, label);
-    if (index) {
-        *shard = server->shards.items[json_integer_value(index)];
-        return GC_OK;
+    gc_kv_request *request = malloc(sizeof *request);
+    if (!request)
+        return gc_fail_memory();
+    *request = (gc_kv_request){.source = source, .record = *record};
+    LIST_INSERT_HEAD(&share->server->requests, request, entry);
+    if (record->kind == GC_KV_INIT) {
+        memcpy(&request->layout, text, sizeof request->layout);
+        text += sizeof request->layout;
     }
-    int count = server->shards.count;
-    if (!gc_array_reserve(&server->shards, count + 1))
-        return gc_fail_memory();
-    *shard = calloc(1, sizeof **shard);
-    if (!*shard)
-        return gc_fail_memory();
-    server->shards.items[server->shards.count++] = *shard;
-    snprintf((*shard)->label, sizeof(gc_kv_label), "%s", label);
-    return json_object_set_new(server->indices, label, json_integer(count)) ? gc_fail_memory()
-                                                                            : GC_OK;
-}
-
-static gc_status add_worker(gc_kv_server *server, gc_task_id worker)
-{
-    gc_kv_cluster *cluster = server->node->cluster;
-    gc_kv_cluster_admit(cluster, worker);
-    if (gc_kv_tasks_find(&server->workers, worker) >= 0 ||
-        gc_kv_cluster_state(cluster, worker) >= GC_KV_DONE)
-        return GC_OK;
-    return gc_array_append(&server->workers, worker);
-}
-
-static gc_status accept_request(gc_kv_server *server, gc_kv_request *request)
-{
-    if (gc_kv_tasks_find(&server->workers, request->worker) >= 0)
-        return gc_kv_server_handle(server, request);
-    free_request(request);
-    return GC_OK;
+    GC_TRY(gc_kv_shard_find(share, text, &request->shard));
+    if (is_of_log(record))
+        STAILQ_INSERT_TAIL(&share->unapplied, request, next);
+    else if (!share->is_primary)
+        return gc_kv_reply_not_primary(request);
+    return take_payload(share->server, request, payload);
 }
 
 static gc_status on_record(void *self, gc_task_id source, const gc_kv_record *record,
                            const char *text, const void *payload)
 {
     gc_kv_server *server = self;
-    if (record->kind == GC_KV_WORKER_LIST) {
-        for (size_t i = 0; i < record->bytes / sizeof source; i++)
-            GC_TRY(add_worker(server, ((const gc_task_id *)payload)[i]));
+    if (record->kind == GC_KV_WORKER_LIST)
+        return gc_kv_workers_add(server, payload, record->bytes / sizeof source);
+    gc_kv_share *share = gc_kv_share_find(server, record->share);
+    /* Only servers send the other kinds, and a former partner's last records count no more. */
+    if (record->kind >= GC_KV_REPLY && source != share->partner)
         return GC_OK;
-    }
-    gc_kv_request *request = malloc(sizeof *request);
-    if (!request)
-        return gc_fail_memory();
-    *request = (gc_kv_request){.worker = source, .record = *record};
-    LIST_INSERT_HEAD(&server->requests, request, entry);
-    if (record->kind == GC_KV_INIT) {
-        memcpy(&request->layout, text, sizeof request->layout);
-        text += sizeof request->layout;
-    }
-    GC_TRY(find_shard(server, text, &request->shard));
-    bool dense = record->kind == GC_KV_PUSH && !(record->flags & (GC_KV_AS_ROWS | GC_KV_AS_CODES));
-    GC_TRY(dense ? gc_kv_shard_borrow(server, request->shard, &request->value.dense)
-                 : gc_kv_bytes_create(record->bytes, &request->value.dense));
-    request->pooled = dense;
-    if (!(record->flags & GC_KV_RENDEZVOUS)) {
-        memcpy(request->value.dense->data, payload, record->bytes);
-        return accept_request(server, request);
-    }
-    GC_TRY(gc_kv_endpoint_transfer(server->endpoint, GC_RECEIVE, source, record->key_index,
-                                   request->value.dense, request));
-    return gc_kv_endpoint_put(
-        server->endpoint, source,
-        (gc_kv_record){.kind = GC_KV_CLEAR_TO_SEND, .key_index = record->key_index}, NULL, NULL);
+    if (record->kind == GC_KV_CLEAR_TO_SEND)
+        return gc_kv_log_on_clear_to_send(share);
+    if (record->kind == GC_KV_ACKNOWLEDGEMENT)
+        return gc_kv_log_on_acknowledgement(share);
+    return take_request(share, source, record, text, payload);
+}
+
+static bool is_partner(const gc_kv_server *server, gc_task_id task)
+{
+    for (int i = 0; i < server->share_count; i++)
+        if (server->shares[i].partner == task)
+            return true;
+    return false;
 }
 
 /*
  * A failed transfer with one worker must not end the store for all. The cluster reports a lost
- * worker, and one that does not take its reply in time will time out by itself.
+ * node, and a worker that does not take its reply in time will time out by itself. A log cannot go
+ * on with a gap.
  */
 static gc_status on_transfer(void *self, const gc_kv_completion *completion)
 {
+    gc_kv_request *request = completion->owner;
     if (completion->kind == GC_RECEIVE && completion->status == GC_OK)
-        return accept_request(self, completion->owner);
-    if (completion->owner)
-        free_request(completion->owner);
-    return completion->status == GC_ERR_MEMBERSHIP || completion->status == GC_ERR_TIMEOUT
-               ? GC_OK
-               : completion->status;
-}
-
-/* The first `older` workers get a record. The rest are new, and get an admission message. */
-static gc_status send_worker_list(gc_kv_server *server, int older)
-{
-    const gc_kv_tasks *workers = &server->workers;
-    gc_kv_record list = {.kind = GC_KV_WORKER_LIST,
-                         .bytes = workers->count * sizeof(gc_task_id),
-                         .number = older < workers->count};
-    for (int i = 0; i < older; i++)
-        GC_TRY(gc_kv_endpoint_put(server->endpoint, workers->items[i], list, NULL, workers->items));
-    uint64_t *admission = malloc(sizeof *admission + list.bytes);
-    if (!admission)
-        return gc_fail_memory();
-    *admission = server->step;
-    memcpy(admission + 1, workers->items, list.bytes);
-    for (int i = older; i < workers->count; i++)
-        gc_send(gc_kv_cluster_group(server->node->cluster), workers->items[i], GC_KV_ADMISSION_TAG,
-                admission, sizeof *admission + list.bytes);
-    free(admission);
+        return on_payload(request);
+    bool is_harmless =
+        completion->status == GC_ERR_MEMBERSHIP ||
+        (completion->status == GC_ERR_TIMEOUT && !is_partner(self, completion->peer));
+    GC_TRY(is_harmless ? GC_OK : completion->status);
+    if (request && is_of_log(&request->record))
+        return gc_kv_backup_receive(request, false);
+    if (request)
+        gc_kv_request_free(request);
     return GC_OK;
 }
 
-gc_status gc_kv_server_admit(gc_kv_server *server)
+/* A replacement learns who the workers are only when they first write to it. */
+static bool has_work(gc_kv_server *server)
 {
-    gc_kv_tasks waiting = {0};
-    int older = server->workers.count;
-    gc_status status = gc_kv_cluster_list(server->node->cluster, GC_KV_WAITING, &waiting);
-    for (int i = 0; status == GC_OK && i < waiting.count; i++)
-        status = add_worker(server, waiting.items[i]);
-    free(waiting.items);
-    return status == GC_OK && server->workers.count > older ? send_worker_list(server, older)
-                                                            : status;
+    return server->workers.count ||
+           (server->job->late && gc_kv_cluster_has_workers(server->node->cluster));
 }
 
-/* What a lost worker put into an open round is dropped, so the round is the survivors' alone. */
-static gc_status drop_lost_from_round(gc_kv_server *server, gc_kv_shard *shard)
+static gc_status follow_membership(gc_kv_server *server)
 {
-    int kept = 0;
-    for (int i = 0; i < shard->round.count; i++) {
-        gc_kv_request *request = shard->round.items[i];
-        if (gc_kv_tasks_find(&server->workers, request->worker) >= 0)
-            shard->round.items[kept++] = request;
-        else
-            free_request(request);
-    }
-    shard->round.count = kept;
-    return kept && kept == server->workers.count ? gc_kv_server_close_round(server, shard) : GC_OK;
-}
-
-static gc_status check_membership(gc_kv_server *server)
-{
-    gc_kv_node *node = server->node;
-    gc_kv_tasks *workers = &server->workers;
-    bool changed, leads = node->position.rank == 0;
-    GC_TRY(gc_kv_cluster_check(node->cluster, &server->membership_version, &changed));
+    bool changed;
+    GC_TRY(gc_kv_cluster_check(server->node->cluster, &server->membership_version, &changed));
     if (!changed)
         return GC_OK;
-    int kept = 0, before = workers->count;
-    for (int i = 0; i < before; i++)
-        if (gc_kv_cluster_state(node->cluster, workers->items[i]) < GC_KV_DONE)
-            workers->items[kept++] = workers->items[i];
-    workers->count = kept;
-    if (leads && kept && kept < before)
-        GC_TRY(send_worker_list(server, kept));
-    for (int i = 0; kept < before && i < server->shards.count; i++)
-        GC_TRY(drop_lost_from_round(server, server->shards.items[i]));
-    return leads && kept && node->type->asynchronous ? gc_kv_server_admit(server) : GC_OK;
+    GC_TRY(gc_kv_workers_follow(server));
+    gc_status status = GC_OK;
+    for (int i = 0; server->job->has_backups && status == GC_OK && i < server->share_count; i++)
+        status = gc_kv_failover_follow(&server->shares[i]);
+    /* The other servers leave when the workers have, which is no loss. */
+    return status == GC_ERR_MEMBERSHIP && !gc_kv_cluster_has_workers(server->node->cluster)
+               ? GC_OK
+               : status;
 }
 
-static gc_task_id find_absent(const gc_kv_server *server, const gc_kv_shard *shard)
+static gc_status start(gc_kv_server *server)
 {
-    for (int rank = 0;; rank++) {
-        int i = 0;
-        while (i < shard->round.count &&
-               shard->round.items[i]->worker != server->workers.items[rank])
-            i++;
-        if (i == shard->round.count)
-            return server->workers.items[rank];
+    const gc_kv_job *job = server->job;
+    for (int i = 0; !job->late && i < job->initial_workers.count; i++)
+        GC_TRY(gc_array_append(&server->workers, job->initial_workers.items[i]));
+    server->announced = server->workers.count;
+    GC_TRY(gc_kv_endpoint_open(server->node, &server->endpoint));
+    while (server->share_count < 1 + job->has_backups) {
+        int index = (job->server_rank + job->servers - server->share_count) % job->servers;
+        gc_kv_share *share = &server->shares[server->share_count++];
+        GC_TRY(gc_kv_share_open(server, index, share));
+        GC_TRY(gc_kv_failover_start(share));
     }
-}
-
-static gc_status expire_rounds(gc_kv_server *server, gc_time now)
-{
-    double timeout = server->node->options.timeout;
-    for (int i = 0; i < server->shards.count; i++) {
-        gc_kv_shard *shard = server->shards.items[i];
-        if (!shard->round.count || now < shard->opened + gc_duration(timeout))
-            continue;
-        gc_set_error(GC_ERR_TIMEOUT, "%s%s waited %g s for %d of the workers, first task %d",
-                     *shard->label ? "key " : "the barrier", shard->label, timeout,
-                     server->workers.count - shard->round.count, find_absent(server, shard));
-        while (shard->round.count)
-            GC_TRY(gc_kv_reply(server, shard->round.items[--shard->round.count], GC_ERR_TIMEOUT,
-                               NULL));
-    }
+    gc_kv_cluster_announce(server->node->cluster, GC_KV_ACTIVE);
     return GC_OK;
 }
 
@@ -250,31 +148,20 @@ static gc_status serve(gc_kv_server *server)
 {
     static const gc_kv_handlers handlers = {on_record, on_transfer};
     gc_kv_node *node = server->node;
-    for (int i = 0; i < server->job->initial_workers.count; i++)
-        GC_TRY(gc_array_append(&server->workers, server->job->initial_workers.items[i]));
-    GC_TRY(gc_kv_endpoint_open(node, &server->endpoint));
-    for (gc_time due = 0; server->workers.count;) {
+    GC_TRY(start(server));
+    for (gc_time due = 0; has_work(server);) {
         gc_kv_wakeup_wait(&node->wakeup, due);
         GC_TRY(gc_kv_endpoint_dispatch(server->endpoint, &handlers, server, &(bool){false}));
-        GC_TRY(check_membership(server));
+        GC_TRY(follow_membership(server));
         gc_time now = gc_now();
         if (now >= due) {
-            GC_TRY(expire_rounds(server, now));
+            for (int i = 0; i < server->share_count; i++)
+                GC_TRY(gc_kv_workers_expire_rounds(&server->shares[i], now));
             due = now + gc_duration(fmin(1, node->options.timeout / 4));
         }
         GC_TRY(gc_kv_endpoint_flush(server->endpoint));
     }
     return GC_OK;
-}
-
-static void free_shard(gc_kv_shard *shard)
-{
-    gc_kv_param_release(&shard->param);
-    for (int i = 0; i < shard->own_pool.count; i++)
-        gc_tensor_free(shard->own_pool.items[i]);
-    free(shard->own_pool.items);
-    free(shard->round.items);
-    free(shard);
 }
 
 gc_status gc_kv_serve(gc_kv_node *node, gc_kv_controller_fn *controller, void *context)
@@ -283,22 +170,22 @@ gc_status gc_kv_serve(gc_kv_node *node, gc_kv_controller_fn *controller, void *c
                            .job = gc_kv_cluster_job(node->cluster),
                            .controller = controller,
                            .context = context,
-                           .indices = json_object(),
-                           .pools = json_object()};
+                           .pool_indices = json_object()};
     gc_failure failure = {0};
-    gc_failure_keep_first(&failure,
-                          server.indices && server.pools ? serve(&server) : gc_fail_memory());
+    /* A spare that was never needed has no rank. */
+    if (server.job->server_rank >= 0)
+        gc_failure_keep_first(&failure, server.pool_indices ? serve(&server) : gc_fail_memory());
     gc_kv_cluster_withdraw(node->cluster);
     gc_kv_endpoint_close(server.endpoint);
     for (gc_kv_request *request = LIST_FIRST(&server.requests), *next; request; request = next) {
         next = LIST_NEXT(request, entry);
-        free_request(request);
+        gc_kv_request_free(request);
     }
-    for (int i = 0; i < server.shards.count; i++)
-        free_shard(server.shards.items[i]);
-    free(server.shards.items);
+    for (int i = 0; i < server.share_count; i++) {
+        gc_kv_log_discard(&server.shares[i].log);
+        gc_kv_share_release(&server.shares[i]);
+    }
+    gc_kv_pools_release(&server);
     free(server.workers.items);
-    json_decref(server.indices);
-    json_decref(server.pools);
     return gc_failure_raise(&failure);
 }

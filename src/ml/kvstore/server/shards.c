@@ -1,0 +1,151 @@
+/* A share's shards, their values, and the buffers that pushes arrive in. */
+#include "ml/kvstore/server/private.h"
+
+#include <stdio.h>
+
+gc_status gc_kv_share_open(gc_kv_server *server, int index, gc_kv_share *share)
+{
+    *share = (gc_kv_share){.server = server,
+                           .index = index,
+                           .is_own = index == server->job->server_rank,
+                           .is_complete = !server->job->late,
+                           .partner = -1,
+                           .rule = server->node->rule,
+                           .indices = json_object()};
+    STAILQ_INIT(&share->log.entries);
+    STAILQ_INIT(&share->unapplied);
+    return share->indices ? gc_kv_shard_find(share, "", &(gc_kv_shard *){NULL}) : gc_fail_memory();
+}
+
+static void free_shard(gc_kv_shard *shard)
+{
+    gc_kv_param_release(&shard->param);
+    for (int i = 0; i < shard->receipts.count; i++)
+        free(shard->receipts.items[i].error);
+    free(shard->receipts.items);
+    free(shard->round.items);
+    free(shard);
+}
+
+void gc_kv_share_release(gc_kv_share *share)
+{
+    for (int i = 0; i < share->shards.count; i++)
+        free_shard(share->shards.items[i]);
+    for (int i = 0; i < share->commands.count; i++)
+        gc_tensor_free(share->commands.items[i].body);
+    free(share->shards.items);
+    free(share->commands.items);
+    json_decref(share->indices);
+}
+
+gc_kv_share *gc_kv_share_find(gc_kv_server *server, int index)
+{
+    for (int i = 0; i < server->share_count; i++)
+        if (server->shares[i].index == index)
+            return &server->shares[i];
+    return NULL;
+}
+
+gc_status gc_kv_shard_find(gc_kv_share *share, const char *label, gc_kv_shard **shard)
+{
+    json_t *index = json_object_get(share->indices, label);
+    if (index) {
+        *shard = share->shards.items[json_integer_value(index)];
+        return GC_OK;
+    }
+    int count = share->shards.count;
+    if (!gc_array_reserve(&share->shards, count + 1))
+        return gc_fail_memory();
+    gc_kv_shard *made = calloc(1, sizeof *made);
+    if (!made)
+        return gc_fail_memory();
+    *shard = share->shards.items[share->shards.count++] = made;
+    made->share = share;
+    snprintf(made->label, sizeof made->label, "%s", label);
+    STAILQ_INIT(&made->unanswered);
+    STAILQ_INIT(&made->deferred);
+    return json_object_set_new(share->indices, label, json_integer(count)) ? gc_fail_memory()
+                                                                           : GC_OK;
+}
+
+gc_status gc_kv_shard_allocate(gc_kv_shard *shard, const gc_kv_layout *layout)
+{
+    const gc_kv_server *server = shard->share->server;
+    gc_kv_range range;
+    shard->layout = *layout;
+    gc_kv_layout_shard(layout, shard->label, shard->share->index, server->job->servers, &range);
+    shard->param.offset = range.offset;
+    gc_tensor prototype = gc_kv_layout_prototype(layout, range, GC_DEVICE_CPU);
+    return gc_kv_allocate_like(server->node->context, &prototype, &shard->param.value);
+}
+
+gc_status gc_kv_shard_pack(const gc_kv_shard *shard, int *parts, int64_t *steps, gc_tensor **packed)
+{
+    gc_kv_state state = {0};
+    gc_status status = gc_kv_param_export(&shard->param, &shard->share->rule, &state);
+    if (status == GC_OK)
+        status = gc_kv_state_pack(shard->share->server->node->context, &state,
+                                  (gc_kv_range){0, shard->param.value->count}, packed);
+    *parts = gc_kv_state_parts(&state);
+    *steps = state.steps;
+    gc_kv_state_release(&state);
+    return status;
+}
+
+gc_status gc_kv_shard_unpack(gc_kv_shard *shard, int parts, int64_t steps, const gc_tensor *packed)
+{
+    gc_context *context = shard->share->server->node->context;
+    gc_kv_param *param = &shard->param;
+    gc_kv_state state = {.steps = steps};
+    gc_status status = gc_kv_state_create(context, param->value, parts, &state);
+    if (status == GC_OK)
+        status = gc_kv_state_unpack(context, packed->data, parts,
+                                    (gc_kv_range){0, param->value->count}, &state);
+    if (status == GC_OK)
+        gc_kv_param_import(param, &shard->share->rule, &state);
+    gc_kv_state_release(&state);
+    return status;
+}
+
+static gc_status find_pool(gc_kv_server *server, const gc_tensor *value, gc_kv_pool **pool)
+{
+    char kind[sizeof(gc_label) + 16];
+    snprintf(kind, sizeof kind, "%s %s", gc_type_name(value->type),
+             gc_shape_label(value->ndim, value->shape).text);
+    json_t *index = json_object_get(server->pool_indices, kind);
+    if (index) {
+        *pool = server->pools.items[json_integer_value(index)];
+        return GC_OK;
+    }
+    int count = server->pools.count;
+    *pool = gc_array_reserve(&server->pools, count + 1) ? calloc(1, sizeof **pool) : NULL;
+    if (!*pool)
+        return gc_fail_memory();
+    server->pools.items[server->pools.count++] = *pool;
+    return json_object_set_new(server->pool_indices, kind, json_integer(count)) ? gc_fail_memory()
+                                                                                : GC_OK;
+}
+
+gc_status gc_kv_shard_borrow(gc_kv_shard *shard, gc_tensor **buffer)
+{
+    gc_kv_server *server = shard->share->server;
+    if (!shard->pool)
+        GC_TRY(find_pool(server, shard->param.value, &shard->pool));
+    if (!shard->pool->count)
+        return gc_kv_allocate_like(server->node->context, shard->param.value, buffer);
+    *buffer = shard->pool->items[--shard->pool->count];
+    return GC_OK;
+}
+
+void gc_kv_pools_release(gc_kv_server *server)
+{
+    for (int i = 0; i < server->pools.count; i++) {
+        gc_kv_pool *pool = server->pools.items[i];
+        while (pool->count)
+            gc_tensor_free(pool->items[--pool->count]);
+        free(pool->items);
+        free(pool);
+    }
+    free(server->pools.items);
+    json_decref(server->pool_indices);
+}
