@@ -29,3 +29,10 @@ gc_add_cmocka_test(compress LIBRARIES groupcomm-ml-internal LABELS kvstore)
 gc_add_test(ml.kvstore.example LABELS kvstore
             COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_example.sh $<TARGET_FILE:gcrun>
                     $<TARGET_FILE:gc-kvstore-logistic>)
+
+gc_add_cmocka_test(backups SOURCES support.c losses.c workloads.c TIMEOUT 600
+                   LIBRARIES groupcomm-ml test-job LABELS kvstore threads)
+gc_add_test(ml.kvstore.backups.long LABELS kvstore long TIMEOUT 1800
+            COMMAND test.ml.kvstore.backups 2 20)
+gc_add_test(ml.kvstore.jobs.backups LABELS kvstore
+            ENVIRONMENT GC_KVSTORE_COPIES=2 "TEST_CASE=shared memory" COMMAND test.ml.kvstore.jobs)
