@@ -180,7 +180,8 @@ static gc_status on_transfer(void *context, const gc_kv_completion *completion)
 {
     client *self = context;
     gc_kv_request_part *part = completion->owner;
-    bool is_lost = completion->status == GC_ERR_MEMBERSHIP;
+    bool is_lost = completion->status == GC_ERR_MEMBERSHIP ||
+                   (completion->status && gc_kv_routes_is_lost(&self->routes, completion->peer));
     GC_TRY(is_lost ? gc_kv_routes_lose(&self->routes, completion->peer) : completion->status);
     if (part) {
         part->attempt.transfers--;

@@ -38,6 +38,7 @@ gc_status gc_kv_routes_lose(gc_kv_routes *routes, gc_task_id server)
         return gc_kv_cluster_fail_share(routes->cluster, rank);
     if (rank >= 0)
         routes->servers.items[rank] = -1;
+    gc_kv_endpoint_cancel(routes->endpoint, server);
     return gc_array_append(&routes->lost, server);
 }
 

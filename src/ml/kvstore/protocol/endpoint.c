@@ -13,6 +13,8 @@ enum {
 
 typedef struct transfer {
     STAILQ_ENTRY(transfer) next;
+    LIST_ENTRY(transfer) receive;
+    gc_request *request; /* Only of a receive that may be cancelled. */
     gc_kv_endpoint *endpoint;
     gc_kv_completion completion;
     char *error;
@@ -31,8 +33,9 @@ struct gc_kv_endpoint {
     gc_kv_node *node;
     gc_tensor *inbox;
     GC_ARRAY(open_frame) frames;
-    size_t transfers, unsent; /* How many are not dispatched yet, and the sends' bytes. */
-    pthread_mutex_t lock;     /* Guards `finished`. */
+    LIST_HEAD(, transfer) receives; /* Those that have a request. */
+    size_t transfers, unsent;       /* How many are not dispatched yet, and the sends' bytes. */
+    pthread_mutex_t lock;           /* Guards `finished`. */
     STAILQ_HEAD(, transfer) finished;
 };
 
@@ -56,6 +59,10 @@ static void on_done(gc_status status, void *context)
 
 static void free_transfer(transfer *done)
 {
+    if (done->request) {
+        LIST_REMOVE(done, receive);
+        gc_wait(done->request);
+    }
     gc_tensor_free(done->memory);
     free(done->error);
     free(done);
@@ -86,15 +93,28 @@ static gc_status start(gc_kv_endpoint *endpoint, gc_kind kind, gc_task_id peer, 
                              .on_done = on_done,
                              .context = made};
     gc_status status = gc_tensor_share(memory, &made->memory);
+    gc_kv_cluster *cluster = endpoint->node->cluster;
+    bool cancellable = kind == GC_RECEIVE && owner && gc_kv_cluster_job(cluster)->has_backups;
+    gc_request *request = NULL;
     if (status == GC_OK)
-        status = gc_start(gc_kv_cluster_group(endpoint->node->cluster), &message, NULL);
+        status = gc_start(gc_kv_cluster_group(cluster), &message, cancellable ? &request : NULL);
     if (status != GC_OK) {
         free_transfer(made);
         return status;
     }
+    made->request = request;
+    if (request)
+        LIST_INSERT_HEAD(&endpoint->receives, made, receive);
     endpoint->transfers++;
     endpoint->unsent += sent;
     return GC_OK;
+}
+
+void gc_kv_endpoint_cancel(gc_kv_endpoint *endpoint, gc_task_id peer)
+{
+    for (transfer *each = LIST_FIRST(&endpoint->receives); each; each = LIST_NEXT(each, receive))
+        if (each->completion.peer == peer)
+            gc_cancel(each->request);
 }
 
 size_t gc_kv_endpoint_unsent(const gc_kv_endpoint *endpoint)

@@ -86,6 +86,12 @@ gc_status gc_kv_endpoint_flush(gc_kv_endpoint *endpoint);
 gc_status gc_kv_endpoint_transfer(gc_kv_endpoint *endpoint, gc_kind kind, gc_task_id peer,
                                   const gc_kv_record *record, const gc_tensor *memory, void *owner);
 
+/*
+ * In a store with backups, ends the receives from `peer` with GC_ERR_ABORTED. They would go on for
+ * ever if it had left the store, but not the job.
+ */
+void gc_kv_endpoint_cancel(gc_kv_endpoint *endpoint, gc_task_id peer);
+
 /* The bytes of the sends that have not been dispatched as finished. */
 size_t gc_kv_endpoint_unsent(const gc_kv_endpoint *endpoint);
 

@@ -1,7 +1,7 @@
 /* Requests that act on a server's process: a user's commands, and calls of the profiler. */
 #include "ml/kvstore/server/private.h"
 
-static gc_status execute(const gc_kv_share *share, gc_kv_command command)
+static gc_status execute(const gc_kv_share *share, gc_kv_command command, bool is_replay)
 {
     const gc_kv_server *server = share->server;
     int head = (int)command.number;
@@ -11,7 +11,7 @@ static gc_status execute(const gc_kv_share *share, gc_kv_command command)
     if (!share->is_own)
         return GC_OK;
     if (command.kind == GC_KV_PROFILE)
-        return gc_kv_profile_execute(share->index, command.number, command.body);
+        return gc_kv_profile_execute(share->index, command.number, command.body, is_replay);
     if (server->controller(head, command.body->data, command.body->count, server->context) != GC_OK)
         return gc_fail(GC_ERR_CALLBACK, "server %d failed on command %d: %s", share->index, head,
                        gc_last_error());
@@ -29,27 +29,13 @@ gc_status gc_kv_command_keep(gc_kv_share *share, gc_kv_command command)
 
 gc_status gc_kv_command_run(gc_kv_share *share, gc_kv_command command)
 {
-    GC_TRY(execute(share, command));
+    GC_TRY(execute(share, command, false));
     return share->server->job->has_backups ? gc_kv_command_keep(share, command) : GC_OK;
 }
 
-/*
- * Nobody waits for these, so a failure has nowhere to go. Of the profiler's calls only those since
- * its last stop are run, and the last configuration before them: more would empty finished traces.
- */
+/* Nobody waits for these, so a failure has nowhere to go. */
 void gc_kv_commands_replay(const gc_kv_share *share)
 {
-    const gc_kv_command *commands = share->commands.items, *configuration = NULL;
-    int stop = share->commands.count - 1;
-    while (stop >= 0 &&
-           (commands[stop].kind != GC_KV_PROFILE || commands[stop].number != GC_KV_PROFILE_STOP))
-        stop--;
-    for (int i = 0; i < share->commands.count; i++) {
-        if (commands[i].kind == GC_KV_COMMAND || i > stop)
-            execute(share, commands[i]);
-        else if (commands[i].number == GC_KV_PROFILE_CONFIGURE)
-            configuration = &commands[i];
-        if (i == stop && configuration)
-            execute(share, *configuration);
-    }
+    for (int i = 0; i < share->commands.count; i++)
+        execute(share, share->commands.items[i], true);
 }

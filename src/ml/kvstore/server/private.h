@@ -214,7 +214,8 @@ gc_status gc_kv_command_run(gc_kv_share *share, gc_kv_command command);
 gc_status gc_kv_command_keep(gc_kv_share *share, gc_kv_command command);
 void gc_kv_commands_replay(const gc_kv_share *share);
 
-/* profile.c: runs a request of gc_kvstore_profile_servers() on server `rank`. */
-gc_status gc_kv_profile_execute(int rank, int64_t action, const gc_tensor *body);
+/* profile.c: runs a request of gc_kvstore_profile_servers() on server `rank`. A replay keeps the
+ * traces that are there. */
+gc_status gc_kv_profile_execute(int rank, int64_t action, const gc_tensor *body, bool is_replay);
 
 #endif

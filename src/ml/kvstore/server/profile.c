@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-gc_status gc_kv_profile_execute(int rank, int64_t action, const gc_tensor *body)
+gc_status gc_kv_profile_execute(int rank, int64_t action, const gc_tensor *body, bool is_replay)
 {
     static gc_status (*const calls[])(void) = {[GC_KV_PROFILE_START] = gc_profile_start,
                                                [GC_KV_PROFILE_STOP] = gc_profile_stop,
@@ -22,6 +22,6 @@ gc_status gc_kv_profile_execute(int rank, int64_t action, const gc_tensor *body)
     gc_profile_options options = {.struct_size = sizeof options,
                                   .file = file,
                                   .period = request->period,
-                                  .append = request->append};
+                                  .append = request->append || is_replay};
     return gc_profile_configure(&options);
 }
