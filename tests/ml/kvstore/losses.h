@@ -33,6 +33,7 @@ typedef struct trial {
     rule rule;
     schedule schedule;
     bool compresses;
+    bool is_large;       /* Of an asynchronous store: a share is more than its log sends at once. */
     bool workers_change; /* All but the first may be killed too, and others join. */
     unsigned seed;
 } trial;

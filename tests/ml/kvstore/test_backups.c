@@ -64,6 +64,42 @@ static void refuses_what_cannot_work(void **state)
     test_job_run(&(test_job){.size = 3, .body = ask_for_the_impossible});
 }
 
+/* Server 1 gives up for want of an updater, while the worker waits to receive from it. */
+static void fail_and_stay(gc_task *task, gc_group *world, void *context)
+{
+    (void)context;
+    gc_task_id self = gc_task_self(task);
+    gc_kvstore_options options = {.struct_size = sizeof options,
+                                  .task = task,
+                                  .group = world,
+                                  .role = self < 2 ? GC_KV_SERVER : GC_KV_WORKER,
+                                  .shard_bound = 1000,
+                                  .timeout = 30,
+                                  .copies = 2};
+    gc_kvstore *store;
+    check_ok(gc_kvstore_create("dist_sync", &options, &store));
+    if (self == 0) {
+        check_ok(gc_kvstore_set_updater(store, add, NULL));
+        check_ok(gc_kvstore_run_server(store, NULL, NULL));
+    } else if (self == 1) {
+        check_error(gc_kvstore_run_server(store, NULL, NULL), GC_ERR_MISMATCH, "has no updater");
+    } else {
+        int missing;
+        gc_tensor *value = filled(40000, 3), *out = filled(40000, 0);
+        check_ok(gc_kvstore_broadcast(store, ITEM(.value = value, .out = out)));
+        check(gc_kvstore_wait(store) == GC_OK && equal(value, out));
+        check(gc_kvstore_missing_servers(store, &missing) == GC_OK && missing == 1);
+    }
+    close_store(store);
+    check_ok(gc_barrier(world));
+}
+
+static void a_server_that_fails_may_stay_in_the_job(void **state)
+{
+    (void)state;
+    test_job_run(&(test_job){.size = 3, .body = fail_and_stay});
+}
+
 int main(int argc, char **argv)
 {
     if (argc == 3) {
@@ -72,6 +108,7 @@ int main(int argc, char **argv)
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(refuses_what_cannot_work),
+        cmocka_unit_test(a_server_that_fails_may_stay_in_the_job),
         TRIAL("adam", "dist_sync", .workers = 3, .servers = 3, .losses = 4, .rule = ADAM),
         TRIAL("updater", "dist_sync", .workers = 2, .servers = 2, .losses = 4, .rule = UPDATER),
         TRIAL("compression", "dist_sync", .workers = 2, .servers = 3, .losses = 3, .rule = MOMENTUM,
@@ -84,6 +121,7 @@ int main(int argc, char **argv)
               .workers_change = true),
         TRIAL("async", "dist_async", .workers = 3, .servers = 3, .losses = 4,
               .workers_change = true),
+        TRIAL("large", "dist_async", .workers = 2, .servers = 2, .losses = 3, .is_large = true),
         TRIAL("async adam", "dist_async", .workers = 1, .servers = 2, .losses = 3, .rule = ADAM),
         TRIAL("apart", "dist_sync", .workers = 2, .servers = 4, .rule = REPLACE, .schedule = APART),
         TRIAL("together", "dist_sync", .workers = 2, .servers = 3, .rule = ADAM,

@@ -22,6 +22,7 @@ converges "--servers 2"
 converges "--servers 2" --type dist_async
 converges "" --compression 1bit
 converges "--servers 1" --compression 2bit
+(export GC_KVSTORE_COPIES=2 && converges "--servers 2")
 workers=2
 converges "--elastic" --compression 2bit --kill 0
 converges "--elastic --servers 2" --compression 1bit --kill 0

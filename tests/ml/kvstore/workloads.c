@@ -90,6 +90,22 @@ static void report(gc_kvstore *store, board *shared, int node)
         shared->restored = losses;
 }
 
+/* Inits the keys that make a store large, or else checks them. */
+static gc_status fill_store(gc_kvstore *store, bool inits)
+{
+    gc_tensor *value = filled(2000000, 0);
+    for (int key = FIRST_FRESH; key < FIRST_FRESH + 10; key++) {
+        check_ok(gc_tensor_fill(NULL, inits ? key : 0, value));
+        TRY(inits ? gc_kvstore_init(store, ITEM(.key = key, .value = value))
+                  : gc_kvstore_pull(store, ITEM(.key = key, .out = value)));
+        TRY(gc_kvstore_wait(store));
+        const float *pulled = data(value);
+        for (size_t i = 0; i < 2000000; i += 1009)
+            check(pulled[i] == key);
+    }
+    return GC_OK;
+}
+
 /* Node n adds 1 to every element whose index is n modulo MOST_NODES. */
 static gc_status count_pushes(gc_kvstore *store, board *shared, int node)
 {
@@ -103,6 +119,8 @@ static gc_status count_pushes(gc_kvstore *store, board *shared, int node)
         for (size_t i = node; i < counts[key]; i += MOST_NODES)
             ((float *)gc_tensor_data(items[key].value))[i] = 1;
     }
+    if (shared->trial.is_large)
+        TRY(fill_store(store, true));
     while (!shared->stop) {
         int least[MOST_NODES];
         for (int i = 0; i < MOST_NODES; i++)
@@ -119,7 +137,7 @@ static gc_status count_pushes(gc_kvstore *store, board *shared, int node)
         shared->pushes[node]++;
         report(store, shared, node);
     }
-    return GC_OK;
+    return shared->trial.is_large ? fill_store(store, false) : GC_OK;
 }
 
 /* A worker follows the job's store with a local one, which gets the pushes of all. */
