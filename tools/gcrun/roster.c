@@ -94,9 +94,15 @@ bool roster_members_finished(const roster *self)
     return self->first_finish && count_in_job(self) == 0;
 }
 
+/* Only the program knows whether its servers keep two copies, but a lone one cannot. */
+static bool is_replaceable(const roster *self, const task_record *task)
+{
+    return !options_is_server(self->given, task->slot) || self->given->servers > 1;
+}
+
 bool roster_take_restart(roster *self, task_record *task)
 {
-    if (task->fate != FATE_LOST || task->too_late || options_is_server(self->given, task->slot) ||
+    if (task->fate != FATE_LOST || task->too_late || !is_replaceable(self, task) ||
         self->restarts_used == self->given->restarts || roster_members_finished(self))
         return false;
     self->restarts_used++;
@@ -123,12 +129,23 @@ static bool is_failure(const roster *self, const task_record *task)
            !came_too_late(self, task);
 }
 
+/* Whether the last server in the task's slot was a replacement that found nothing to take up. */
+static bool was_replaced_in_vain(const roster *self, const task_record *task)
+{
+    if (!task->replaced || !options_is_server(self->given, task->slot))
+        return false;
+    const task_record *last = self->tasks + self->count - 1;
+    while (last->slot != task->slot)
+        last--;
+    return last->fate != FATE_FINISHED && (last->fate != FATE_DISMISSED || !last->took_part);
+}
+
 /* The loss of the last member stays the cause if its replacement fails for want of a group. */
 static bool is_cause(const roster *self, const task_record *task, bool survivors_only)
 {
     if (survivors_only)
         return task->fate == FATE_FAILED && is_failure(self, task);
-    return task->was_last || is_failure(self, task);
+    return task->was_last || was_replaced_in_vain(self, task) || is_failure(self, task);
 }
 
 static const task_record *first_failure(const roster *self, bool survivors_only)

@@ -31,8 +31,12 @@ gc_add_test(ml.kvstore.example LABELS kvstore
                     $<TARGET_FILE:gc-kvstore-logistic>)
 
 gc_add_cmocka_test(backups SOURCES support.c losses.c workloads.c TIMEOUT 600
-                   LIBRARIES groupcomm-ml test-job LABELS kvstore threads)
+                   LIBRARIES groupcomm-ml test-job ${CMAKE_DL_LIBS} LABELS kvstore threads)
 gc_add_test(ml.kvstore.backups.long LABELS kvstore long TIMEOUT 1800
             COMMAND test.ml.kvstore.backups 2 20)
 gc_add_test(ml.kvstore.jobs.backups LABELS kvstore
             ENVIRONMENT GC_KVSTORE_COPIES=2 "TEST_CASE=shared memory" COMMAND test.ml.kvstore.jobs)
+gc_add_program(kvstore-victim SOURCES victim.c LIBRARIES groupcomm-ml)
+gc_add_test(ml.kvstore.restarts LABELS kvstore
+            COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_restarts.sh $<TARGET_FILE:gcrun>
+                    $<TARGET_FILE:kvstore-victim>)

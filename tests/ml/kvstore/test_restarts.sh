@@ -1,0 +1,26 @@
+#!/bin/sh
+# Usage: test_restarts.sh GCRUN VICTIM
+# gcrun replaces lost servers, and blames the first of them if the store had only one copy.
+set -eux
+gcrun=$1 victim=$2
+folder=$(mktemp -d)
+trap 'cat "$folder/errors"; rm -r "$folder"' EXIT
+
+launch() {
+    "$gcrun" -n 1 --servers 2 --elastic "$@" 2>"$folder/errors"
+}
+
+export GC_KVSTORE_COPIES=2
+report=$(launch --restarts 4 "$victim" "$folder" 1 2 3 4)
+[ "$report" = "sum 4" ]
+grep -q "task 6 replaces it (restart 4 of 4)" "$folder/errors"
+# A replacement takes up the running profile, and leaves the finished one alone.
+grep -q '"update"' "$folder/rank0_after.json"
+grep -q '"update"' "$folder/rank0_before.json"
+
+unset GC_KVSTORE_COPIES
+status=0
+launch --restarts 1 "$victim" "$folder" 2 || status=$?
+[ $status -eq 137 ]
+grep -q "server 1 (task 2) is lost" "$folder/errors"
+tail -n 1 "$folder/errors" | grep -q "task 2 was killed by signal 9"
