@@ -1,5 +1,6 @@
 #include "ml/kvstore/losses.h"
 
+#include <dlfcn.h>
 #include <ftw.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -19,7 +20,7 @@ typedef struct node {
     gc_kv_role role;
     gc_task_id task;
     atomic_int rank; /* Of a server, once it has one. */
-    atomic_bool is_frozen;
+    atomic_bool is_frozen, freezes_admitting;
     pid_t pid; /* 0 once it is reaped. */
 } node;
 
@@ -31,6 +32,18 @@ typedef struct job {
     unsigned random;
     double deadline;
 } job;
+
+static node *this_node;
+
+/* A server calls this only to tell a late worker that it is admitted. */
+gc_status gc_send(gc_group *group, gc_task_id peer, int64_t tag, const void *buffer, size_t bytes)
+{
+    if (this_node && this_node->freezes_admitting) {
+        this_node->is_frozen = true;
+        raise(SIGSTOP);
+    }
+    return ((__typeof__(gc_send) *)dlsym(RTLD_NEXT, "gc_send"))(group, peer, tag, buffer, bytes);
+}
 
 static bool may_end(const trial *what)
 {
@@ -52,7 +65,7 @@ static void check_worker_status(const trial *what, gc_status status)
 
 static void run_node(job *self, int index)
 {
-    node *me = &self->nodes[index];
+    node *me = this_node = &self->nodes[index];
     const trial *what = &self->board.trial;
     char task[16];
     snprintf(task, sizeof task, "%d", me->task);
@@ -196,14 +209,48 @@ static node *find_server(job *self, int rank)
                 return &self->nodes[i];
 }
 
-static void replace_a_worker(job *self)
+static void kill_a_worker(job *self)
 {
     node *victim;
     do
         victim = &self->nodes[1 + draw(self, self->started - 1)];
     while (victim->role != GC_KV_WORKER || !victim->pid);
     kill_node(self, victim);
+}
+
+static void await_size(job *self, int size)
+{
+    for (int i = 0; i < self->started; i++)
+        while (self->nodes[i].role == GC_KV_WORKER && self->nodes[i].pid &&
+               !self->board.is_working[i])
+            supervise(self);
+    while (self->board.size != size && !self->board.stop)
+        supervise(self);
+}
+
+/*
+ * Returns the server to lose. Server 0 is the first, when it has admitted a worker and told nobody,
+ * and the last, before it can say that a worker is gone.
+ */
+static node *change_workers(job *self, int loss, node *victim)
+{
+    const trial *what = &self->board.trial;
+    bool is_last = loss == what->losses - 1;
+    if (loss == 0 || is_last)
+        victim = find_server(self, 0);
+    if (is_last) {
+        await_size(self, what->workers);
+        freeze(victim);
+    }
+    kill_a_worker(self);
+    if (is_last)
+        return victim;
+    victim->freezes_admitting = loss == 0;
     start_node(self, GC_KV_WORKER);
+    while (loss == 0 && !victim->is_frozen)
+        supervise(self);
+    usleep(draw(self, 150000));
+    return victim;
 }
 
 static void lose_a_server(job *self, int loss)
@@ -214,10 +261,8 @@ static void lose_a_server(job *self, int loss)
     await_moment(self);
     /* Server 0 also runs the barriers and admissions, so it gets more than its part. */
     node *victim = find_server(self, draw(self, what->servers + 1) % what->servers);
-    if (what->workers_change) {
-        replace_a_worker(self);
-        usleep(draw(self, 150000));
-    }
+    if (what->workers_change)
+        victim = change_workers(self, loss, victim);
     if (what->schedule == FREEZES && loss == 0) {
         freeze(victim);
         await_eviction(self, victim);
@@ -268,8 +313,7 @@ static void follow_schedule(job *self)
         start_node(self, GC_KV_SERVER);
     for (int step = 0; step < 3; step++)
         await_moment(self);
-    while (shared->size != what->workers && !shared->stop)
-        supervise(self);
+    await_size(self, what->workers - what->workers_change);
     shared->stop = true;
 }
 

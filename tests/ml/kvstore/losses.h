@@ -26,6 +26,7 @@ typedef enum schedule {
     CARELESSLY /* With no wait for the copies, which may end it. */
 } schedule;
 
+/* A worker whose store ends leaves the others' rounds, so a synchronous one that may is alone. */
 typedef struct trial {
     const char *type;
     const char *transport;
@@ -46,6 +47,7 @@ typedef struct board {
     atomic_int steps, size; /* As the first worker sees them. */
     /* That worker sets the second to the first when no server is missing. */
     atomic_int losses, restored;
+    atomic_bool is_working[MOST_NODES];
     atomic_int pushes[MOST_NODES]; /* That a wait has covered, by node. */
 } board;
 

@@ -117,16 +117,17 @@ int main(int argc, char **argv)
               .rule = ADAM),
         TRIAL("eviction", "dist_sync", .workers = 2, .servers = 2, .losses = 2, .rule = MOMENTUM,
               .schedule = FREEZES),
-        TRIAL("workers change", "dist_sync", .workers = 3, .servers = 2, .losses = 3, .rule = ADAM,
+        TRIAL("workers change", "dist_sync", .workers = 3, .servers = 2, .losses = 4, .rule = ADAM,
               .workers_change = true),
         TRIAL("async", "dist_async", .workers = 3, .servers = 3, .losses = 4,
               .workers_change = true),
         TRIAL("large", "dist_async", .workers = 2, .servers = 2, .losses = 3, .is_large = true),
         TRIAL("async adam", "dist_async", .workers = 1, .servers = 2, .losses = 3, .rule = ADAM),
         TRIAL("apart", "dist_sync", .workers = 2, .servers = 4, .rule = REPLACE, .schedule = APART),
-        TRIAL("together", "dist_sync", .workers = 2, .servers = 3, .rule = ADAM,
-              .schedule = TOGETHER),
-        TRIAL("carelessly", "dist_sync", .workers = 2, .servers = 3, .losses = 6, .rule = ADAM,
+        TRIAL("together", "dist_async", .workers = 2, .servers = 3, .schedule = TOGETHER),
+        TRIAL("carelessly", "dist_sync", .workers = 1, .servers = 3, .losses = 6, .rule = ADAM,
+              .schedule = CARELESSLY),
+        TRIAL("async carelessly", "dist_async", .workers = 2, .servers = 2, .losses = 6,
               .schedule = CARELESSLY)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -80,6 +80,7 @@ static void report(gc_kvstore *store, board *shared, int node)
 {
     int losses = shared->losses, missing;
     check(gc_kvstore_rank(store) >= 0 && gc_kvstore_rank(store) < gc_kvstore_size(store));
+    shared->is_working[node] = true;
     if (node)
         return;
     check(gc_kvstore_rank(store) == 0);
