@@ -32,8 +32,10 @@ gc_add_test(ml.kvstore.example LABELS kvstore
 
 gc_add_cmocka_test(backups SOURCES support.c losses.c workloads.c TIMEOUT 600
                    LIBRARIES groupcomm-ml test-job ${CMAKE_DL_LIBS} LABELS kvstore threads)
-gc_add_test(ml.kvstore.backups.long LABELS kvstore long TIMEOUT 1800
-            COMMAND test.ml.kvstore.backups 2 20)
+foreach(transport auto fabric)
+  gc_add_test(ml.kvstore.backups.long.${transport} LABELS kvstore long TIMEOUT 1800
+              ENVIRONMENT GC_TRANSPORT=${transport} COMMAND test.ml.kvstore.backups 2 20)
+endforeach()
 gc_add_test(ml.kvstore.jobs.backups LABELS kvstore
             ENVIRONMENT GC_KVSTORE_COPIES=2 "TEST_CASE=shared memory" COMMAND test.ml.kvstore.jobs)
 gc_add_program(kvstore-victim SOURCES victim.c LIBRARIES groupcomm-ml)

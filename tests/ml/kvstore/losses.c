@@ -72,7 +72,8 @@ static void run_node(job *self, int index)
     setenv("GC_TASK_ID", task, 1);
     setenv("GC_DRIVER", gc_driver_address(self->driver), 1);
     setenv("GC_TOKEN", gc_driver_token(self->driver), 1);
-    setenv("GC_TRANSPORT", what->transport ? what->transport : "auto", 1);
+    if (what->transport)
+        setenv("GC_TRANSPORT", what->transport, 1);
     gc_kvstore_options options = {.struct_size = sizeof options,
                                   .role = me->role,
                                   .shard_bound = 1000,
