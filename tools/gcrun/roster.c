@@ -143,8 +143,10 @@ static bool was_replaced_in_vain(const roster *self, const task_record *task)
 /* The loss of the last member stays the cause if its replacement fails for want of a group. */
 static bool is_cause(const roster *self, const task_record *task, bool survivors_only)
 {
+    /* A server that the store turned away is no failure of workers that did without it. */
+    bool is_late_server = options_is_server(self->given, task->slot) && !task->founder;
     if (survivors_only)
-        return task->fate == FATE_FAILED && is_failure(self, task);
+        return task->fate == FATE_FAILED && is_failure(self, task) && !is_late_server;
     return task->was_last || was_replaced_in_vain(self, task) || is_failure(self, task);
 }
 

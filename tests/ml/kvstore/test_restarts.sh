@@ -24,3 +24,7 @@ launch --restarts 1 "$victim" "$folder" 2 || status=$?
 [ $status -eq 137 ]
 grep -q "server 1 (task 2) is lost" "$folder/errors"
 tail -n 1 "$folder/errors" | grep -q "task 2 was killed by signal 9"
+
+# Workers that make nothing of the loss still decide the job's status.
+# shellcheck disable=SC2016 # The tasks expand these.
+launch --restarts 1 sh -c '"$0" "$@" || [ "$DMLC_ROLE" = worker ]' "$victim" "$folder" 2
