@@ -408,7 +408,9 @@ static void admits_a_late_worker_under_dmlc_variables(void **state)
     setenv("MXNET_KVSTORE_BIGARRAY_BOUND", "1000", 1);
     setenv("GC_TOKEN", "a secret for this test", 1);
     setenv("GC_TIMEOUT", "30", 1);
-    for (int run = 0; run < 3; run++) {
+    for (int run = 0; run < 4; run++) {
+        bool loses_scheduler = run == 3;
+        setenv("GC_FAILOVER", loses_scheduler ? "1" : "", 1);
         const char *type = run == 2 ? "dist_async" : "dist_sync";
         int trained[2], count = 0, status;
         pid_t nodes[6];
@@ -420,11 +422,14 @@ static void admits_a_late_worker_under_dmlc_variables(void **state)
             nodes[count++] = start_node(i < 2 ? "worker" : "server", type, trained[1]);
         check(close(trained[1]) == 0 && read(trained[0], &status, 1) == 1 &&
               close(trained[0]) == 0);
+        if (loses_scheduler)
+            check(kill(nodes[0], SIGKILL) == 0 && waitpid(nodes[0], &status, 0) > 0);
         nodes[count++] = start_node("worker", type, -1);
-        while (count)
+        while (count > loses_scheduler)
             check(waitpid(nodes[--count], &status, 0) > 0 && status == 0);
         check(close(reservation) == 0);
     }
+    unsetenv("GC_FAILOVER");
 }
 
 /* Task 1 has been counted among the founders by the time that it cannot start a thread. */
