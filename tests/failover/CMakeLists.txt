@@ -18,6 +18,11 @@ foreach(name partitions job_file soak)
   gc_add_test(failover.${name} ENVIRONMENT ${settings}
               COMMAND ${with_hosts} $<TARGET_FILE:test.failover.${name}>)
 endforeach()
+gc_add_test(failover.gcrun.long LABELS long COMMAND test.failover.gcrun long)
+foreach(name partitions job_file)
+  gc_add_test(failover.${name}.long LABELS long ENVIRONMENT ${settings}
+              COMMAND ${with_hosts} $<TARGET_FILE:test.failover.${name}> long)
+endforeach()
 gc_add_test(failover.soak.long LABELS long TIMEOUT 3600 ENVIRONMENT ${settings}
             COMMAND ${with_hosts} $<TARGET_FILE:test.failover.soak> 2000 2)
 foreach(name gcrun job_file)

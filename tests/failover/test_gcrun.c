@@ -143,17 +143,23 @@ static void failover_cannot_be_added_to_a_job(void **state)
     shell_until("test ! -e job");
 }
 
-int main(void)
+/* With an argument, it runs the cases that the quick set has no time for. */
+int main(int argc, char **argv)
 {
+    (void)argv;
     const struct CMUnitTest tests[] = {
         shell_test(a_job_that_is_not_elastic_outlives_a_driver_alone),
         shell_test(a_killed_gcrun_takes_its_tasks_and_leaves_the_job_file),
         shell_test(a_signalled_gcrun_ends_only_its_own_tasks),
         shell_test(a_job_that_ends_under_its_first_driver_leaves_no_file),
         shell_test(a_gcrun_whose_tasks_are_mostly_frozen_ends_them),
-        shell_test(a_driver_alone_that_wakes_says_it_was_replaced),
         shell_test(a_replaced_gcrun_goes_on_watching_its_tasks),
         shell_test(failover_cannot_be_added_to_a_job),
     };
+    const struct CMUnitTest rest[] = {
+        shell_test(a_driver_alone_that_wakes_says_it_was_replaced),
+    };
+    if (argc > 1)
+        return cmocka_run_group_tests(rest, NULL, NULL);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -132,17 +132,23 @@ static void loopback_is_not_listed_and_ipv6_gets_brackets(void **state)
     check_addresses("[fd77::1]:9,[fd77::2]:9");
 }
 
-int main(void)
+/* With an argument, it runs the cases that the quick set has no time for. */
+int main(int argc, char **argv)
 {
+    (void)argv;
     check(getenv("TEST_SWITCH_ADDRESS"));
     const struct CMUnitTest tests[] = {
         shell_test(a_job_moves_to_hosts_that_it_did_not_start_on),
-        shell_test(a_driver_alone_that_is_cut_off_says_why),
         shell_test(a_first_gcrun_that_is_cut_off_fails_with_its_tasks),
         shell_test(gcruns_that_join_at_once_are_each_listed_once),
         shell_test(the_list_keeps_its_first_address_and_its_newest),
         shell_test(a_file_that_cannot_take_an_address_still_serves),
         shell_test(loopback_is_not_listed_and_ipv6_gets_brackets),
     };
+    const struct CMUnitTest rest[] = {
+        shell_test(a_driver_alone_that_is_cut_off_says_why),
+    };
+    if (argc > 1)
+        return cmocka_run_group_tests(rest, NULL, NULL);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -124,14 +124,20 @@ static int prepare_hosts(void **state)
     return 0;
 }
 
-int main(void)
+/* With an argument, it runs the cases that the quick set has no time for. */
+int main(int argc, char **argv)
 {
+    (void)argv;
     const struct CMUnitTest tests[] = {
-        test_at(DRIVER_APART, an_isolated_driver_is_replaced_unnoticed),
         test_at(DRIVER_IN_TASK_0, the_drivers_minority_is_told_why_and_so_is_its_successors),
         test_at(DRIVER_IN_TASK_0, in_an_even_split_the_drivers_half_goes_on),
-        test_at(DRIVER_IN_TASK_0, without_a_majority_anywhere_all_are_told),
         test_at(DRIVER_APART, a_successor_mends_a_cut_that_it_cannot_see),
     };
+    const struct CMUnitTest rest[] = {
+        test_at(DRIVER_APART, an_isolated_driver_is_replaced_unnoticed),
+        test_at(DRIVER_IN_TASK_0, without_a_majority_anywhere_all_are_told),
+    };
+    if (argc > 1)
+        return cmocka_run_group_tests(rest, prepare_hosts, NULL);
     return cmocka_run_group_tests(tests, prepare_hosts, NULL);
 }
