@@ -100,10 +100,11 @@ bool roster_members_finished(const roster *self)
     return self->first_finish && !self->driver_ended && count_in_job(self) == 0;
 }
 
-/* Only the program knows whether its servers keep two copies, but a lone one cannot. */
+/* A store with one copy would turn a new server away. */
 static bool is_replaceable(const roster *self, const task_record *task)
 {
-    return !options_is_server(self->given, task->slot) || self->given->servers > 1;
+    const char *copies = getenv("GC_KVSTORE_COPIES");
+    return !options_is_server(self->given, task->slot) || (copies && strtol(copies, NULL, 10) == 2);
 }
 
 bool roster_take_restart(roster *self, task_record *task)

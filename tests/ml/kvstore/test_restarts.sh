@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: test_restarts.sh GCRUN VICTIM
-# gcrun replaces lost servers, and blames the first of them if the store had only one copy.
+# gcrun replaces lost servers if it is told of two copies, and blames the first if that was in vain.
 set -eux
 gcrun=$1 victim=$2
 folder=$(mktemp -d)
@@ -18,13 +18,17 @@ grep -q "task 6 replaces it (restart 4 of 4)" "$folder/errors"
 grep -q '"update"' "$folder/rank0_after.json"
 grep -q '"update"' "$folder/rank0_before.json"
 
-unset GC_KVSTORE_COPIES
 status=0
-launch --restarts 1 "$victim" "$folder" 2 || status=$?
+launch --restarts 1 env GC_KVSTORE_COPIES=1 "$victim" "$folder" 2 || status=$?
 [ $status -eq 137 ]
 grep -q "server 1 (task 2) is lost" "$folder/errors"
 tail -n 1 "$folder/errors" | grep -q "task 2 was killed by signal 9"
 
 # Workers that make nothing of the loss still decide the job's status.
 # shellcheck disable=SC2016 # The tasks expand these.
-launch --restarts 1 sh -c '"$0" "$@" || [ "$DMLC_ROLE" = worker ]' "$victim" "$folder" 2
+shrug='GC_KVSTORE_COPIES=1 "$0" "$@" || [ "$DMLC_ROLE" = worker ]'
+launch --restarts 1 sh -c "$shrug" "$victim" "$folder" 2
+
+unset GC_KVSTORE_COPIES
+launch --restarts 1 sh -c "$shrug" "$victim" "$folder" 2
+[ "$(grep -c "replaces it" "$folder/errors")" -eq 0 ]
