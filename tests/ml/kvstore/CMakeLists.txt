@@ -39,6 +39,7 @@ endforeach()
 gc_add_test(ml.kvstore.jobs.backups LABELS kvstore
             ENVIRONMENT GC_KVSTORE_COPIES=2 "TEST_CASE=shared memory" COMMAND test.ml.kvstore.jobs)
 gc_add_program(kvstore-victim SOURCES victim.c LIBRARIES groupcomm-ml)
+gc_add_program(kvstore-early-heir SOURCES early_heir.c LIBRARIES groupcomm-ml)
 gc_add_test(ml.kvstore.restarts LABELS kvstore
             COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_restarts.sh $<TARGET_FILE:gcrun>
-                    $<TARGET_FILE:kvstore-victim>)
+                    $<TARGET_FILE:kvstore-victim> $<TARGET_FILE:kvstore-early-heir>)

@@ -1,8 +1,8 @@
 #!/bin/sh
-# Usage: test_restarts.sh GCRUN VICTIM
+# Usage: test_restarts.sh GCRUN VICTIM EARLY_HEIR
 # gcrun replaces lost servers if it is told of two copies, and blames the first if that was in vain.
 set -eux
-gcrun=$1 victim=$2
+gcrun=$1 victim=$2 early_heir=$3
 folder=$(mktemp -d)
 trap 'cat "$folder/errors"; rm -r "$folder"' EXIT
 
@@ -17,6 +17,8 @@ grep -q "task 6 replaces it (restart 4 of 4)" "$folder/errors"
 # A replacement takes up the running profile, and leaves the finished one alone.
 grep -q '"update"' "$folder/rank0_after.json"
 grep -q '"update"' "$folder/rank0_before.json"
+
+"$gcrun" -n 1 --servers 3 --elastic --restarts 1 "$early_heir" "$folder" 2>"$folder/errors"
 
 status=0
 launch --restarts 1 env GC_KVSTORE_COPIES=1 "$victim" "$folder" 2 || status=$?

@@ -20,6 +20,16 @@ static gc_status take_over(gc_kv_share *share)
     return share->index == 0 ? gc_kv_workers_announce_again(share) : GC_OK;
 }
 
+/* A replacement's updater may need the commands, which it is given with its own share. */
+static gc_status stand_in_if_due(gc_kv_share *share)
+{
+    bool is_ready = share->is_complete && share->server->shares[0].is_complete;
+    if (share->is_primary || share->partner >= 0 || !is_ready)
+        return GC_OK;
+    share->term++;
+    return take_over(share);
+}
+
 /* Only open rounds are left by now. Their workers will repeat them to the new primary. */
 static gc_status give_way(gc_kv_share *share)
 {
@@ -50,10 +60,7 @@ static gc_status carry_on_alone(gc_kv_share *share)
     share->partner = -1;
     gc_kv_log_discard(&share->log);
     gc_kv_backup_discard(share);
-    if (!share->is_primary) {
-        share->term++;
-        GC_TRY(take_over(share));
-    }
+    GC_TRY(stand_in_if_due(share));
     for (int i = 0; i < share->shards.count; i++)
         GC_TRY(gc_kv_primary_resume(share->shards.items[i]));
     return GC_OK;
@@ -104,5 +111,6 @@ gc_status gc_kv_failover_complete(gc_kv_share *share)
     if (!share->is_own)
         return GC_OK;
     gc_kv_commands_replay(share);
-    return take_over(share);
+    GC_TRY(take_over(share));
+    return stand_in_if_due(&server->shares[1]);
 }
