@@ -1,4 +1,5 @@
 #include "ml/kvstore/losses.h"
+#include "support/port.h"
 
 #include <dlfcn.h>
 #include <ftw.h>
@@ -28,7 +29,7 @@ typedef struct job {
     board board;
     node nodes[MOST_NODES];
     int forked, started;
-    gc_driver *driver;
+    gc_driver *driver; /* NULL if a node runs it. */
     unsigned random;
     double deadline;
 } job;
@@ -63,15 +64,42 @@ static void check_worker_status(const trial *what, gc_status status)
     }
 }
 
+static void set_number(const char *variable, int number)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%d", number);
+    setenv(variable, text, 1);
+}
+
+/* Sets the variables that the trial's launcher would, but for the port. */
+static void describe_launch(const job *self, const node *me)
+{
+    const trial *what = &self->board.trial;
+    int size = what->workers + what->servers;
+    setenv("GC_TOKEN", self->driver ? gc_driver_token(self->driver) : "a secret for this test", 1);
+    if (what->launch == OWN_DRIVER) {
+        set_number("GC_TASK_ID", me->task);
+        setenv("GC_DRIVER", gc_driver_address(self->driver), 1);
+    } else if (what->launch == SCHEDULER) {
+        setenv("DMLC_PS_ROOT_URI", "127.0.0.1", 1);
+        set_number("DMLC_NUM_WORKER", what->workers);
+        set_number("DMLC_NUM_SERVER", what->servers);
+    } else {
+        setenv("GC_FAILOVER", "1", 1);
+        /* The servers come first, so that they also succeed to the driver. */
+        if (me->task < size) {
+            setenv("GC_LAUNCHER", "torchrun", 1);
+            set_number("RANK", (me->task + what->servers) % size);
+            set_number("WORLD_SIZE", size);
+        }
+    }
+}
+
 static void run_node(job *self, int index)
 {
     node *me = this_node = &self->nodes[index];
     const trial *what = &self->board.trial;
-    char task[16];
-    snprintf(task, sizeof task, "%d", me->task);
-    setenv("GC_TASK_ID", task, 1);
-    setenv("GC_DRIVER", gc_driver_address(self->driver), 1);
-    setenv("GC_TOKEN", gc_driver_token(self->driver), 1);
+    describe_launch(self, me);
     if (what->transport)
         setenv("GC_TRANSPORT", what->transport, 1);
     gc_kvstore_options options = {.struct_size = sizeof options,
@@ -92,7 +120,8 @@ static void run_node(job *self, int index)
         check(gc_kvstore_free(store) == status || may_end(what));
         return;
     }
-    me->rank = gc_kvstore_rank(store);
+    if (me->role == GC_KV_SERVER)
+        me->rank = gc_kvstore_rank(store);
     status = serve(store, &self->board);
     if (me->is_frozen)
         check(status == GC_ERR_EVICTED);
@@ -124,7 +153,7 @@ static void fork_node(job *self, int index)
     static gc_driver *volatile inherited;
     inherited = self->driver;
     run_node(self, index);
-    exit(inherited ? 0 : 1);
+    exit(inherited != self->driver);
 }
 
 static node *start_node(job *self, gc_kv_role role)
@@ -134,7 +163,7 @@ static node *start_node(job *self, gc_kv_role role)
     node *started = &self->nodes[self->started];
     started->role = role;
     started->task = self->started++;
-    if (self->started > what->workers + what->servers)
+    if (self->driver && self->started > what->workers + what->servers)
         check_ok(gc_driver_reserve_task(self->driver, &started->task));
     check(sem_post(&started->started) == 0);
     return started;
@@ -184,7 +213,8 @@ static void kill_node(job *self, node *victim)
     check(kill(victim->pid, SIGKILL) == 0 && waitpid(victim->pid, &status, 0) == victim->pid);
     check(WIFSIGNALED(status) ? WTERMSIG(status) == SIGKILL : status == 0);
     victim->pid = 0;
-    gc_driver_task_ended(self->driver, victim->task);
+    if (self->driver)
+        gc_driver_task_ended(self->driver, victim->task);
 }
 
 static void freeze(node *victim)
@@ -262,6 +292,8 @@ static void lose_a_server(job *self, int loss)
     await_moment(self);
     /* Server 0 also runs the barriers and admissions, so it gets more than its part. */
     node *victim = find_server(self, draw(self, what->servers + 1) % what->servers);
+    if (what->launch == DRIVER_IN_SERVER && loss == 0)
+        victim = find_server(self, 0);
     if (what->workers_change)
         victim = change_workers(self, loss, victim);
     if (what->schedule == FREEZES && loss == 0) {
@@ -331,18 +363,27 @@ void run_trial(trial what)
     self->board = (board){.trial = what, .folder = "/tmp/gc-kvstore-XXXXXX"};
     self->random = what.seed;
     self->deadline = gc_running_time() + TIME_LIMIT;
-    self->forked = what.workers + what.servers + 3 * what.losses;
+    self->forked = what.workers + what.servers + 3 * what.losses + (what.launch == SCHEDULER);
     check(self->forked <= MOST_NODES && mkdtemp(self->board.folder));
     gc_driver_options options = {.struct_size = sizeof options,
                                  .size = what.workers + what.servers,
                                  .elastic = true,
                                  .heartbeat_timeout = what.schedule == FREEZES ? 4 : TIME_LIMIT};
-    check_ok(gc_driver_create(&options, &self->driver));
+    const char *port = what.launch == SCHEDULER ? "DMLC_PS_ROOT_PORT" : "GC_DRIVER";
+    int reservation = -1;
+    if (what.launch == OWN_DRIVER)
+        check_ok(gc_driver_create(&options, &self->driver));
+    else
+        reservation = test_reserve_port(port, what.launch == SCHEDULER ? "" : "127.0.0.1:");
     for (int i = 0; i < self->forked; i++)
         fork_node(self, i);
-    check_ok(gc_driver_start(self->driver));
+    unsetenv(port);
+    if (self->driver)
+        check_ok(gc_driver_start(self->driver));
     for (int i = 0; i < options.size; i++)
         start_node(self, i < what.workers ? GC_KV_WORKER : GC_KV_SERVER);
+    if (what.launch == SCHEDULER)
+        start_node(self, GC_KV_SCHEDULER);
     /* Until a server's store is made, its loss fails the job's start. */
     for (int rank = 0; rank < what.servers; rank++)
         find_server(self, rank);
@@ -352,6 +393,7 @@ void run_trial(trial what)
     while (supervise(self))
         continue;
     gc_driver_free(self->driver);
+    check(reservation < 0 || close(reservation) == 0);
     check(nftw(self->board.folder, remove_entry, 2, FTW_DEPTH) == 0);
     check(munmap(self, sizeof *self) == 0);
 }

@@ -26,6 +26,12 @@ typedef enum schedule {
     CARELESSLY /* With no wait for the copies, which may end it. */
 } schedule;
 
+typedef enum launch {
+    OWN_DRIVER,       /* The test runs the driver. */
+    DRIVER_IN_SERVER, /* Server 0 does, with failover, and is the first to be lost. */
+    SCHEDULER         /* One does, and gives out the ids, so only one worker's place is known. */
+} launch;
+
 /* A worker whose store ends leaves the others' rounds, so a synchronous one that may is alone. */
 typedef struct trial {
     const char *type;
@@ -33,6 +39,7 @@ typedef struct trial {
     int workers, servers, losses;
     rule rule;
     schedule schedule;
+    launch launch;
     bool compresses;
     bool is_large;       /* Of an asynchronous store: a share is more than its log sends at once. */
     bool workers_change; /* All but the first may be killed too, and others join. */
