@@ -83,7 +83,7 @@ static void give_up(gc_node *node, tally votes)
         replaced |= node->leader->peers.items[i].bars;
     gc_set_error(
         GC_ERR_DRIVER,
-        "the driver has stopped: it has %d of the job's %d tasks, which is no majority; %s",
+        "the driver has stopped: it has at most %d of the job's %d tasks, which is no majority; %s",
         votes.possible, votes.voters,
         replaced ? "the others have gone on without it"
                  : "the others are frozen or cut off, and may go on without these");

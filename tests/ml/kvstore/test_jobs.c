@@ -231,6 +231,42 @@ static void run_checks(gc_task *task, gc_group *world, void *context)
         shards(where, count);
 }
 
+static gc_status choose_optimiser(int head, const void *body, size_t bytes, void *store)
+{
+    (void)body, (void)bytes;
+    gc_optimiser_spec spec = {.struct_size = sizeof spec, .learning_rate = head};
+    return gc_kvstore_set_optimiser(store, &spec);
+}
+
+/* As MXNet's programs do. It is not promised, but such programs exist. */
+static void set_rule_by_command(gc_task *task, gc_group *world, void *context)
+{
+    (void)context;
+    bool serves = gc_task_self(task) == 0;
+    gc_kvstore_options options = {.struct_size = sizeof options,
+                                  .task = task,
+                                  .group = world,
+                                  .role = serves ? GC_KV_SERVER : GC_KV_WORKER,
+                                  .copies = 1};
+    gc_kvstore *store;
+    check_ok(gc_kvstore_create("dist_sync", &options, &store));
+    if (serves) {
+        check_ok(gc_kvstore_run_server(store, choose_optimiser, store));
+    } else {
+        check_ok(gc_kvstore_init(store, ITEM(.value = filled(1, 10))));
+        check_ok(gc_kvstore_send_command(store, 3, NULL, 0));
+        check_ok(gc_kvstore_push(store, ITEM(.value = filled(1, 1))));
+        check(*data(pulled(store, 0, 1)) == 7);
+    }
+    close_store(store);
+}
+
+static void a_controller_sets_the_rule(void **state)
+{
+    (void)state;
+    test_job_run(&(test_job){.size = 2, .body = set_rule_by_command});
+}
+
 static void run_jobs(void **state)
 {
     for (int servers = 0; servers <= 3; servers += 3)
@@ -252,7 +288,8 @@ int main(int argc, char **argv)
                                            cmocka_unit_test(run_staged)};
     const struct CMUnitTest tests[] = {
         {.name = "shared memory", .test_func = run_jobs},
-        {.name = "fabric", .test_func = run_jobs, .initial_state = "fabric"}};
+        {.name = "fabric", .test_func = run_jobs, .initial_state = "fabric"},
+        cmocka_unit_test(a_controller_sets_the_rule)};
     choose_device(argc, argv);
     return on_gpu ? cmocka_run_group_tests(gpu_tests, NULL, NULL)
                   : cmocka_run_group_tests(tests, NULL, NULL);

@@ -29,8 +29,16 @@ gc_status gc_kv_command_keep(gc_kv_share *share, gc_kv_command command)
 
 gc_status gc_kv_command_run(gc_kv_share *share, gc_kv_command command)
 {
-    GC_TRY(execute(share, command, false));
-    return share->server->job->has_backups ? gc_kv_command_keep(share, command) : GC_OK;
+    if (share->server->job->has_backups) {
+        GC_TRY(execute(share, command, false));
+        return gc_kv_command_keep(share, command);
+    }
+    /* MXNet's programs set the rule from their controller. */
+    gc_kv_rule *rule = &share->server->node->rule;
+    *rule = share->rule;
+    gc_status status = execute(share, command, false);
+    share->rule = *rule;
+    return status;
 }
 
 /* Nobody waits for these, so a failure has nowhere to go. */
