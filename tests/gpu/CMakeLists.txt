@@ -53,7 +53,8 @@ endforeach()
 # On a card every job takes seconds to start, so each case is a test of its own.
 foreach(name IN ITEMS results streams failures)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS test_${name}.c)
-  file(STRINGS test_${name}.c cases REGEX "cmocka_unit_test")
+  file(READ test_${name}.c text)
+  string(REGEX MATCHALL "cmocka_unit_test[(][a-z0-9_]*[)]" cases "${text}")
   list(TRANSFORM cases REPLACE ".*[(]test_(.*)[)].*" "\\1")
   foreach(case IN LISTS cases)
     gc_add_gpu_test(gpu.${name}.${case} groupcomm-nccl ENVIRONMENT TEST_CASE=test_${case}
