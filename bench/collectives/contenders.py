@@ -30,6 +30,15 @@ class Case:
         return self.ranks > len(os.sched_getaffinity(0))
 
     @property
+    def binding(self) -> str:
+        """What each rank gets to itself, in the words of Open MPI and MPICH."""
+        if self.crowded:
+            return "none"
+        siblings = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings"
+        cores = {Path(siblings.format(cpu)).read_text() for cpu in os.sched_getaffinity(0)}
+        return "core" if self.ranks <= len(cores) else "hwthread"
+
+    @property
     def title(self) -> str:
         parts = [f"{self.ranks} ranks"]
         if self.hosts > 1:
@@ -137,8 +146,8 @@ def open_mpi_among_hosts(case: Case) -> tuple[list[str], dict[str, str]]:
 def open_mpi_setup(case: Case) -> tuple[list[str], dict[str, str]]:
     if case.hosts > 1:
         return open_mpi_among_hosts(case)
-    binding = "none" if case.crowded else "core"
-    return ["--allow-run-as-root", "--oversubscribe", "--bind-to", binding], {
+    threads = ["--use-hwthread-cpus"] if case.binding == "hwthread" else []
+    return ["--allow-run-as-root", "--oversubscribe", *threads, "--bind-to", case.binding], {
         "OMPI_MCA_pml": "ob1",
         "OMPI_MCA_btl": "self,tcp" if case.tcp else "self,vader",
         "OMPI_MCA_mpi_yield_when_idle": str(int(case.crowded)),
@@ -148,7 +157,7 @@ def open_mpi_setup(case: Case) -> tuple[list[str], dict[str, str]]:
 
 
 def mpich_setup(case: Case) -> tuple[list[str], dict[str, str]]:
-    return ["-launcher", "fork", "-iface", "lo", "-bind-to", "none" if case.crowded else "core"], {
+    return ["-launcher", "fork", "-iface", "lo", "-bind-to", case.binding], {
         "MPIR_CVAR_NOLOCAL": str(int(case.tcp)),
         "UCX_TLS": "tcp,self" if case.tcp else "sm,self",
         "UCX_NET_DEVICES": "lo" if case.tcp else "all",
