@@ -149,6 +149,9 @@ gc_status gc_socket_connect(const char *address, gc_time deadline, int *fd)
     GC_TRY(resolve(host, port, GC_ERR_DRIVER, &remote));
     GC_TRY(open_socket(&remote, fd));
 
+    /* A port that closes as it is called may drop the connection unseen, and it speaks first. */
+    set_option(*fd, IPPROTO_TCP, TCP_KEEPIDLE, 1);
+    set_option(*fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     int error = connect(*fd, &remote.any, sizeof remote) ? errno : 0;
     if (error == EINPROGRESS) {
         error = ETIMEDOUT;
@@ -260,6 +263,7 @@ int gc_socket_accept(int listener)
 
 void gc_socket_set_timeout(int fd, gc_time timeout)
 {
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 0);
     gc_time milliseconds = timeout / GC_MILLISECOND;
     set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, milliseconds < INT_MAX ? (int)milliseconds : 0);
 }

@@ -40,7 +40,8 @@ int gc_socket_error(int fd);
 /* Like accept(): -1 and errno on failure. */
 int gc_socket_accept(int listener);
 
-/* Has the kernel end the connection when the other host acknowledges nothing for so long. */
+/* Has the kernel end the connection when the other host acknowledges nothing for so long.
+ * It is for one that carries heartbeats, and ends the keep-alives of gc_socket_connect(). */
 void gc_socket_set_timeout(int fd, gc_time timeout);
 
 /* The numeric address of this end. Returns false, and gives loopback, if only this host has it. */

@@ -28,8 +28,9 @@ typedef struct process {
     int clock_rate; /* In hundredths. */
     gc_time due;
     gc_time paused_until;
-    unsigned cut_from; /* A bit for each process whose packets do not arrive. */
-    bool afflicted;    /* By a fault that it need not survive. */
+    unsigned cut_from;  /* A bit for each process whose packets do not arrive. */
+    bool afflicted;     /* By a fault that it need not survive. */
+    bool swallows_call; /* The first that comes as its port closes. */
     const struct entry *history;
     uint64_t term, released; /* As last checked. */
 } process;

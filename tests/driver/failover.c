@@ -32,6 +32,7 @@ void exit_process(process *self)
     links_close_all(self);
     gc_node_release(&self->node);
     self->life = EXITED;
+    self->swallows_call = draw(4) == 0;
 }
 
 static process *find_any_leader(void)

@@ -179,6 +179,12 @@ static void deliver_to(end *self)
 {
     const process *owner = self->owner;
     while (has_arrived(self)) {
+        if (owner->life == EXITED && owner->swallows_call &&
+            self->first->message.type == GC_MSG_CLAIM) {
+            self->owner->swallows_call = false;
+            drop_packets(self);
+            return;
+        }
         if (owner->life == EXITED) {
             close_end(self, self->first->message.type != 0);
             return;

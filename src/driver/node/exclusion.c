@@ -140,7 +140,8 @@ static gc_time watch(gc_node *node, gc_task_id id, bool *condemned)
     gc_peer *peer = gc_peer_of(node, id);
     bool failover = node->replica->failover;
     if (failover && !peer->follows && !peer->refused && !peer->condemned &&
-        node->now.running >= peer->due)
+        node->now.running >= peer->due &&
+        !(peer->link && node->io.has_input(node->io.context, peer->link)))
         gc_leader_call(node, id);
     if (peer->refused && node->now.monotonic < gc_exclusion_lease(node)) {
         remove_peer(node, id, GC_MSG_GONE);

@@ -17,7 +17,8 @@ void gc_follower_attach(gc_node *node, gc_link *link, gc_task_id leader, uint64_
     follower->term = term;
     follower->heard = node->now.running;
     follower->resumed = follower->stands_by = false;
-    follower->next_heartbeat = follower->next_probe = follower->probe_pause = 0;
+    follower->next_heartbeat = follower->next_probe = follower->probe_pause =
+        follower->probe_patience = 0;
     follower->timestamp = 0;
     follower->refused_at = GC_FOREVER;
     follower->snapshot.bytes.count = 0;

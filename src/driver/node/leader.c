@@ -104,8 +104,7 @@ void gc_leader_call(gc_node *node, gc_task_id id)
                                     ? &node->follower->first_driver
                                     : &gc_replica_process(node->replica, id)->contact;
     peer->link = gc_node_call(node, id, contact, node->leader->term, &refused);
-    /* The kernel would try again only after a second. */
-    peer->due = node->now.running + node->timeout / 4;
+    peer->due = node->now.running + gc_be_patient(node, &peer->patience);
     if (!peer->link)
         gc_leader_closed(node, id, refused);
 }
@@ -122,7 +121,7 @@ static void resume(gc_node *node, gc_task_id id, uint64_t received)
     }
     peer->follows = true;
     peer->heard = node->now.running;
-    peer->pause = 0;
+    peer->pause = peer->patience = 0;
     peer->sent = received;
     gc_node_send(node, peer->link,
                  (gc_message){.type = GC_MSG_RESUME, .sequence = process->inputs});

@@ -8,13 +8,14 @@ typedef GC_ARRAY(gc_task_id) gc_id_list;
 /* What a leader knows of a process, beyond what is replicated. */
 typedef struct gc_peer {
     gc_link *link;
-    bool follows;   /* Otherwise `link` is a call that has had no answer. */
-    gc_time heard;  /* Last. */
-    gc_time due;    /* To call again, or to give up a call. */
-    gc_time pause;  /* Before the call after that. */
-    bool refused;   /* Its port. */
-    bool bars;      /* This leader. */
-    bool condemned; /* For good. */
+    bool follows;     /* Otherwise `link` is a call that has had no answer. */
+    gc_time heard;    /* Last. */
+    gc_time due;      /* To call again, or to give up a call. */
+    gc_time pause;    /* Before the call after that. */
+    gc_time patience; /* For the next call's answer. */
+    bool refused;     /* Its port. */
+    bool bars;        /* This leader. */
+    bool condemned;   /* For good. */
     uint64_t ballot;
 
     uint64_t sent; /* Of its outbox. */
@@ -67,7 +68,7 @@ typedef struct gc_follower {
     bool stands_by;      /* Its replica is this leader's. */
     uint64_t timestamp;  /* The leader's latest, or 0 once it is returned. */
     gc_link *probe;
-    gc_time next_probe, probe_pause;
+    gc_time next_probe, probe_pause, probe_patience;
     gc_time refused_at; /* By the leader's port, or GC_FOREVER. */
 } gc_follower;
 
@@ -88,6 +89,18 @@ static inline gc_time gc_back_off(const gc_node *node, gc_time *pause)
     gc_time now = *pause;
     *pause = gc_earlier(now + now / 2 + GC_MILLISECOND / 2, node->timeout / 20);
     return now;
+}
+
+/*
+ * Returns how long to wait for a call's answer, which then grows. A port that is closing, as in a
+ * process that dies, may swallow a call, and the kernel would notice after a second or never.
+ */
+static inline gc_time gc_be_patient(const gc_node *node, gc_time *patience)
+{
+    gc_time least = 20 * GC_MILLISECOND + gc_job_size(node->replica->job) * GC_MILLISECOND;
+    *patience = *patience ? gc_earlier(2 * *patience, node->timeout / 4)
+                          : gc_earlier(least, node->timeout / 10);
+    return *patience;
 }
 
 static inline gc_peer *gc_peer_of(const gc_node *node, gc_task_id id)

@@ -83,15 +83,17 @@ static int place_in_succession(const gc_node *node)
 static gc_time probe(gc_node *node)
 {
     gc_follower *follower = node->follower;
-    if (follower->link || follower->probe || follower->refused_at != GC_FOREVER)
+    if (follower->link || follower->refused_at != GC_FOREVER)
         return GC_FOREVER;
-    if (node->now.running >= follower->next_probe) {
+    if (node->now.running >= follower->next_probe &&
+        !(follower->probe && node->io.has_input(node->io.context, follower->probe))) {
         bool refused;
+        gc_node_hang_up(node, &follower->probe);
         follower->probe =
             gc_node_call(node, follower->leader, &follower->leader_contact, 0, &refused);
-        if (follower->probe)
-            return GC_FOREVER;
-        gc_standby_end_probe(node, refused);
+        follower->next_probe = node->now.running + gc_be_patient(node, &follower->probe_patience);
+        if (!follower->probe)
+            gc_standby_end_probe(node, refused);
     }
     return follower->next_probe;
 }

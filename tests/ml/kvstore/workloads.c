@@ -122,7 +122,8 @@ static gc_status count_pushes(gc_kvstore *store, board *shared, int node)
     }
     if (shared->trial.is_large)
         TRY(fill_store(store, true));
-    while (!shared->stop) {
+    /* Where both copies are lost, each worker must meet the error itself. */
+    while (!shared->stop || shared->trial.schedule == TOGETHER) {
         int least[MOST_NODES];
         for (int i = 0; i < MOST_NODES; i++)
             least[i] = shared->pushes[i] + (i == node);
