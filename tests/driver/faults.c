@@ -20,6 +20,15 @@ static bool has_lease(const process *self)
     return lease - self->clock.monotonic > HEARTBEAT_TIMEOUT / 2;
 }
 
+/* The bars of a lost ballot are lifted with the next heartbeat. */
+static bool bars_a_replica(const process *self, const gc_view *view)
+{
+    for (int i = 0; self->node.follower && i < view->count; i++)
+        if (gc_follower_bars(&self->node, view->replicas[i]))
+            return true;
+    return false;
+}
+
 /* The last fault is over, and its outcome is settled everywhere. */
 bool cluster_is_calm(void)
 {
@@ -33,8 +42,9 @@ bool cluster_is_calm(void)
         bool present = gc_replica_standing(replica, each->id) == GC_STANDING_PRESENT;
         if (each->life == JOINING || present != (each->life == SERVING))
             return false;
-        if (present && (is_paused(each) || !has_lease(each) ||
-                        (each != leader && !gc_peer_of(&leader->node, each->id)->follows)))
+        if (present &&
+            (is_paused(each) || !has_lease(each) || bars_a_replica(each, &replica->view) ||
+             (each != leader && !gc_peer_of(&leader->node, each->id)->follows)))
             return false;
         if (present && each->id >= 0 && run.tasks[each->id].announced == GC_TASK_UNKNOWN)
             return false;
