@@ -29,10 +29,11 @@ void exit_process(process *self)
         end_program(program);
     if (program)
         program->phase = ENDED;
+    /* Several such delays in a row could outlast a lease as short as this one. */
+    self->swallows_call = draw(4) == 0 && (!cluster.gentle || self->node.leader);
     links_close_all(self);
     gc_node_release(&self->node);
     self->life = EXITED;
-    self->swallows_call = draw(4) == 0;
 }
 
 static process *find_any_leader(void)
