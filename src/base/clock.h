@@ -38,6 +38,11 @@ static inline gc_time gc_monotonic(void)
     return now.tv_sec * GC_SECOND + now.tv_nsec;
 }
 
+static inline gc_time gc_earlier(gc_time a, gc_time b)
+{
+    return a < b ? a : b;
+}
+
 static inline gc_time gc_duration(double seconds)
 {
     if (!(seconds > 0))

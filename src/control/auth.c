@@ -38,6 +38,11 @@ void gc_prove(const gc_key *key, gc_purpose purpose, const void *bytes, size_t s
     crypto_auth_hmacsha256_final(&state, proof);
 }
 
+void gc_key_for_job(gc_key *job_key, const gc_key *key, const uint8_t job_nonce[GC_NONCE_SIZE])
+{
+    gc_prove(key, GC_PURPOSE_JOB, job_nonce, GC_NONCE_SIZE, job_key->bytes);
+}
+
 bool gc_verify(const gc_key *key, gc_purpose purpose, const void *bytes, size_t size,
                const uint8_t proof[GC_NONCE_SIZE])
 {

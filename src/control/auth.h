@@ -29,6 +29,9 @@ void gc_random_token(char token[GC_RANDOM_TOKEN_SIZE]);
 void gc_random_nonce(uint8_t nonce[GC_NONCE_SIZE]);
 void gc_key_from_token(gc_key *key, const char *token);
 
+/* The key of one job among those that share a token. */
+void gc_key_for_job(gc_key *job_key, const gc_key *key, const uint8_t job_nonce[GC_NONCE_SIZE]);
+
 /* An HMAC of `bytes`; it also serves as a derived key. */
 void gc_prove(const gc_key *key, gc_purpose purpose, const void *bytes, size_t size,
               uint8_t proof[GC_NONCE_SIZE]);

@@ -80,7 +80,7 @@ typedef enum gc_message_type {
     GC_MSG_PEER_ERROR, /* task; the text of its GC_MSG_ERROR */
     GC_MSG_EVENTS,     /* gc_wire_events */
 
-    /* Under failover, from a leader. Each has in `call` a timestamp for GC_MSG_STORED to return. */
+    /* Under failover, from a leader. LEASE, SNAPSHOT and ENTRY have its timestamp in `call`. */
     GC_MSG_CLAIM,  /* task: the callee, value: the caller, epoch: its term or 0; gc_hello */
     GC_MSG_RESUME, /* sequence: the task's messages that it has */
     /* step: a heartbeat's timestamp, epoch: how long, sequence: messages released; the replicas in

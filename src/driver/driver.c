@@ -189,7 +189,7 @@ static void *serve(void *self)
             (node->failure.status || gc_node_is_idle(node) || gc_now() >= driver->stop_by))
             break;
         pthread_mutex_unlock(&driver->lock);
-        gc_server_await(&driver->server, due < next_listen ? due : next_listen);
+        gc_server_await(&driver->server, gc_earlier(due, next_listen));
         pthread_mutex_lock(&driver->lock);
     }
     pthread_mutex_unlock(&driver->lock);

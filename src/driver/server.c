@@ -45,7 +45,7 @@ gc_status gc_server_open(gc_server *server, int listener, const gc_key *key,
     server->listener = listener;
     server->key = *key;
     memcpy(server->job_nonce, job_nonce, GC_NONCE_SIZE);
-    gc_prove(key, GC_PURPOSE_JOB, job_nonce, GC_NONCE_SIZE, server->job_key.bytes);
+    gc_key_for_job(&server->job_key, key, job_nonce);
     gc_contact own = gc_socket_local_contact(listener);
     if (strcmp(own.host, GC_ANY_IPV4) == 0)
         server->flags |= GC_CHALLENGE_ANY_IPV4;
@@ -300,8 +300,7 @@ gc_time gc_server_turn(gc_server *server)
     while (!TAILQ_EMPTY(&server->unflushed))
         gc_client_flush(server, TAILQ_FIRST(&server->unflushed));
     gc_clients_free_closed(server);
-    gc_time latest = server->node.now.running + GC_SECOND;
-    return due < latest ? due : latest;
+    return gc_earlier(due, server->node.now.running + GC_SECOND);
 }
 
 void gc_server_await(const gc_server *server, gc_time deadline)

@@ -131,7 +131,7 @@ static bool has_been_silent(gc_node *node, gc_task_id id)
     if (id == node->self || (peer->follows && !peer->sent))
         peer->heard = node->now.running;
     return node->now.running - peer->heard >= node->timeout &&
-           !(peer->follows && node->io.has_input(node->io.context, peer->link));
+           !(peer->follows && gc_node_has_input(node, peer->link));
 }
 
 /* Returns when the process next needs a look. */
@@ -140,8 +140,7 @@ static gc_time watch(gc_node *node, gc_task_id id, bool *condemned)
     gc_peer *peer = gc_peer_of(node, id);
     bool failover = node->replica->failover;
     if (failover && !peer->follows && !peer->refused && !peer->condemned &&
-        node->now.running >= peer->due &&
-        !(peer->link && node->io.has_input(node->io.context, peer->link)))
+        node->now.running >= peer->due && !gc_node_has_input(node, peer->link))
         gc_leader_call(node, id);
     if (peer->refused && node->now.monotonic < gc_exclusion_lease(node)) {
         remove_peer(node, id, GC_MSG_GONE);

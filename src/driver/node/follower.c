@@ -121,8 +121,7 @@ gc_time gc_follower_tick(gc_node *node)
 {
     gc_follower *follower = node->follower;
     gc_time due = node->leader ? GC_FOREVER : follower->heard + 2 * node->timeout;
-    if (node->now.running >= due &&
-        !(follower->link && node->io.has_input(node->io.context, follower->link)))
+    if (node->now.running >= due && !gc_node_has_input(node, follower->link))
         gc_node_check(node, gc_fail(GC_ERR_DRIVER,
                                     "the driver is lost, and no other has called for %g s: task %d "
                                     "is cut off from the majority, or every standby is lost too",

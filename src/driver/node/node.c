@@ -27,6 +27,11 @@ void gc_node_send(gc_node *node, gc_link *link, gc_message message)
         node->io.send(node->io.context, link, &message);
 }
 
+bool gc_node_has_input(const gc_node *node, gc_link *link)
+{
+    return link && node->io.has_input(node->io.context, link);
+}
+
 void gc_node_hang_up(gc_node *node, gc_link **link)
 {
     if (*link)

@@ -72,11 +72,6 @@ typedef struct gc_follower {
     gc_time refused_at; /* By the leader's port, or GC_FOREVER. */
 } gc_follower;
 
-static inline gc_time gc_earlier(gc_time a, gc_time b)
-{
-    return a < b ? a : b;
-}
-
 /* The rest of the timeout allows for clocks that run at different rates. */
 static inline gc_time gc_lease_length(const gc_node *node)
 {
@@ -110,6 +105,8 @@ static inline gc_peer *gc_peer_of(const gc_node *node, gc_task_id id)
 
 /* node.c */
 void gc_node_send(gc_node *node, gc_link *link, gc_message message);
+/* False for NULL. */
+bool gc_node_has_input(const gc_node *node, gc_link *link);
 /* Closes `*link` unless it is NULL, and sets it to that. */
 void gc_node_hang_up(gc_node *node, gc_link **link);
 /* With a `term` of 0 it only asks whether `callee` is there. */

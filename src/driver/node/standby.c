@@ -85,8 +85,7 @@ static gc_time probe(gc_node *node)
     gc_follower *follower = node->follower;
     if (follower->link || follower->refused_at != GC_FOREVER)
         return GC_FOREVER;
-    if (node->now.running >= follower->next_probe &&
-        !(follower->probe && node->io.has_input(node->io.context, follower->probe))) {
+    if (node->now.running >= follower->next_probe && !gc_node_has_input(node, follower->probe)) {
         bool refused;
         gc_node_hang_up(node, &follower->probe);
         follower->probe =
@@ -115,8 +114,7 @@ gc_time gc_standby_tick(gc_node *node)
     gc_time next_probe = probe(node);
     gc_time due = gc_earlier(follower->refused_at, follower->heard + node->timeout / 2) +
                   place * gc_earlier(STAGGER, node->timeout / 20);
-    if (node->now.running < due ||
-        (follower->link && node->io.has_input(node->io.context, follower->link)))
+    if (node->now.running < due || gc_node_has_input(node, follower->link))
         return gc_earlier(due, next_probe);
     claim(node);
     return GC_FOREVER;

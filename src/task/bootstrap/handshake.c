@@ -29,11 +29,6 @@ typedef struct attempt {
     bool extended; /* `last_try` allows for a failover. */
 } attempt;
 
-static gc_time earlier(gc_time a, gc_time b)
-{
-    return a < b ? a : b;
-}
-
 static gc_status receive(attempt *self, gc_time deadline, gc_message *message)
 {
     gc_connection *connection = &self->admission->connection;
@@ -100,11 +95,11 @@ static gc_status authenticate(attempt *self, gc_time challenge_deadline)
     GC_TRY(receive(self, challenge_deadline, &message));
     if (message.type != GC_MSG_CHALLENGE)
         return out_of_order();
-    admission->timeout = earlier((gc_time)(message.step & INT64_MAX), GC_FOREVER);
+    admission->timeout = gc_earlier((gc_time)(message.step & INT64_MAX), GC_FOREVER);
     gc_time deadline = self->deadline;
     if (message.value & GC_CHALLENGE_FAILOVER) {
         GC_TRY(prepare_failover(self, message.value, &hello.contact));
-        deadline = earlier(deadline, gc_now() + 2 * admission->timeout);
+        deadline = gc_earlier(deadline, gc_now() + 2 * admission->timeout);
     } else if (launch->failover && launch->driver) {
         return gc_fail(GC_ERR_DRIVER, "this task asks for failover, but its driver was started "
                                       "without: set GC_FAILOVER=1 there too");
@@ -141,7 +136,8 @@ static gc_status try_address(attempt *self, const char *address, bool is_brief)
 {
     gc_admission *admission = self->admission;
     gc_admission_close(admission);
-    gc_time limit = is_brief ? earlier(gc_now() + ADDRESS_TIMEOUT, self->deadline) : self->deadline;
+    gc_time limit =
+        is_brief ? gc_earlier(gc_now() + ADDRESS_TIMEOUT, self->deadline) : self->deadline;
     gc_status status =
         gc_socket_connect(address, is_brief ? limit : self->last_try, &admission->connection.fd);
     self->retry = status == GC_ERR_DRIVER;
@@ -151,7 +147,7 @@ static gc_status try_address(attempt *self, const char *address, bool is_brief)
     self->job_runs |= self->in_job;
     if (self->in_job && !self->extended) {
         gc_time wait =
-            earlier(TIMEOUTS_PER_FAILOVER * admission->timeout, self->deadline - gc_now());
+            gc_earlier(TIMEOUTS_PER_FAILOVER * admission->timeout, self->deadline - gc_now());
         self->last_try = gc_now() + wait > self->last_try ? gc_now() + wait : self->last_try;
         self->extended = true;
     }
@@ -214,7 +210,7 @@ gc_status gc_handshake_run(const gc_launch *launch, gc_admission *admission)
     attempt self = {.launch = launch, .admission = admission, .deadline = deadline};
     if (admission->connection.fd >= 0)
         return authenticate(&self, deadline);
-    self.last_try = launch->host_driver ? deadline : earlier(deadline, start + CONNECT_TIMEOUT);
+    self.last_try = launch->host_driver ? deadline : gc_earlier(deadline, start + CONNECT_TIMEOUT);
     return keep_trying(&self, strchr(launch->driver, ','));
 }
 
@@ -238,8 +234,7 @@ gc_task_config gc_handshake_config(const gc_launch *launch, const gc_admission *
                              .heartbeat_period = admission->timeout / 5,
                              .forced_algorithm = launch->algorithm};
     uint8_t seed[GC_NONCE_SIZE];
-    gc_prove(&admission->key, GC_PURPOSE_JOB, admission->job_nonce, GC_NONCE_SIZE,
-             config.job_key.bytes);
+    gc_key_for_job(&config.job_key, &admission->key, admission->job_nonce);
     gc_prove(&config.job_key, GC_PURPOSE_TAG, "", 0, seed);
     memcpy(&config.tag_seed, seed, sizeof config.tag_seed);
     gc_socket_local_host(admission->connection.fd, config.host);

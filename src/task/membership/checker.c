@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/fork.h"
 #include "base/thread.h"
+#include "control/socket.h"
 #include "transport/fabric/sockets.h"
 #include "transport/reliable/transport.h"
 
@@ -110,11 +111,8 @@ static bool begin_waiting(gc_checker *self)
 /* Returns whether the check is over. `polled_at` is from before the poll that found `is_ready`. */
 static bool advance(const gc_checker *self, check *own, bool is_ready, gc_time polled_at)
 {
-    if (is_ready) {
-        int error = 0;
-        getsockopt(own->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
-        return end_connecting(self, own, error);
-    }
+    if (is_ready)
+        return end_connecting(self, own, gc_socket_error(own->fd));
     if (polled_at < own->deadline)
         return false;
     /* A link that is only slow or full may have no room for a new connection. */
@@ -133,7 +131,7 @@ static void *run(void *context)
         gc_time now = gc_now(), due = GC_FOREVER;
         for (int i = 0; i < count; i++) {
             watched[i] = (struct pollfd){self->running[i].fd, POLLOUT, 0};
-            due = self->running[i].deadline < due ? self->running[i].deadline : due;
+            due = gc_earlier(self->running[i].deadline, due);
         }
         watched[count] = (struct pollfd){self->wake, POLLIN, 0};
         if (poll(watched, count + 1, count ? gc_milliseconds(due - now) : -1) < 0) {
