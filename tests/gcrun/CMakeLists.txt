@@ -7,7 +7,7 @@ target_compile_definitions(test-shell PRIVATE
 
 gc_add_program(actor SOURCES actor.c LIBRARIES groupcomm)
 
-foreach(name start output signals failure elastic launchers)
+foreach(name start output signals failure elastic launchers torchrun)
   set(labels "")
   if(name STREQUAL output)
     set(labels threads)

@@ -1,6 +1,5 @@
 #include "addresses.h"
 
-#include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,23 +28,30 @@ static bool find_source(const struct addrinfo *target, char *host, size_t room)
     return found && strncmp(host, "127.", 4) != 0 && strcmp(host, "::1") != 0;
 }
 
+bool addresses_split_first(const char *list, address_parts *parts)
+{
+    return sscanf(list, "[%1024[^]]]:%5[0-9]", parts->host, parts->port) == 2 ||
+           sscanf(list, "%1024[^:,]:%5[0-9]", parts->host, parts->port) == 2;
+}
+
 static bool find_own_towards(const char *address, char own[ADDRESS_BYTES])
 {
-    char name[NI_MAXHOST], port[6], host[ADDRESS_BYTES - sizeof "[]:65535"];
-    if (sscanf(address, "[%1024[^]]]:%5[0-9]", name, port) != 2 &&
-        sscanf(address, "%1024[^:,]:%5[0-9]", name, port) != 2)
+    address_parts parts;
+    char host[ADDRESS_BYTES - sizeof "[]:65535"];
+    if (!addresses_split_first(address, &parts))
         return false;
     /* The library, too, prefers a name's IPv4 address. */
     struct addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_DGRAM}, *target;
-    if (getaddrinfo(name, port, &hints, &target) != 0) {
+    if (getaddrinfo(parts.host, parts.port, &hints, &target) != 0) {
         hints.ai_family = AF_INET6;
-        if (getaddrinfo(name, port, &hints, &target) != 0)
+        if (getaddrinfo(parts.host, parts.port, &hints, &target) != 0)
             return false;
     }
     bool found = find_source(target, host, sizeof host);
     freeaddrinfo(target);
     if (found)
-        snprintf(own, ADDRESS_BYTES, hints.ai_family == AF_INET ? "%s:%s" : "[%s]:%s", host, port);
+        snprintf(own, ADDRESS_BYTES, hints.ai_family == AF_INET ? "%s:%s" : "[%s]:%s", host,
+                 parts.port);
     return found;
 }
 

@@ -2,12 +2,21 @@
 #ifndef GCRUN_ADDRESSES_H
 #define GCRUN_ADDRESSES_H
 
+#include <netdb.h>
 #include <stdbool.h>
 
 enum {
     ADDRESSES_MOST = 16,
     ADDRESS_BYTES = 96 /* Of one that is numeric. */
 };
+
+typedef struct address_parts {
+    char host[NI_MAXHOST];
+    char port[sizeof "65535"];
+} address_parts;
+
+/* Returns false if the list does not start with HOST:PORT or [HOST]:PORT. */
+bool addresses_split_first(const char *list, address_parts *parts);
 
 /*
  * Finds this host's numeric address on its route to the job, with the driver's port. It sends

@@ -7,6 +7,7 @@
 typedef struct job_contact {
     char *driver; /* With failover, it may be a list. */
     char *token;
+    int master_port;
     bool elastic;
     bool failover;
 } job_contact;

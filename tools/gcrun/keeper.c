@@ -29,7 +29,7 @@ typedef union output_pair {
 
 /* What the keeper's own process knows. */
 typedef struct nursery {
-    char **command;
+    const options *given;
     job_contact contact;
     const char *changing_job_file; /* Where other gcruns add their addresses, or NULL. */
     cpu_set_t *cpus;
@@ -39,27 +39,15 @@ typedef struct nursery {
     int started;
 } nursery;
 
-static void set_number(const char *name, int value)
-{
-    char text[16];
-    snprintf(text, sizeof text, "%d", value);
-    if (value >= 0)
-        setenv(name, text, 1);
-    else
-        unsetenv(name);
-}
-
 /* Returns only on failure. */
 static void become_task(const nursery *self, const keeper_request *request, const int outputs[2])
 {
     setpgid(0, request->shares_group ? self->gcrun_group : 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (self->cpus)
-        sched_setaffinity(0, sizeof *self->cpus, &self->cpus[request->slot]);
-    setenv("GC_DRIVER", self->contact.driver, 1);
-    set_number("GC_TASK_ID", request->id);
-    if (request->is_server)
-        setenv("DMLC_ROLE", "server", 1);
+        sched_setaffinity(0, sizeof *self->cpus, &self->cpus[request->place.slot]);
+    if (!environment_set(self->given, &self->contact, &request->place))
+        return;
     if (!request->takes_input) {
         close(STDIN_FILENO);
         if (open("/dev/null", O_RDONLY) != STDIN_FILENO)
@@ -70,7 +58,7 @@ static void become_task(const nursery *self, const keeper_request *request, cons
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    execvp(self->command[0], self->command);
+    execvp(self->given->command[0], self->given->command);
 }
 
 /* Returns the pid, or minus an errno. */
@@ -172,8 +160,9 @@ static void keep(nursery *self)
     }
 }
 
-static _Noreturn void become_keeper(nursery *self, const options *given, pid_t gcrun)
+static _Noreturn void become_keeper(nursery *self, pid_t gcrun)
 {
+    const options *given = self->given;
     /* What is aimed at gcrun's process group or its name must miss the keeper. */
     sigset_t all;
     sigfillset(&all);
@@ -182,18 +171,6 @@ static _Noreturn void become_keeper(nursery *self, const options *given, pid_t g
     prctl(PR_SET_NAME, "gc-keeper");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    setenv("GC_TOKEN", self->contact.token, 1);
-    set_number("GC_SIZE", given->join ? -1 : given->size);
-    unsetenv("GC_HOST_DRIVER");
-    setenv("GC_LAUNCHER", "none", 1); /* gcrun may itself run under srun or in a Job. */
-    /* libfabric's tcp provider: 15 MB less for each group, and safe from deaths before 2.2. */
-    setenv("FI_TCP_MAX_RX_SIZE", "1024", 0);
-    setenv("FI_TCP_MAX_SAVED", "0", 0);
-    if (given->servers) {
-        setenv("DMLC_ROLE", "worker", 1);
-        set_number("DMLC_NUM_WORKER", given->tasks - given->servers);
-        set_number("DMLC_NUM_SERVER", given->servers);
-    }
     cpu_set_t allowed;
     if (!given->no_bind && sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         self->cpus = binding_plan(&allowed, given->tasks);
@@ -211,7 +188,7 @@ bool keeper_open(keeper *self, const options *given, const job_contact *contact)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, requests) != 0 ||
         pipe2(exits, O_CLOEXEC) != 0)
         return false;
-    nursery inside = {.command = given->command,
+    nursery inside = {.given = given,
                       .contact = *contact,
                       .gcrun_group = getpgrp(),
                       .requests = requests[1],
@@ -224,7 +201,7 @@ bool keeper_open(keeper *self, const options *given, const job_contact *contact)
     if (pid == 0) {
         close(requests[0]);
         close(exits[0]);
-        become_keeper(&inside, given, gcrun);
+        become_keeper(&inside, gcrun);
     }
     setpgid(pid, pid);
     close(requests[1]);

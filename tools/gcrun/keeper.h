@@ -6,8 +6,7 @@
 #ifndef GCRUN_KEEPER_H
 #define GCRUN_KEEPER_H
 
-#include "job_file.h"
-#include "options.h"
+#include "environment.h"
 
 #include <sys/types.h>
 
@@ -21,9 +20,7 @@ typedef struct keeper {
 } keeper;
 
 typedef struct keeper_request {
-    int id;   /* GC_TASK_ID, or -1 to let the driver pick. */
-    int slot; /* Which share of the CPUs. */
-    bool is_server;
+    task_place place;
     bool takes_input;
     bool shares_group; /* It joins gcrun's process group instead of leading one. */
 } keeper_request;

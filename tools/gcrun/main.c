@@ -1,5 +1,6 @@
 /* gcrun: runs a job's driver, and starts and watches its tasks on this host. */
 #include "addresses.h"
+#include "master_port.h"
 #include "profile.h"
 #include "signals.h"
 #include "supervisor.h"
@@ -84,7 +85,8 @@ static gc_status create_driver(const options *given, gc_driver **driver, job_con
     status = job_contact_set(contact, gc_driver_address(*driver), gc_driver_token(*driver));
     contact->elastic = given->elastic;
     contact->failover = given->failover;
-    return status;
+    contact->master_port = master_port_reserve();
+    return contact->master_port < 0 ? fail_system("reserve a port") : status;
 }
 
 static gc_status find_job(options *given, job_contact *contact)

@@ -84,7 +84,7 @@ static void ask_tasks_to_end(supervisor *self, int number, bool from_keyboard)
     enter(self, PHASE_SIGNALLED, self->job->given->grace);
 }
 
-static void start_task(supervisor *self, gc_task_id id, int slot)
+static void start_task(supervisor *self, gc_task_id id, int slot, int restarts)
 {
     const options *given = self->job->given;
     char tag[32] = "";
@@ -95,9 +95,7 @@ static void start_task(supervisor *self, gc_task_id id, int slot)
         give_up(self, EXIT_FAILURE, "cannot take a task's output: %s", strerror(errno));
         return;
     }
-    keeper_request request = {.id = id,
-                              .slot = slot,
-                              .is_server = options_is_server(given, slot),
+    keeper_request request = {.place = {.id = id, .slot = slot, .restarts = restarts},
                               .takes_input = id == 0,
                               .shares_group = shares_group(self, id)};
     pid_t pid = keeper_start(&self->job->keeper, &request, outputs);
@@ -118,7 +116,7 @@ static void replace_task(supervisor *self, int slot, const char *loss)
     output_say(self->job->output, "%s; task %s%d replaces it (restart %d of %d)", loss,
                id < 0 ? "+" : "", id < 0 ? self->roster.count : id, self->roster.restarts_used,
                self->job->given->restarts);
-    start_task(self, id, slot);
+    start_task(self, id, slot, self->roster.restarts_used);
 }
 
 static void take_signals(supervisor *self)
@@ -302,7 +300,7 @@ outcome supervise(job *running)
     while (self.phase != PHASE_OVER) {
         if (self.phase == PHASE_RUNNING && self.next_slot < running->given->tasks) {
             int slot = self.next_slot++;
-            start_task(&self, running->driver ? slot : -1, slot);
+            start_task(&self, running->driver ? slot : -1, slot, 0);
         } else {
             wait_for_news(&self);
         }
