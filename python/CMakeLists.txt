@@ -19,9 +19,28 @@ if(SKBUILD)
   if(TARGET groupcomm-nccl)
     add_dependencies(groupcomm-python groupcomm-nccl)
     list(APPEND shipped groupcomm-nccl)
+    # Where pip puts CUDA 13, CUDA 12 and NCCL.
+    set(nvidia $ORIGIN/../nvidia)
+    set_property(TARGET groupcomm-nccl PROPERTY INSTALL_RPATH
+                 ${nvidia}/cu13/lib ${nvidia}/cuda_runtime/lib ${nvidia}/nccl/lib)
   endif()
   install(TARGETS ${shipped} RUNTIME DESTINATION groupcomm COMPONENT python
           LIBRARY DESTINATION groupcomm COMPONENT python NAMELINK_SKIP)
+
+  option(GC_SELF_CONTAINED_WHEEL "Prepare for auditwheel, as scripts/build-wheel does" OFF)
+  if(GC_SELF_CONTAINED_WHEEL)
+    # This machine's folders mean nothing on another.
+    set_target_properties(${shipped} PROPERTIES INSTALL_RPATH_USE_LINK_PATH OFF)
+    # The shared hwloc would bring libudev along, and the system's plugins could attach to it.
+    set_property(TARGET PkgConfig::hwloc PROPERTY INTERFACE_LINK_LIBRARIES -l:libhwloc.a)
+    target_sources(gcrun PRIVATE no_udev.c)
+    # The first three are bundled, and the others' headers are compiled in.
+    foreach(library IN ITEMS hwloc jansson sodium dlpack fabric pmix xxhash)
+      file(REAL_PATH /usr/share/doc/lib${library}-dev/copyright licence)
+      install(FILES ${licence} DESTINATION ${SKBUILD_METADATA_DIR}/licenses RENAME lib${library}
+              COMPONENT python)
+    endforeach()
+  endif()
 else()
   file(MAKE_DIRECTORY ${package})
   file(GLOB sources CONFIGURE_DEPENDS groupcomm/*.py groupcomm/_torch)
