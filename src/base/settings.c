@@ -11,6 +11,8 @@ const gc_setting_info gc_settings[GC_SETTING_COUNT] = {
     [GC_SETTING_DRIVER] = {"GC_DRIVER", NULL, "the driver's host:port, or a list of them", false},
     [GC_SETTING_TOKEN] = {"GC_TOKEN", NULL, "the job's secret", true},
     [GC_SETTING_TASK_ID] = {"GC_TASK_ID", NULL, "this task's id; unset, the driver picks", false},
+    [GC_SETTING_PREFERRED_ID] = {"GC_PREFERRED_ID", NULL,
+                                 "the id that the driver picks, if no task has had it", false},
     [GC_SETTING_SIZE] = {"GC_SIZE", NULL, "how many tasks start the job", false},
     [GC_SETTING_HOST_DRIVER] = {"GC_HOST_DRIVER", NULL,
                                 "1: task 0 runs the driver, as by default under a launcher", false},

@@ -46,6 +46,7 @@ static const struct body_rule {
     [GC_MSG_EVENTS] = {.fixed = sizeof(gc_wire_event),
                        .item = sizeof(gc_wire_event),
                        .most = GC_EVENT_BATCH - 1},
+    [GC_MSG_BOOKED] = {.item = sizeof(gc_task_id), .most = GC_MAX_GROUP_SIZE},
     [GC_MSG_CLAIM] = {.fixed = sizeof(gc_hello), .contact = offsetof(gc_hello, contact)},
     [GC_MSG_LEASE] = {.item = sizeof(gc_task_id), .most = 2 * GC_MAX_REPLICAS},
     [GC_MSG_SNAPSHOT] = {.item = 1, .most = GC_MAX_BODY},

@@ -11,7 +11,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire format is li
 
 enum {
     GC_PROTOCOL_MAGIC = 0x4d4f4347, /* "GCOM" */
-    GC_PROTOCOL_VERSION = 5,
+    GC_PROTOCOL_VERSION = 6,
     GC_MAX_BODY = 2 << 20,
     GC_MAX_HANDSHAKE_BODY = 1024, /* Until the other side has proved the token. */
     GC_NONCE_SIZE = 32,
@@ -31,7 +31,9 @@ enum {
  */
 typedef enum gc_message_type {
     /* From a task. */
-    GC_MSG_HELLO = 1,  /* task: the id wanted or -1, value: the size expected or 0; gc_hello */
+    /* task: the id wanted or -1, sequence: 1 + the id preferred, value: the size expected or 0;
+     * gc_hello. From a launcher, step: how many ids to book. */
+    GC_MSG_HELLO = 1,
     GC_MSG_READY,      /* It can accept shared memory. */
     GC_MSG_HEARTBEAT,  /* Under failover, step: a timestamp, sequence: messages received */
     GC_MSG_GOODBYE,    /* call */
@@ -79,6 +81,9 @@ typedef enum gc_message_type {
     GC_MSG_CUT_OFF, /* task; text: whom it could not reach. Its GC_MSG_GONE follows. */
     GC_MSG_PEER_ERROR, /* task; the text of its GC_MSG_ERROR */
     GC_MSG_EVENTS,     /* gc_wire_events */
+    /* To a launcher, after its welcome. task: the booking's number, value: the first size,
+     * sequence: tasks running; ids */
+    GC_MSG_BOOKED,
 
     /* Under failover, from a leader. LEASE, SNAPSHOT and ENTRY have its timestamp in `call`. */
     GC_MSG_CLAIM,  /* task: the callee, value: the caller, epoch: its term or 0; gc_hello */
@@ -98,9 +103,11 @@ typedef enum gc_message_type {
 
     /* Only in the leader's own entries, as are HELLO, HEARTBEAT, EXTERNAL_HOST and GONE. */
     GC_MSG_RESERVE,
-    GC_MSG_PROCESS_ENDED, /* task */
-    GC_MSG_ADD_OPERATOR,  /* gc_wire_declaration */
-    GC_MSG_CANNOT_ACCEPT, /* text */
+    GC_MSG_BOOK,           /* value: how many ids */
+    GC_MSG_CANCEL_BOOKING, /* value: its number */
+    GC_MSG_PROCESS_ENDED,  /* task */
+    GC_MSG_ADD_OPERATOR,   /* gc_wire_declaration */
+    GC_MSG_CANNOT_ACCEPT,  /* text */
     GC_MSG_TICK,
     GC_MSG_EXCLUDED, /* task, value: its state */
     GC_MSG_VIEW,     /* the replicas */
@@ -261,6 +268,11 @@ typedef struct gc_signature {
 void gc_split_name(gc_name name, const gc_message *split);
 
 bool gc_message_has_history(const gc_message *message);
+
+static inline bool gc_message_is_booking(const gc_message *message)
+{
+    return message->type == GC_MSG_HELLO && message->step > 0;
+}
 
 /* Makes `text` the body, which it borrows. */
 gc_message gc_message_with_text(gc_message message, const char *text);

@@ -268,6 +268,15 @@ void gc_socket_set_timeout(int fd, gc_time timeout)
     set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, milliseconds < INT_MAX ? (int)milliseconds : 0);
 }
 
+void gc_socket_keep_alive(int fd, gc_time timeout)
+{
+    gc_socket_set_timeout(fd, timeout);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE,
+               (int)gc_earlier(timeout / 2 / GC_SECOND + 1, INT16_MAX));
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
 bool gc_socket_local_host(int fd, char host[GC_HOST_TEXT_SIZE])
 {
     socket_address local = {0};

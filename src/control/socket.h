@@ -44,6 +44,9 @@ int gc_socket_accept(int listener);
  * It is for one that carries heartbeats, and ends the keep-alives of gc_socket_connect(). */
 void gc_socket_set_timeout(int fd, gc_time timeout);
 
+/* The same for one that carries none: the kernel probes it instead. */
+void gc_socket_keep_alive(int fd, gc_time timeout);
+
 /* The numeric address of this end. Returns false, and gives loopback, if only this host has it. */
 bool gc_socket_local_host(int fd, char host[GC_HOST_TEXT_SIZE]);
 

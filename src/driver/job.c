@@ -126,7 +126,8 @@ gc_status gc_job_outcome(const gc_job *job)
 
 gc_status gc_job_reserve(gc_job *job, gc_task_id *task)
 {
-    while (job->lowest_free < job->tasks.count && gc_job_task_of(job, job->lowest_free)->taken)
+    while (job->lowest_free < job->tasks.count &&
+           !gc_job_task_is_free(gc_job_task_of(job, job->lowest_free)))
         job->lowest_free++;
     if (job->lowest_free >= job->config.size && !job->config.elastic)
         return gc_fail(GC_ERR_DRIVER, "the job has its %d tasks, and is not elastic",

@@ -32,6 +32,15 @@ gc_status gc_job_add_operator(gc_job *job, const char *name, const gc_wire_opera
 
 gc_status gc_job_reserve(gc_job *job, gc_task_id *task);
 
+/* Keeps up to `count` of the first ids for a launcher's tasks, as gc_booking_create() describes. */
+gc_status gc_job_book(gc_job *job, int count, int *number);
+/* Returns the GC_MSG_BOOKED of a booking just made. `ids`, with room for its count, is the body. */
+gc_message gc_job_describe_booking(const gc_job *job, int number, gc_task_id *ids);
+/* Frees its ids that no task has taken. */
+void gc_job_cancel_booking(gc_job *job, int number);
+/* Returns `id` if it is one of the first and has not been taken, booked or not; otherwise -1. */
+gc_task_id gc_job_prefer(const gc_job *job, uint64_t id);
+
 /*
  * A launcher starts a lost task again under its old `id`, which this replaces with a new one.
  * GC_ERR_TIMEOUT if that task is not known to be lost, which it may soon be.

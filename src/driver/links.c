@@ -95,6 +95,9 @@ static gc_status authenticate(gc_server *server, gc_client *client, const gc_mes
     char host[GC_HOST_TEXT_SIZE];
     if (!is_claim && gc_socket_local_host(client->connection.fd, host))
         gc_text_append(client->link.reached_at, sizeof client->link.reached_at, "%s", host);
+    /* A launcher sends no heartbeats, and a lost host must not keep its ids. */
+    if (gc_message_is_booking(message))
+        gc_socket_keep_alive(client->connection.fd, server->node.timeout + GC_SECOND);
     return gc_node_receive(&server->node, &client->link, message);
 }
 

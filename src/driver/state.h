@@ -111,6 +111,8 @@ typedef struct gc_job_group {
 typedef struct gc_job_task {
     gc_task_state state;
     bool taken;     /* Its id is not to be given out. */
+    bool booked;    /* By a launcher, now or when it was taken. */
+    int booking;    /* The number of that. */
     bool connected; /* Now or earlier. */
     bool took_part;
     bool left_in_mismatch;
@@ -174,6 +176,11 @@ struct gc_job {
 static inline gc_job_task *gc_job_task_of(const gc_job *job, gc_task_id task)
 {
     return &job->tasks.items[task];
+}
+
+static inline bool gc_job_task_is_free(const gc_job_task *task)
+{
+    return !task->taken && !task->booked;
 }
 
 static inline bool gc_job_has_ended(gc_task_state state)

@@ -17,7 +17,8 @@ typedef enum life {
     NOT_STARTED,
     JOINING,
     SERVING,
-    EXITED
+    EXITED,
+    BOOKING /* A launcher, which has no node. */
 } life;
 
 typedef struct process {
@@ -69,8 +70,8 @@ static inline bool is_paused(const process *self)
 /* links.c */
 gc_node_io links_io(process *self);
 gc_contact contact_of(const process *self);
-/* Sends a joiner's hello. */
-void links_join(process *self, process *leader);
+/* Sends a joiner's hello, or a launcher's if it wants any ids. */
+void links_join(process *self, process *leader, int ids_wanted);
 void links_deliver(void);
 void links_reset_one(void);
 void links_reset_between(const process *one, const process *other);
@@ -83,6 +84,13 @@ void history_check(process *self);
 void history_check_kept(const process *self);
 void history_check_output(process *self, const gc_message *message);
 void history_clear(void);
+
+/* bookings.c */
+/* `leader` may be NULL. */
+void bookings_take_turn(process *leader);
+void bookings_replay(const gc_message *entry, gc_status status);
+void bookings_check_answer(const process *self, const gc_message *message);
+void bookings_clear(void);
 
 /* failover.c */
 void exit_process(process *self);

@@ -63,7 +63,7 @@ static void start_process(process *self)
         require(command(leader, (gc_message){.type = GC_MSG_RESERVE}) == GC_OK);
     self->life = JOINING;
     prepare_node(self);
-    links_join(self, leader);
+    links_join(self, leader, 0);
 }
 
 /* As a launcher does, for a task that ended before it was admitted. */
@@ -160,6 +160,8 @@ static bool take_turn(bool winding_down)
     }
     faults_take_turn(!winding_down);
     cluster.ending |= winding_down && cluster_is_calm();
+    if (!winding_down && draw(8) == 0)
+        bookings_take_turn(find_any_leader());
     links_deliver();
     bool any = false;
     for_each_process (each) {
@@ -194,6 +196,7 @@ void simulate_failover(unsigned seed, failover_totals *totals)
 
     gc_node_release(&driver->node);
     faults_clear();
+    bookings_clear();
     links_clear();
     history_clear();
     gc_job_free(run.job);

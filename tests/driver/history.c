@@ -108,6 +108,8 @@ static void replay(const entry *next)
         require(gc_job_admit(run.job, &hello->placement, 0, &id) == next->status);
     } else if (message->type == GC_MSG_RESERVE) {
         require(gc_job_reserve(run.job, &id) == next->status);
+    } else if (message->type == GC_MSG_BOOK || message->type == GC_MSG_CANCEL_BOOKING) {
+        bookings_replay(message, next->status);
     } else if (message->type == GC_MSG_PROCESS_ENDED) {
         require(gc_job_process_ended(run.job, id) == next->status);
     } else if (message->type == GC_MSG_GONE || message->type == GC_MSG_EXCLUDED) {

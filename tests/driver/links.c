@@ -80,13 +80,15 @@ static end *connect_to(process *self, process *callee, const gc_message *first)
     return near;
 }
 
-void links_join(process *self, process *leader)
+void links_join(process *self, process *leader, int ids_wanted)
 {
     gc_hello hello = {.contact = contact_of(self), .placement.host = draw(3)};
-    connect_to(
-        self, leader,
-        &(gc_message){
-            .type = GC_MSG_HELLO, .task = self->id, .body = &hello, .body_size = sizeof hello});
+    connect_to(self, leader,
+               &(gc_message){.type = GC_MSG_HELLO,
+                             .task = self->id,
+                             .step = ids_wanted,
+                             .body = &hello,
+                             .body_size = sizeof hello});
 }
 
 static gc_link *on_call(void *self, const gc_contact *callee, const gc_message *claim,
@@ -161,7 +163,10 @@ static void hand_over(end *self, const packet *arrived)
     owner->node.now = owner->clock;
     owner->due = 0;
     self->accepted = true;
-    if (owner->life == JOINING) {
+    if (owner->life == BOOKING) {
+        if (message->type == GC_MSG_BOOKED)
+            bookings_check_answer(owner, message);
+    } else if (owner->life == JOINING) {
         finish_joining(self, message);
     } else if (message->type == 0) {
         close_end(self, false);

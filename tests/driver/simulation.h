@@ -17,6 +17,7 @@ typedef struct failover_totals {
     simulation_totals job;
     long kills, pauses, partitions, resets;
     long takeovers, takeovers_from_silence, takeovers_alone, resignations, exclusions, outvoted;
+    long bookings; /* That a launcher heard of, with an id. */
     long survived; /* Faults after which every task that they spared had to go on. */
 } failover_totals;
 

@@ -29,6 +29,7 @@ static void a_replicated_driver_acts_as_one_that_never_fails(void **state)
                    {"claims given up", all.resignations},
                    {"exclusions", all.exclusions},
                    {"leaders without a majority", all.outvoted},
+                   {"bookings", all.bookings},
                    {"epochs", all.job.epochs},
                    {"joins", all.job.joins},
                    {"verdicts", all.job.verdicts[true] + all.job.verdicts[false]},

@@ -16,9 +16,7 @@ static shell *start_first(const char *command)
     if (reservation >= 0)
         close(reservation);
     reservation = test_reserve_port("LISTEN", "127.0.0.1:");
-    shell *first = shell_start(command);
-    shell_until("test -s job");
-    return first;
+    return shell_start_job(command);
 }
 
 static void stop_tasks(void)

@@ -70,9 +70,30 @@ static void a_first_gcrun_that_is_cut_off_fails_with_its_tasks(void **state)
     shell_finish(second, 0);
 }
 
+static void a_host_that_is_lost_before_its_tasks_join_can_be_replaced(void **state)
+{
+    (void)state;
+    shell *first = shell_start_job("GC_HEARTBEAT_TIMEOUT=1.5 " ON(
+        "a") "--listen 10.77.0.1:4000 --job-file job -n 1 --size 2 actor world");
+    shell_await(shell_start(ON("b") "--join job -n 1 actor say=here await=never"), "here", 1);
+    shell_run("ip link set dev port-b nomaster", 0);
+    shell_until("ip netns exec c gcrun --join job -n 1 sh -c 'echo $MASTER_ADDR; actor world rank' "
+                ">out 2>&1");
+    assert_string_equal(shell_run("cat out", 0)->out, "10.77.0.1\nRANK=1 is 1\n");
+    shell_finish(first, 0);
+    shell_run("ip link set dev port-b master switch", 0);
+}
+
 #define JOIN_FROM_B "ip netns exec b gcrun -n 1 --join "
 
-/* Of a job that nobody calls, by a later release. The shell expands `addresses`. */
+static void start_driver(void)
+{
+    shell_await(shell_start("GC_TOKEN=t " ON(
+                    "a") "--driver-only --elastic --failover -n 1 --listen [::]:4000"),
+                ":4000", 1);
+}
+
+/* As by a later release. The shell expands `addresses`. */
 static void write_job_file(const char *addresses)
 {
     static char command[256];
@@ -91,6 +112,7 @@ static void check_output(const char *command, const char *expected)
 static void gcruns_that_join_at_once_are_each_listed_once(void **state)
 {
     (void)state;
+    start_driver();
     write_job_file("10.77.0.1:4000");
     shell_run("chmod 640 job; ln -s job link", 0);
     shell_run(
@@ -104,32 +126,37 @@ static void gcruns_that_join_at_once_are_each_listed_once(void **state)
 static void the_list_keeps_its_first_address_and_its_newest(void **state)
 {
     (void)state;
-    write_job_file("$(seq -s, -f 10.77.0.%g:9 101 117)");
+    start_driver();
+    write_job_file("10.77.0.1:4000,$(seq -s, -f 10.77.0.%g:9 102 117)");
     const shell *expected =
-        shell_run("echo 10.77.0.101:9,$(seq -s, -f 10.77.0.%g:9 104 117),10.77.0.2:9", 0);
+        shell_run("echo 10.77.0.1:4000,$(seq -s, -f 10.77.0.%g:9 104 117),10.77.0.2:4000", 0);
     check_output(JOIN_FROM_B "job printenv GC_DRIVER", expected->out);
 }
 
 static void a_file_that_cannot_take_an_address_still_serves(void **state)
 {
     (void)state;
-    write_job_file("10.77.0.1:9");
+    start_driver();
+    write_job_file("10.77.0.1:4000");
     check_output("mkfifo pipe; cat job >pipe & " JOIN_FROM_B "pipe printenv GC_DRIVER",
-                 "10.77.0.1:9\n");
+                 "10.77.0.1:4000\n");
     check_output("unshare --mount sh -ec 'mount --bind -o ro . $PWD;" JOIN_FROM_B
                  "$PWD/job printenv GC_DRIVER'",
-                 "10.77.0.1:9\n");
+                 "10.77.0.1:4000\n");
 }
 
 static void loopback_is_not_listed_and_ipv6_gets_brackets(void **state)
 {
     (void)state;
-    write_job_file("localhost:9");
-    shell_run(JOIN_FROM_B "job true", 0);
-    check_addresses("localhost:9");
-    write_job_file("[fd77::1]:9");
-    shell_run("ip -netns b address add fd77::2/64 dev eth0 nodad;" JOIN_FROM_B "job true", 0);
-    check_addresses("[fd77::1]:9,[fd77::2]:9");
+    start_driver();
+    write_job_file("localhost:4000");
+    shell_run("ip netns exec a gcrun -n 1 --join job true", 0);
+    check_addresses("localhost:4000");
+    write_job_file("[fd77::1]:4000");
+    shell_run("ip -netns a address add fd77::1/64 dev eth0 nodad;"
+              "ip -netns b address add fd77::2/64 dev eth0 nodad;" JOIN_FROM_B "job true",
+              0);
+    check_addresses("[fd77::1]:4000,[fd77::2]:4000");
 }
 
 /* With an argument, it runs the cases that the quick set has no time for. */
@@ -147,6 +174,7 @@ int main(int argc, char **argv)
     };
     const struct CMUnitTest rest[] = {
         shell_test(a_driver_alone_that_is_cut_off_says_why),
+        shell_test(a_host_that_is_lost_before_its_tasks_join_can_be_replaced),
     };
     if (argc > 1)
         return cmocka_run_group_tests(rest, NULL, NULL);

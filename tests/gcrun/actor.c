@@ -84,6 +84,8 @@ static void act(const char *verb, const char *text)
         int32_t sum;
         require(add_ids(&sum));
         printf("sum %d of %d\n", sum, gc_group_size(world));
+    } else if (strcmp(verb, "rank") == 0) {
+        printf("RANK=%s is %d\n", getenv("RANK"), gc_group_rank(world));
     } else if (strcmp(verb, "broadcast") == 0) {
         gc_broadcast(world, &number, 1, GC_INT32, gc_group_rank(world));
     } else if (strcmp(verb, "meet") == 0) {

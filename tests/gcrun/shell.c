@@ -105,6 +105,13 @@ shell *shell_start(const char *command)
     return self;
 }
 
+shell *shell_start_job(const char *command)
+{
+    shell *job = shell_start(command);
+    shell_until("test -s job");
+    return job;
+}
+
 shell *shell_start_on_terminal(const char *command)
 {
     shell *self = add_shell(command);

@@ -26,6 +26,9 @@ int shell_teardown(void **state);
 
 shell *shell_start(const char *command);
 
+/* Also waits until the file `job` has been written. */
+shell *shell_start_job(const char *command);
+
 /* With a terminal and job control. The screen's bytes are in `out`. */
 shell *shell_start_on_terminal(const char *command);
 void shell_type(const shell *self, const char *keys);

@@ -2,17 +2,10 @@
 
 #include <signal.h>
 
-static shell *start_with_job_file(const char *command)
-{
-    shell *job = shell_start(command);
-    shell_until("test -s job");
-    return job;
-}
-
 static void two_launchers_share_the_first_tasks(void **state)
 {
     (void)state;
-    shell *first = start_with_job_file("gcrun -n 2 --size 4 --job-file job actor world sum");
+    shell *first = shell_start_job("gcrun -n 2 --size 4 --job-file job actor world sum");
     assert_string_equal(shell_run("stat -c %a job; ls", 0)->out, "600\njob\n");
     shell *second =
         shell_run("GC_TASK_ID=0 GC_SIZE=9 gcrun --join job -n 2 --tag actor world sum | sort", 0);
@@ -24,7 +17,7 @@ static void two_launchers_share_the_first_tasks(void **state)
 static void a_running_job_grows_and_outlasts_its_first_tasks(void **state)
 {
     (void)state;
-    shell *first = start_with_job_file(
+    shell *first = shell_start_job(
         "gcrun -n 1 --elastic --job-file job actor world say=ready until=3 leave make=left");
     shell_await(first, "ready", 1);
     shell *second =
@@ -37,7 +30,7 @@ static void a_joining_launcher_replaces_its_own_tasks(void **state)
 {
     (void)state;
     shell *first =
-        start_with_job_file("gcrun -n 1 --elastic --job-file job actor world say=ready until=1");
+        shell_start_job("gcrun -n 1 --elastic --job-file job actor world say=ready until=1");
     shell_await(first, "ready", 1); /* Or the job could start, and finish, without task 0. */
     shell_check_error(
         "gcrun --join job -n 1 --restarts 1 sh -c 'mkdir once && exit 3; actor world until=1'", 0,
@@ -61,7 +54,7 @@ static void a_driver_alone_serves_tasks_started_by_hand(void **state)
 static void a_loss_elsewhere_ends_a_job_that_is_not_elastic(void **state)
 {
     (void)state;
-    shell *first = start_with_job_file("gcrun -n 1 --size 2 --job-file job actor world meet sum");
+    shell *first = shell_start_job("gcrun -n 1 --size 2 --job-file job actor world meet sum");
     shell_run("gcrun --join job -n 1 actor world meet kill", 128 + SIGKILL);
     check_contains(shell_finish(first, 1)->err, "gcrun: task 1, started elsewhere,");
 }
@@ -69,7 +62,7 @@ static void a_loss_elsewhere_ends_a_job_that_is_not_elastic(void **state)
 static void any_text_serves_as_a_token(void **state)
 {
     (void)state;
-    shell *driver = start_with_job_file(
+    shell *driver = shell_start_job(
         "GC_TOKEN=$'a\"b\\\\\\n$(c) \\xc3\\xa9' gcrun --driver-only -n 1 --job-file job");
     shell_check_error("gcrun --join job -n 1 --elastic true", 1, "not started with --elastic");
     assert_string_equal(shell_run("gcrun --join job -n 1 actor world sum", 0)->out, "sum 0 of 1\n");

@@ -160,7 +160,7 @@ exported() {
 }
 
 check_symbols() {
-    declared groupcomm.h driver.h >"$folder/core.names"
+    declared groupcomm.h driver.h booking.h >"$folder/core.names"
     grep -qx gc_allreduce "$folder/core.names" || fail "the headers were not understood"
     diff "$folder/core.names" <(exported libgroupcomm.so)
     (cd "$include/gc" && declared ./*.h) | comm -23 - "$folder/core.names" |

@@ -259,7 +259,7 @@ static void check_job(const char *path, const char *driver, const char *token, b
     check_ok(job_file_read(path, &contact));
     assert_string_equal(contact.driver, driver);
     assert_string_equal(contact.token, token);
-    check(contact.elastic == elastic && !contact.failover);
+    check(contact.elastic == elastic && !contact.failover && contact.master_port == 29500);
     job_contact_free(&contact);
 }
 

@@ -51,15 +51,19 @@ static bool set_kvstore_role(const options *given, int slot)
            set_role(role, serves ? slot - workers : slot, serves ? given->servers : workers);
 }
 
-static bool set_ranks(const options *given, int slot)
+static bool set_ranks(const options *given, const job_ranks *ranks, int slot)
 {
-    return set_number("RANK", slot) && set_number("WORLD_SIZE", given->size) &&
+    task_rank own = ranks_of_slot(ranks, given, slot);
+    bool has_all = ranks->job.count == given->tasks && ranks->job.size == given->tasks;
+    /* A preference leaves a fresh id to a replacement, or to a second program of one task. */
+    return set_number("GC_PREFERRED_ID", given->join && own.starts_job ? own.rank : -1) &&
+           set_number("RANK", own.rank) && set_number("WORLD_SIZE", own.world_size) &&
            set_number("LOCAL_RANK", slot) && set_number("LOCAL_WORLD_SIZE", given->tasks) &&
-           set_number("GROUP_RANK", 0) &&
-           /* Nobody knows how many gcruns are to come. */
-           set_number("GROUP_WORLD_SIZE", given->size == given->tasks ? 1 : -1) &&
+           set_number("GROUP_RANK", ranks->job.number) &&
+           /* Otherwise nobody knows how many gcruns are to come. */
+           set_number("GROUP_WORLD_SIZE", has_all ? 1 : -1) &&
            (given->servers ? set_kvstore_role(given, slot)
-                           : set_role("default", slot, given->size));
+                           : set_role("default", own.rank, own.world_size));
 }
 
 static bool set_run(const options *given, const job_contact *contact, int restarts)
@@ -77,9 +81,9 @@ static bool set_run(const options *given, const job_contact *contact, int restar
            set("TORCHELASTIC_USE_AGENT_STORE", NULL) && set("TORCHELASTIC_ERROR_FILE", NULL);
 }
 
-bool environment_set(const options *given, const job_contact *contact, const task_place *place)
+bool environment_set(const options *given, const job_contact *contact, const job_ranks *ranks,
+                     const task_place *place)
 {
-    return set_library(given, contact, place) &&
-           (given->join ||
-            (set_ranks(given, place->slot) && set_run(given, contact, place->restarts)));
+    return set_library(given, contact, place) && set_ranks(given, ranks, place->slot) &&
+           set_run(given, contact, place->restarts);
 }

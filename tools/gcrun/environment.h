@@ -2,8 +2,7 @@
 #ifndef GCRUN_ENVIRONMENT_H
 #define GCRUN_ENVIRONMENT_H
 
-#include "job_file.h"
-#include "options.h"
+#include "ranks.h"
 
 typedef struct task_place {
     int id;       /* GC_TASK_ID, or -1 to let the driver pick. */
@@ -12,6 +11,7 @@ typedef struct task_place {
 } task_place;
 
 /* Changes this process's environment to the task's. Returns false if memory is out. */
-bool environment_set(const options *given, const job_contact *contact, const task_place *place);
+bool environment_set(const options *given, const job_contact *contact, const job_ranks *ranks,
+                     const task_place *place);
 
 #endif

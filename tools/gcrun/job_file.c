@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 enum {
+    DEFAULT_MASTER_PORT = 29500, /* torchrun's. */
     MAX_FILE_BYTES = 1 << 20,
     DRAFT_PATH_BYTES = PATH_MAX + 32,
     LOCK_TRIES = 1000,
@@ -55,11 +56,14 @@ gc_status job_file_read(const char *path, job_contact *contact)
 
     const char *driver, *token;
     int elastic = false, failover = false;
-    if (json_unpack(root, "{ss ss sb s?b}", "driver", &driver, "token", &token, "elastic", &elastic,
-                    "failover", &failover))
+    json_int_t port = DEFAULT_MASTER_PORT;
+    if (json_unpack(root, "{ss ss sb s?b s?I}", "driver", &driver, "token", &token, "elastic",
+                    &elastic, "failover", &failover, "master_port", &port) ||
+        port < 1 || port > UINT16_MAX)
         status = gc_set_error(GC_ERR_FORMAT, "%s is not a job file from gcrun --job-file", path);
     else
         status = job_contact_set(contact, driver, token);
+    contact->master_port = (int)port;
     contact->elastic = elastic;
     contact->failover = failover;
     json_decref(root);
@@ -108,8 +112,9 @@ gc_status job_file_write(const char *path, const job_contact *contact)
     if (!may_replace(path))
         return gc_set_error(GC_ERR_IO, "%s exists and is not a job file", path);
     json_t *root =
-        json_pack("{ss ss sb so*}", "driver", contact->driver, "token", contact->token, "elastic",
-                  contact->elastic, "failover", contact->failover ? json_true() : NULL);
+        json_pack("{ss ss sb so* si}", "driver", contact->driver, "token", contact->token,
+                  "elastic", contact->elastic, "failover", contact->failover ? json_true() : NULL,
+                  "master_port", contact->master_port);
     if (!root)
         return gc_set_error(GC_ERR_INVALID, "a job file needs GC_TOKEN to be UTF-8 text");
     gc_status status = GC_OK;

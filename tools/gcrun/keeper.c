@@ -31,6 +31,7 @@ typedef union output_pair {
 typedef struct nursery {
     const options *given;
     job_contact contact;
+    const job_ranks *ranks;
     const char *changing_job_file; /* Where other gcruns add their addresses, or NULL. */
     cpu_set_t *cpus;
     pid_t gcrun_group;
@@ -46,7 +47,7 @@ static void become_task(const nursery *self, const keeper_request *request, cons
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (self->cpus)
         sched_setaffinity(0, sizeof *self->cpus, &self->cpus[request->place.slot]);
-    if (!environment_set(self->given, &self->contact, &request->place))
+    if (!environment_set(self->given, &self->contact, self->ranks, &request->place))
         return;
     if (!request->takes_input) {
         close(STDIN_FILENO);
@@ -182,7 +183,8 @@ static _Noreturn void become_keeper(nursery *self, pid_t gcrun)
     _exit(0);
 }
 
-bool keeper_open(keeper *self, const options *given, const job_contact *contact)
+bool keeper_open(keeper *self, const options *given, const job_contact *contact,
+                 const job_ranks *ranks)
 {
     int requests[2], exits[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, requests) != 0 ||
@@ -190,6 +192,7 @@ bool keeper_open(keeper *self, const options *given, const job_contact *contact)
         return false;
     nursery inside = {.given = given,
                       .contact = *contact,
+                      .ranks = ranks,
                       .gcrun_group = getpgrp(),
                       .requests = requests[1],
                       .exits = exits[1]};

@@ -26,7 +26,8 @@ typedef struct keeper_request {
 } keeper_request;
 
 /* Call it before there are threads. Returns false, with errno set, on failure. */
-bool keeper_open(keeper *self, const options *given, const job_contact *contact);
+bool keeper_open(keeper *self, const options *given, const job_contact *contact,
+                 const job_ranks *ranks);
 
 /* Starts a task that writes to the two `outputs`. Returns its pid, or -1 with errno set. */
 pid_t keeper_start(keeper *self, const keeper_request *request, const int outputs[2]);

@@ -102,28 +102,43 @@ static gc_status find_job(options *given, job_contact *contact)
                             given->join);
     given->elastic = contact->elastic;
     given->failover = contact->failover;
-    char own[ADDRESS_BYTES];
-    if (given->failover && addresses_find_own(contact->driver, own))
-        job_file_add_address(given->join, contact, own);
     return GC_OK;
 }
 
-static gc_status open_job(options *given, job *running, job_contact *contact)
+/* It comes before signals are caught, so that they end a wait for the driver. */
+static gc_status prepare(options *given, job_contact *contact, job_ranks *ranks)
 {
     gc_status status = claim_descriptors(given);
+    if (status == GC_OK && given->join)
+        status = find_job(given, contact);
+    return status == GC_OK ? ranks_find(ranks, given, contact) : status;
+}
+
+static void list_own_address(const options *given, const job_contact *contact)
+{
+    char own[ADDRESS_BYTES];
+    if (given->failover && addresses_find_own(contact->driver, own))
+        job_file_add_address(given->join, contact, own);
+}
+
+static gc_status open_job(options *given, job *running, job_contact *contact, job_ranks *ranks)
+{
+    gc_status status = prepare(given, contact, ranks);
     if (status != GC_OK)
         return status;
     running->signals = signals_catch();
     if (running->signals < 0)
         return fail_system("catch signals");
-    status =
-        given->join ? find_job(given, contact) : create_driver(given, &running->driver, contact);
+    if (given->join)
+        list_own_address(given, contact);
+    else
+        status = create_driver(given, &running->driver, contact);
     if (status != GC_OK)
         return status;
 
     if (given->profile && profile_begin(given->profile, !given->join) != GC_OK)
         return GC_ERR_IO;
-    if (!keeper_open(&running->keeper, given, contact))
+    if (!keeper_open(&running->keeper, given, contact, ranks))
         return fail_system("start a process");
     running->output = output_open();
     if (!running->output)
@@ -147,8 +162,9 @@ int main(int argc, char **argv)
 
     job running = {.given = &given};
     job_contact contact = {0};
+    job_ranks ranks = {0};
     outcome result = {.status = EXIT_FAILURE};
-    if (open_job(&given, &running, &contact) == GC_OK)
+    if (open_job(&given, &running, &contact, &ranks) == GC_OK)
         result = supervise(&running);
     else
         snprintf(result.reason, sizeof result.reason, "%s", gc_last_error());
@@ -161,6 +177,7 @@ int main(int argc, char **argv)
         profile_report(given.profile, &result.roster, running.output);
     free(result.roster.tasks);
     gc_driver_free(running.driver);
+    ranks_free(&ranks);
     job_contact_free(&contact);
 
     if (!result.interrupted)

@@ -49,6 +49,7 @@ void gc_leader_free(gc_node *node)
     if (!leader)
         return;
     node->replica->hooks = (gc_replica_hooks){0};
+    gc_launchers_release(leader);
     free(leader->peers.items);
     free(leader->waiting.items);
     free(leader->events.items);

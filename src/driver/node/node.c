@@ -150,7 +150,8 @@ static void answer_claim(gc_node *node, gc_link *link, const gc_message *claim)
 static gc_status greet_joiner(gc_node *node, gc_link *link, const gc_message *hello)
 {
     if (node->leader && node->leader->established)
-        return gc_leader_admit(node, link, hello);
+        return gc_message_is_booking(hello) ? gc_launchers_book(node, link, hello->step)
+                                            : gc_leader_admit(node, link, hello);
     if (!node->leader && node->follower->link) {
         gc_welcome way = {.leader = node->follower->leader_contact};
         gc_node_send(node, link,
@@ -165,6 +166,8 @@ gc_status gc_node_receive(gc_node *node, gc_link *link, const gc_message *messag
     switch (link->role) {
     case GC_LINK_TO_TASK:
         return gc_leader_receive(node, link, message);
+    case GC_LINK_TO_LAUNCHER:
+        return gc_fail(GC_ERR_FORMAT, "a launcher has spoken out of turn");
     case GC_LINK_TO_LEADER:
         return gc_follower_receive(node, message);
     case GC_LINK_PROBE:
@@ -183,6 +186,8 @@ void gc_node_closed(gc_node *node, gc_link *link, bool refused)
 {
     if (link->role == GC_LINK_TO_TASK)
         gc_leader_closed(node, link->peer, refused);
+    else if (link->role == GC_LINK_TO_LAUNCHER)
+        gc_launchers_closed(node, link);
     else if (link->role == GC_LINK_TO_LEADER)
         node->follower->link = NULL;
     else if (link->role == GC_LINK_PROBE)

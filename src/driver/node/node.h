@@ -20,6 +20,7 @@ typedef struct gc_instant {
 typedef enum gc_link_role {
     GC_LINK_NEW, /* Accepted, and its first message has yet to be taken. */
     GC_LINK_TO_TASK,
+    GC_LINK_TO_LAUNCHER, /* Its `peer` is the number of its booking, or -1. */
     GC_LINK_TO_LEADER,
     GC_LINK_PROBE
 } gc_link_role;

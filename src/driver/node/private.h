@@ -33,6 +33,13 @@ typedef struct gc_held_event {
     gc_task_state state;
 } gc_held_event;
 
+/* What a launcher is told once its booking is released. It owns the message's body. */
+typedef struct gc_held_answer {
+    uint64_t entry;
+    gc_link *link;
+    gc_message message;
+} gc_held_answer;
+
 typedef struct gc_leader {
     uint64_t term;
     bool established; /* It has released something, and so never gives way. */
@@ -44,6 +51,7 @@ typedef struct gc_leader {
     uint64_t released;
     gc_id_list waiting; /* Tasks whose outboxes have more to send. */
     GC_ARRAY(gc_held_event) events;
+    GC_ARRAY(gc_held_answer) answers;
     GC_ARRAY(char) frame;
 
     uint64_t ballot;
@@ -124,6 +132,12 @@ gc_status gc_leader_receive(gc_node *node, gc_link *link, const gc_message *mess
 void gc_leader_closed(gc_node *node, gc_task_id id, bool refused);
 void gc_leader_call(gc_node *node, gc_task_id id);
 gc_time gc_leader_tick(gc_node *node);
+
+/* launchers.c: their connections. Only an established leader has any, and it never resigns. */
+gc_status gc_launchers_book(gc_node *node, gc_link *link, uint64_t count);
+void gc_launchers_answer(gc_node *node);
+void gc_launchers_closed(gc_node *node, const gc_link *link);
+void gc_launchers_release(gc_leader *leader);
 
 /* replication.c: entries, views, and releasing what they cause. */
 gc_replica_hooks gc_replication_hooks(gc_node *node);

@@ -143,7 +143,7 @@ static void share_external_host(gc_replica *replica, gc_task_id id)
 static gc_status admit(gc_replica *replica, const gc_message *message, gc_task_id *id)
 {
     const gc_hello *hello = message->body;
-    *id = message->task;
+    *id = message->task == -1 ? gc_job_prefer(replica->job, message->sequence - 1) : message->task;
     if (replica->failover && replica->elastic)
         GC_TRY(gc_job_replace(replica->job, id));
     GC_TRY(gc_job_admit(replica->job, &hello->placement, message->value, id));
@@ -194,6 +194,11 @@ static gc_status apply_own(gc_replica *replica, const gc_message *message, gc_ta
         return admit(replica, message, id);
     case GC_MSG_RESERVE:
         return gc_job_reserve(replica->job, id);
+    case GC_MSG_BOOK:
+        return gc_job_book(replica->job, message->value, id);
+    case GC_MSG_CANCEL_BOOKING:
+        gc_job_cancel_booking(replica->job, message->value);
+        break;
     case GC_MSG_PROCESS_ENDED:
         return gc_job_process_ended(replica->job, message->task);
     case GC_MSG_ADD_OPERATOR:

@@ -66,7 +66,8 @@ gc_status gc_replica_load(gc_archive *archive, gc_replica **out);
 
 /*
  * Applies a message of task `sender`, or with -1 one of the leader's own. `id` gets the task that
- * it admits or reserves. Every failure but GC_ERR_NOMEM is the same on each replica.
+ * it admits or reserves, or a booking's number. Every failure but GC_ERR_NOMEM is the same on each
+ * replica.
  */
 gc_status gc_replica_apply(gc_replica *replica, gc_task_id sender, const gc_message *message,
                            gc_time time, gc_task_id *id);

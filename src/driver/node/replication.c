@@ -100,6 +100,7 @@ static void release(gc_node *node, uint64_t entries)
     if (entries <= leader->released)
         return;
     leader->released = entries;
+    gc_launchers_answer(node);
 
     /* Those that still wait are listed again, no further on than they were. */
     int count = leader->waiting.count;

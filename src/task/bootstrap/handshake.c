@@ -1,5 +1,6 @@
 #include "task/bootstrap/handshake.h"
 
+#include "base/fork.h"
 #include "base/hash.h"
 
 #include <poll.h>
@@ -21,6 +22,9 @@ typedef struct attempt {
     gc_time deadline;
     gc_time last_try;
     bool needs_job; /* It gives up when no job runs. */
+    /* Of a launcher. */
+    int ids_wanted;
+    gc_message *booked;
     /* Of the last address tried. */
     bool retry;  /* As after a hang-up without a word, when many connect at once. */
     bool in_job; /* It belongs to a job with failover, and has not refused the task. */
@@ -82,6 +86,14 @@ static gc_status prepare_failover(attempt *self, int flags, gc_contact *own)
     return GC_OK;
 }
 
+static gc_status receive_booking(attempt *self, gc_time deadline)
+{
+    GC_TRY(receive(self, deadline, self->booked));
+    gc_fd_close(&self->admission->listener);
+    bool fits = self->booked->body_size <= self->ids_wanted * sizeof(gc_task_id);
+    return self->booked->type == GC_MSG_BOOKED && fits ? GC_OK : out_of_order();
+}
+
 /* The outcome is `welcome`: a GC_MSG_WELCOME, or a GC_MSG_REDIRECT to `leader`. */
 static gc_status authenticate(attempt *self, gc_time challenge_deadline)
 {
@@ -105,11 +117,14 @@ static gc_status authenticate(attempt *self, gc_time challenge_deadline)
                                       "without: set GC_FAILOVER=1 there too");
     }
     gc_answer_challenge(&admission->key, &message, &handshake, &hello);
-    GC_TRY(gc_connection_queue(&admission->connection, &(gc_message){.type = GC_MSG_HELLO,
-                                                                     .task = launch->id,
-                                                                     .value = launch->size,
-                                                                     .body = &hello,
-                                                                     .body_size = sizeof hello}));
+    message = (gc_message){.type = GC_MSG_HELLO,
+                           .task = launch->id,
+                           .sequence = launch->preferred_id + 1,
+                           .value = launch->size,
+                           .step = self->ids_wanted,
+                           .body = &hello,
+                           .body_size = sizeof hello};
+    GC_TRY(gc_connection_queue(&admission->connection, &message));
 
     GC_TRY(receive(self, deadline, &message));
     if (message.type != GC_MSG_WELCOME && message.type != GC_MSG_REDIRECT)
@@ -129,7 +144,7 @@ static gc_status authenticate(attempt *self, gc_time challenge_deadline)
     admission->connection.trusted = true;
     /* A paused driver's host still acknowledges, so only a partition trips this. */
     gc_socket_set_timeout(admission->connection.fd, admission->timeout + GC_SECOND);
-    return GC_OK;
+    return self->booked ? receive_booking(self, deadline) : GC_OK;
 }
 
 static gc_status try_address(attempt *self, const char *address, bool is_brief)
@@ -204,14 +219,28 @@ static gc_status keep_trying(attempt *self, bool is_brief)
     }
 }
 
+static gc_status run(attempt self)
+{
+    const gc_launch *launch = self.launch;
+    gc_time start = gc_now();
+    self.deadline = start + gc_duration(launch->timeout);
+    if (self.admission->connection.fd >= 0)
+        return authenticate(&self, self.deadline);
+    self.last_try =
+        launch->host_driver ? self.deadline : gc_earlier(self.deadline, start + CONNECT_TIMEOUT);
+    return keep_trying(&self, strchr(launch->driver, ','));
+}
+
 gc_status gc_handshake_run(const gc_launch *launch, gc_admission *admission)
 {
-    gc_time start = gc_now(), deadline = start + gc_duration(launch->timeout);
-    attempt self = {.launch = launch, .admission = admission, .deadline = deadline};
-    if (admission->connection.fd >= 0)
-        return authenticate(&self, deadline);
-    self.last_try = launch->host_driver ? deadline : gc_earlier(deadline, start + CONNECT_TIMEOUT);
-    return keep_trying(&self, strchr(launch->driver, ','));
+    return run((attempt){.launch = launch, .admission = admission});
+}
+
+gc_status gc_handshake_book(const gc_launch *launch, int count, gc_admission *admission,
+                            gc_message *booked)
+{
+    return run(
+        (attempt){.launch = launch, .admission = admission, .ids_wanted = count, .booked = booked});
 }
 
 gc_status gc_handshake_rejoin(const gc_launch *launch, gc_admission *admission, bool *runs)

@@ -34,6 +34,8 @@ static gc_status read_identity(const gc_task_options *options, gc_launch *launch
     launch->size = options->size;
     if (options->size == 0) {
         GC_TRY(gc_setting_integer(GC_SETTING_TASK_ID, 0, GC_MAX_TASK_ID, &launch->id));
+        GC_TRY(
+            gc_setting_integer(GC_SETTING_PREFERRED_ID, 0, GC_MAX_TASK_ID, &launch->preferred_id));
         GC_TRY(gc_setting_integer(GC_SETTING_SIZE, 1, GC_MAX_GROUP_SIZE, &launch->size));
         /* A program that names somebody else's driver has a rendezvous of its own. */
         bool placed = launch->id >= 0 || (options->driver && !options->host_driver);
@@ -54,6 +56,7 @@ gc_status gc_launch_read(const gc_task_options *options, gc_launch *launch)
     *launch = (gc_launch){.driver = own.driver ? own.driver : gc_setting_text(GC_SETTING_DRIVER),
                           .token = own.token ? own.token : gc_setting_text(GC_SETTING_TOKEN),
                           .host = own.host ? own.host : gc_setting_text(GC_SETTING_HOST),
+                          .preferred_id = -1,
                           .timeout = own.timeout};
     int host_driver = 0, failover = 0, algorithm = 0;
     GC_TRY(gc_setting_integer(GC_SETTING_HOST_DRIVER, 0, 1, &host_driver));

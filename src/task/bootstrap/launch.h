@@ -9,10 +9,11 @@
 /* The options with every setting filled in. `id` is -1 if the driver is to pick. */
 typedef struct gc_launch {
     const char *driver, *token, *host;
-    gc_task_id id;
+    gc_task_id id, preferred_id;
     int size;
     double timeout;
     bool fabric_only, host_driver, failover;
+    bool driver_may_run_apart; /* Task 0 takes an address that it cannot bind for a sign of that. */
     gc_algorithm algorithm;
     bool through_pmix;                /* The launcher is to carry the driver's address and token, */
     char contact[GC_ERROR_TEXT_SIZE]; /* which are then kept here. */
