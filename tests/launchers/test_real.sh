@@ -61,6 +61,8 @@ check_mpirun() {
     need "${MPIRUN:-mpirun.openmpi}"
     prints "$three"$'\n'"$three" open_mpi -n 3 member sum sum
     prints "0 of 1: 1" open_mpi -n 1 member sum
+    RANK=0 WORLD_SIZE=1 prints "$three" open_mpi -n 3 member sum
+    GC_TASK_ID=0 refuses "unset GC_TASK_ID" open_mpi -n 2 member sum
     # shellcheck disable=SC2016 # It is for the task's shell.
     WHILE_JOINED='ss -Hltnp | grep "pid=$PPID," | awk "{ print \$4 }" | cut -d: -f1 | sort -u' \
         prints 127.0.0.1 open_mpi -n 2 member hold

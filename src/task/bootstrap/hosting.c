@@ -1,9 +1,11 @@
 #include "task/bootstrap/hosting.h"
 
 #include "base/fork.h"
+#include "base/log.h"
 #include "control/socket.h"
 #include "driver/embedded.h"
 #include "task/bootstrap/handshake.h"
+#include "task/bootstrap/launcher.h"
 #include "task/bootstrap/pmix_client.h"
 
 #include <poll.h>
@@ -30,6 +32,8 @@ static gc_status share_contact(gc_driver **driver, gc_launch *launch, const gc_p
                        "PMIx makes this task %d of %d, but the environment task %d of %d",
                        place->rank, place->size, launch->id, launch->size);
     launch->size = place->size;
+    if (launch->size == 1)
+        GC_TRY(gc_launcher_check_alone(launch));
 
     char *contact = launch->contact;
     if (place->rank == 0) {
@@ -112,6 +116,11 @@ gc_status gc_hosting_arrange(gc_launch *launch, gc_driver **driver, gc_admission
         if (runs)
             return status;
         status = start_driver(driver, launch, launch->driver, launch->token);
+        if (status == GC_ERR_SYSTEM && !*driver && launch->driver_may_run_apart) {
+            gc_log(GC_LOG_INFO, "task 0 looks for another's driver, since it %s", gc_last_error());
+            launch->host_driver = false;
+            return GC_OK;
+        }
         if (status != GC_OK)
             return gc_fail(status,
                            "task 0 cannot run the driver: %s (if another program runs it, set "

@@ -39,7 +39,11 @@ static gc_status read_identity(const gc_task_options *options, gc_launch *launch
         GC_TRY(gc_setting_integer(GC_SETTING_SIZE, 1, GC_MAX_GROUP_SIZE, &launch->size));
         /* A program that names somebody else's driver has a rendezvous of its own. */
         bool placed = launch->id >= 0 || (options->driver && !options->host_driver);
-        return placed ? GC_OK : gc_launcher_apply(launch);
+        if (!placed)
+            GC_TRY(gc_launcher_apply(launch));
+        bool no_driver = !launch->driver && !launch->through_pmix;
+        bool alone = launch->size == 1 || (launch->size == 0 && launch->id <= 0 && no_driver);
+        return alone ? gc_launcher_check_alone(launch) : GC_OK;
     }
     if (options->size < 0 || options->size > GC_MAX_GROUP_SIZE || options->rank < 0)
         return gc_fail(GC_ERR_INVALID,
