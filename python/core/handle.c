@@ -80,7 +80,13 @@ static PyObject *get_open(PyObject *self, void *Py_UNUSED(closure))
     return PyBool_FromLong(is_open((core_handle *)self));
 }
 
-static PyGetSetDef properties[] = {{.name = "open", .get = get_open}, {0}};
+static PyObject *get_busy(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(((core_handle *)self)->users);
+}
+
+static PyGetSetDef properties[] = {
+    {.name = "open", .get = get_open}, {.name = "busy", .get = get_busy}, {0}};
 static PyType_Slot slots[] = {{Py_tp_dealloc, dealloc}, {Py_tp_getset, properties}, {0}};
 
 PyType_Spec core_handle_spec = {.name = "groupcomm._core.Handle",

@@ -19,6 +19,8 @@ version: str
 class Handle:
     @property
     def open(self) -> bool: ...
+    @property
+    def busy(self) -> bool: ...  # A thread is in a call on it, so it cannot be closed.
 
 @final
 class Buffer:

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
 
 
 def run(command: Sequence[object], limit: float = 150, **options) -> str:
     """The command's output. It fails the test unless the command exits with 0 in time."""
-    options.setdefault("env", os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"})
+    options.setdefault("env", ENVIRONMENT)
     with subprocess.Popen(
         [str(word) for word in command],
         stdout=subprocess.PIPE,

@@ -20,6 +20,9 @@ import groupcomm
 
 groupcomm.register_torch_backend()  # The package is not installed, so has no entry point.
 raises = unittest.TestCase().assertRaisesRegex
+if not hasattr(dist, "all_gather_single"):  # Before PyTorch 2.13.
+    dist.all_gather_single = dist.all_gather_into_tensor
+    dist.reduce_scatter_single = dist.reduce_scatter_tensor
 
 
 def same(found: torch.Tensor, expected: torch.Tensor) -> None:
@@ -209,8 +212,10 @@ def errors(rank: int, size: int) -> None:
     with raises(groupcomm.Error, "size is 2, but must be 3"):
         dist.all_gather_single(torch.ones(3 if rank else 2), torch.ones(1), group)
     group = dist.new_group()
-    with raises(groupcomm.Error, "dense"):
-        dist.all_reduce(torch.ones(2).to_sparse(), group=group)
+    with raises(groupcomm.Error, "only be summed"):
+        dist.all_reduce(torch.ones(2).to_sparse(), ReduceOp.MAX, group)
+    with raises(groupcomm.Error, "sparse tensor differs"):
+        dist.all_reduce(torch.ones(2 + rank).to_sparse(), group=dist.new_group())
     for first, others in ((torch.bool, torch.uint8), (torch.float8_e5m2, torch.float8_e4m3fn)):
         tensor = torch.zeros(1, dtype=others if rank else first)
         with raises(groupcomm.MismatchError, str(first).removeprefix("torch.")):
@@ -288,20 +293,20 @@ def ddp_loss(rank: int, size: int) -> None:
         train(model, rank, size)
 
 
-def main(scenarios: list[str], **options) -> None:
+def main(scenarios: list[str], functions: dict, **options) -> None:
     dist.init_process_group("groupcomm", **options)
     for name in scenarios:
-        globals()[name](dist.get_rank(), dist.get_world_size())
+        functions[name](dist.get_rank(), dist.get_world_size())
         print(f"{name} passed\n", end="", flush=True)
     dist.destroy_process_group()
 
 
 def spawned(rank: int, url: str, scenarios: list[str]) -> None:
-    main(scenarios, init_method=url, rank=rank, world_size=2)
+    main(scenarios, globals(), init_method=url, rank=rank, world_size=2)
 
 
 if __name__ == "__main__":
     if "://" in sys.argv[1]:
         torch.multiprocessing.spawn(spawned, (sys.argv[1], sys.argv[2:]), nprocs=2)
     else:
-        main(sys.argv[1:])
+        main(sys.argv[1:], globals())

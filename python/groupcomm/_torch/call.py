@@ -1,6 +1,7 @@
 """One call of PyTorch's, as operations on contiguous memory."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from .. import _abi
 from .._errors import InvalidError, UnsupportedError
-from .work import Staged
+from . import cuda
 
 _ELEMENTS = {
     torch.int8: _abi.number(_abi.INT8),
@@ -39,12 +40,13 @@ _OPS = {
     dist.ReduceOp.BOR: _abi.OR,
     dist.ReduceOp.BXOR: _abi.XOR,
 }
+_PREMUL_SUM = dist.ReduceOp.RedOpType.PREMUL_SUM
 
 
 def _is_plain(tensor: Tensor) -> bool:
     """Whether the tensor's memory holds just its values, in order."""
     if tensor.layout is not torch.strided:
-        raise UnsupportedError(f"groupcomm takes dense tensors, not {tensor.layout}")
+        raise UnsupportedError(f"this call takes dense tensors, not {tensor.layout}")
     return tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
 
 
@@ -69,38 +71,82 @@ def concatenated(tensors: Sequence[Tensor]) -> Tensor:
     return torch.cat([tensor.detach().reshape(-1) for tensor in tensors])
 
 
+def _premultiplied(tensor: Tensor, op: Any) -> Tensor:
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        raise InvalidError(f"PREMUL_SUM takes floating-point tensors, not {tensor.dtype}")
+    factor = op.__getstate__()[1]
+    if isinstance(factor, Tensor):
+        factor = factor.detach().reshape(()).to(tensor.device)
+    return tensor.detach() * factor
+
+
+class Staging:
+    """The caller's tensors that a call cannot write directly, each with its stand-in."""
+
+    def __init__(self) -> None:
+        self.pairs: list[tuple[Tensor, Tensor]] = []
+        self._after: Any = None
+
+    def defer(self) -> None:
+        """Prepares for `copy_back` from any thread and stream."""
+        tensor = self.pairs[0][0]
+        if tensor.is_cuda:
+            self._after = cuda.mark(tensor.device)
+
+    def copy_back(self) -> None:
+        device = self.pairs[0][0].device
+        # Inference mode writes to parameters and inference tensors alike.
+        with (
+            cuda.completed(device, self._after) if self._after else contextlib.nullcontext(),
+            torch.inference_mode(),
+        ):
+            for tensor, stand_in in self.pairs:
+                tensor.copy_(stand_in.view(tensor.shape))
+
+
 class Call:
     """Collects operations. A tensor that is not contiguous gets a stand-in that is."""
 
-    __slots__ = ("device", "operations", "outputs", "staged", "tensors", "timeout")
+    __slots__ = ("operations", "outputs", "staging", "stream", "tensors", "timeout")
 
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, stream: Callable[[torch.device], int]) -> None:
+        """`stream` gives the stream for a GPU, behind the program's work so far."""
         self.timeout = timeout
-        self.device: torch.device | None = None  # Unless it is the CPU.
+        self.stream = stream
         self.operations: list[_abi.Operation] = []
         self.tensors: list[Tensor] = []
         self.outputs: list[Tensor] = []
-        self.staged: Staged = []
+        self.staging: Staging | None = None
 
     def memory(self) -> list[torch.UntypedStorage]:
         """What a request must hold. A tensor would not do, since it can be given other memory."""
         return [tensor.untyped_storage() for tensor in self.tensors]
 
-    def writable(self, tensor: Tensor, read: bool = False) -> Tensor:
+    def _stage(self, tensor: Tensor, stand_in: Tensor) -> Tensor:
         self.outputs.append(tensor)
-        if _is_plain(tensor):
-            return tensor
-        stand_in = readable(tensor) if read else tensor.new_empty(tensor.shape)
-        self.staged.append((tensor, stand_in))
+        self.staging = self.staging or Staging()
+        self.staging.pairs.append((tensor, stand_in))
         return stand_in
+
+    def writable(self, tensor: Tensor, read: bool = False) -> Tensor:
+        if _is_plain(tensor):
+            self.outputs.append(tensor)
+            return tensor
+        return self._stage(tensor, readable(tensor) if read else tensor.new_empty(tensor.shape))
+
+    def writable_on_host(self, tensor: Tensor) -> Tensor:
+        """For a receive, which on a stream would hold up a later send."""
+        if not tensor.is_cuda:
+            return self.writable(tensor, read=True)
+        return self._stage(tensor, readable(tensor).detach().cpu())
 
     def writable_blocks(self, tensors: Sequence[Tensor]) -> Tensor:
         """One tensor whose consecutive blocks end up in `tensors`."""
         _check_alike(tensors)
         counts = [tensor.numel() for tensor in tensors]
         whole = tensors[0].new_empty(sum(counts))
-        self.outputs += tensors
-        self.staged += zip(tensors, whole.split(counts), strict=True)
+        for tensor, block in zip(tensors, whole.split(counts), strict=True):
+            self._stage(tensor, block)
         return whole
 
     def add(
@@ -115,8 +161,15 @@ class Call:
         recv_counts: Sequence[int] | None = None,
         tag: int = 0,
     ) -> None:
-        tensors = [tensor for tensor in (send, recv) if tensor is not None]
-        if send is not recv:
+        code = 0
+        if op is not None and not (code := _OPS.get(op.op, 0)):
+            if op.op != _PREMUL_SUM or send is None:
+                raise UnsupportedError(f"groupcomm has no {op.op}")
+            code, send = _abi.SUM, _premultiplied(send, op)
+        if send is recv and send is not None:
+            tensors = [send]
+        else:
+            tensors = [tensor for tensor in (send, recv) if tensor is not None]
             _check_alike(tensors)
         tensor = tensors[0]
         element = _ELEMENTS.get(tensor.dtype) or _abi.opaque(
@@ -126,13 +179,7 @@ class Call:
         if not tensor.is_cpu:
             if not tensor.is_cuda:
                 raise UnsupportedError(f"groupcomm takes CPU and CUDA tensors, not {tensor.device}")
-            self.device = tensor.device
-            stream = torch.cuda.current_stream(self.device).cuda_stream
-        code = 0
-        if op is not None:
-            if not (code := _OPS.get(op.op, 0)):
-                raise UnsupportedError(f"groupcomm has no {op.op}")
-            code = element.translate(code)
+            stream = self.stream(tensor.device)
         self.tensors += tensors
         self.operations.append(
             (
@@ -141,7 +188,7 @@ class Call:
                 0 if recv is None else recv.data_ptr(),
                 count * element.parts,
                 element.type,
-                code,
+                code and element.translate(code),
                 root,
                 None if send_counts is None else element.pack(send_counts),
                 None if recv_counts is None else element.pack(recv_counts),

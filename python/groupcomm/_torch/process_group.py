@@ -1,297 +1,156 @@
-"""A `torch.distributed.ProcessGroup` on a group."""
+"""A process group around the backend, where PyTorch's own would not do.
 
-import functools
+Before 2.14 that takes no backend written in Python. Before 2.16 it hides all of a `Work` but its
+wait and its future. And none can change its rank and size.
+"""
+
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from datetime import timedelta
+from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch import Tensor
 
-from .. import _abi
-from .._errors import InvalidError
-from .._group import Group
-from .._request import Request
-from .._task import Task
-from .call import Call, concatenated, readable
-from .work import Completer, CudaWork, Reception, Work, unstage
+from . import DEVICES, NAME, VERSION
+from .backend import Backend
+from .dynamo import untraced
+from .work import latest
 
-Tensors = list[Tensor]
+_DISPATCHES = VERSION >= (2, 14)
+_Base: Any = dist.ProcessGroup
 
 
-def _collective(defaults: Callable[[], Any]) -> Callable[[Callable[..., None]], Any]:
-    """Makes a method that takes PyTorch's arguments out of one that describes a `Call`."""
-
-    def decorate(describe: Callable[..., None]) -> Callable[..., Work]:
-        arity = describe.__code__.co_argcount - 3  # Without self, the call and the options.
-
-        @functools.wraps(describe)
-        def method(self: "ProcessGroup", *arguments: Any, opts: Any = None) -> Work:
-            try:
-                if len(arguments) > arity:
-                    opts = arguments[arity]
-                elif opts is None:
-                    opts = defaults()
-                limit = opts.timeout.total_seconds()
-                call = Call(limit if limit > 0 else self._timeout)
-                describe(self, call, *arguments[:arity], opts)
-            except Exception as error:
-                self._group._refuse(error)
-                raise
-            return self._launch(call, opts.asyncOp)
-
-        return method
-
-    return decorate
-
-
-def _only(items: Sequence[Any]) -> Any:
-    if len(items) != 1:
-        raise InvalidError(f"groupcomm takes one tensor from each rank, not {len(items)}")
-    return items[0]
-
-
-def _expect(what: str, found: int, wanted: int) -> None:
-    if found != wanted:
-        raise InvalidError(f"{what} is {found}, but must be {wanted}")
-
-
-_c10d = torch._C._distributed_c10d
-
-
-class ProcessGroup(dist.ProcessGroup):
-    def __init__(self, task: Task, group: Group, name: str, timeout: float, owns_task: bool):
-        super().__init__(group.rank, group.size)  # type: ignore[call-arg,arg-type]
-        self.task = task
-        self.members = group.members
-        self._group = group
-        self._name = name
-        self._description = ""
-        self._timeout = timeout
-        self._owns_task = owns_task
-        self._completer = Completer()
-
-    # The base class asks its C++ backends for these, and has none.
+class ProcessGroup(_Base):
+    def __init__(
+        self,
+        backend: Backend,
+        store: dist.Store,
+        device: torch.device | None,
+        device_types: Sequence[str] = DEVICES,
+    ) -> None:
+        if _DISPATCHES:
+            super().__init__(store, backend.rank(), backend.size())
+            self._set_default_backend(_Base.CUSTOM)
+        else:
+            super().__init__(backend.rank(), backend.size())
+        self._backend, self._store = backend, store
+        self._name = self._description = ""
+        self.bound_device_id = device
+        registered = backend if _DISPATCHES else None
+        for each in device_types:
+            self._register_backend(torch.device(each), _Base.CUSTOM, registered)
 
     def getBackendName(self) -> str:
-        return "groupcomm"
+        return NAME
 
-    def getGroupName(self) -> str:
-        return self._name
-
-    def setGroupName(self, name: str) -> None:
-        self._name = name
-
-    def getGroupDesc(self) -> str:
-        return self._description
-
-    def setGroupDesc(self, description: str) -> None:
-        self._description = description
-
-    def abort(self) -> None:
-        if self._group._handle.open:
-            self._group.abort("the process group was aborted")
-
-    def shutdown(self) -> None:
-        self._completer.stop()
-        if self._owns_task:
-            self.task.leave()
-        else:
-            self._group.free()
-
-    def _start(self, call: Call) -> list[Request[None]]:
-        memory = call.memory()
-        return [self._group.start._issue(each, memory) for each in call.operations]
-
-    def _launch(self, call: Call, asynchronous: bool) -> Work:
-        if call.device is not None:
-            with torch.cuda.device(call.device):
-                requests = self._start(call)
-                unstage(call.staged)
-                return CudaWork(call.outputs, requests, call.device)
-        if asynchronous:
-            return Work(call.outputs, self._start(call), call.staged, self._completer)
-        for operation in call.operations:
-            self._group._issue(operation, call.tensors)
-        if call.staged:
-            unstage(call.staged)
-        return Work(call.outputs)
-
-    def _counts(self, tensors: Tensors, own: Tensor) -> list[int]:
-        """The lengths of a list with a tensor for each rank, of which `own` is this rank's."""
-        _expect("the length of the tensor list", len(tensors), self._group.size)
-        counts = [tensor.numel() for tensor in tensors]
-        _expect("the size of this rank's tensor in the list", counts[self._group.rank], own.numel())
-        return counts
-
-    def _split(self, tensor: Tensor, rows: list[int]) -> list[int]:
-        size, height = self._group.size, len(tensor)
-        rows = rows or [height // size] * size
-        _expect("the number of split sizes", len(rows), size)
-        _expect("the sum of the split sizes", sum(rows), height)
-        if min(rows) < 0:
-            raise InvalidError("a split size is negative")
-        return [count * tensor.shape[1:].numel() for count in rows]
-
-    @_collective(_c10d.BarrierOptions)
-    def barrier(self, call: Call, opts: Any) -> None:
-        call.operations.append(_abi.barrier(call.timeout))
-
-    @_collective(_c10d.BroadcastOptions)
-    def broadcast(self, call: Call, tensors: Tensors, opts: Any) -> None:
-        tensor = _only(tensors)
-        if opts.rootRank == self._group.rank:
-            call.outputs.append(tensor)
-            buffer = readable(tensor)
-        else:
-            buffer = call.writable(tensor)
-        call.add(_abi.BROADCAST, buffer, buffer, buffer.numel(), root=opts.rootRank)
-
-    @_collective(_c10d.AllreduceOptions)
-    def allreduce(self, call: Call, tensors: Tensors, opts: Any) -> None:
-        buffer = call.writable(_only(tensors), read=True)
-        call.add(_abi.ALLREDUCE, buffer, buffer, buffer.numel(), opts.reduceOp)
-
-    @_collective(_c10d.AllreduceCoalescedOptions)
-    def allreduce_coalesced(self, call: Call, tensors: Tensors, opts: Any) -> None:
-        for tensor in tensors:
-            buffer = call.writable(tensor, read=True)
-            call.add(_abi.ALLREDUCE, buffer, buffer, buffer.numel(), opts.reduceOp)
-
-    @_collective(_c10d.ReduceOptions)
-    def reduce(self, call: Call, tensors: Tensors, opts: Any) -> None:
-        tensor = _only(tensors)
-        if opts.rootRank == self._group.rank:
-            send = recv = call.writable(tensor, read=True)
-        else:
-            call.outputs.append(tensor)
-            send, recv = readable(tensor), cast(Tensor, None)
-        call.add(_abi.REDUCE, send, recv, tensor.numel(), opts.reduceOp, opts.rootRank)
-
-    def _allgather(self, call: Call, outputs: Tensors, tensor: Tensor) -> None:
-        counts = self._counts(outputs, tensor)
-        recv = call.writable_blocks(outputs)
-        call.add(_abi.ALLGATHER, readable(tensor), recv, tensor.numel(), recv_counts=counts)
-
-    @_collective(_c10d.AllgatherOptions)
-    def allgather(self, call: Call, outputs: list[Tensors], inputs: Tensors, opts: Any) -> None:
-        self._allgather(call, _only(outputs), _only(inputs))
-
-    @_collective(_c10d.AllgatherOptions)
-    def allgather_coalesced(
-        self, call: Call, outputs: list[Tensors], inputs: Tensors, opts: Any
-    ) -> None:
-        for blocks, tensor in zip(zip(*outputs, strict=True), inputs, strict=True):
-            self._allgather(call, list(blocks), tensor)
-
-    def _allgather_single(self, call: Call, output: Tensor, tensor: Tensor) -> None:
-        _expect("the output's size", output.numel(), tensor.numel() * self._group.size)
-        call.add(_abi.ALLGATHER, readable(tensor), call.writable(output), tensor.numel())
-
-    @_collective(_c10d.AllgatherOptions)
-    def all_gather_single(self, call: Call, output: Tensor, tensor: Tensor, opts: Any) -> None:
-        self._allgather_single(call, output, tensor)
-
-    @_collective(_c10d.AllgatherOptions)
-    def all_gather_single_coalesced(
-        self, call: Call, outputs: Tensors, inputs: Tensors, opts: Any
-    ) -> None:
-        for output, tensor in zip(outputs, inputs, strict=True):
-            self._allgather_single(call, output, tensor)
-
-    @_collective(_c10d.ReduceScatterOptions)
-    def reduce_scatter(
-        self, call: Call, outputs: Tensors, inputs: list[Tensors], opts: Any
-    ) -> None:
-        output, blocks = _only(outputs), _only(inputs)
-        counts = self._counts(blocks, output)
-        send, recv = concatenated(blocks), call.writable(output)
-        call.add(_abi.REDUCE_SCATTER, send, recv, output.numel(), opts.reduceOp, 0, counts)
-
-    def _reduce_scatter_single(self, call: Call, output: Tensor, tensor: Tensor, op: Any) -> None:
-        _expect("the input's size", tensor.numel(), output.numel() * self._group.size)
-        call.add(_abi.REDUCE_SCATTER, readable(tensor), call.writable(output), output.numel(), op)
-
-    @_collective(_c10d.ReduceScatterOptions)
-    def reduce_scatter_single(self, call: Call, output: Tensor, tensor: Tensor, opts: Any) -> None:
-        self._reduce_scatter_single(call, output, tensor, opts.reduceOp)
-
-    @_collective(_c10d.ReduceScatterOptions)
-    def reduce_scatter_single_coalesced(
-        self, call: Call, outputs: Tensors, inputs: Tensors, opts: Any
-    ) -> None:
-        for output, tensor in zip(outputs, inputs, strict=True):
-            self._reduce_scatter_single(call, output, tensor, opts.reduceOp)
-
-    @_collective(_c10d.GatherOptions)
-    def gather(self, call: Call, outputs: list[Tensors], inputs: Tensors, opts: Any) -> None:
-        tensor, root, recv, counts = _only(inputs), opts.rootRank, None, None
-        if root == self._group.rank:
-            counts = self._counts(_only(outputs), tensor)
-            recv = call.writable_blocks(outputs[0])
-        call.add(_abi.GATHER, readable(tensor), recv, tensor.numel(), None, root, None, counts)
-
-    @_collective(_c10d.ScatterOptions)
-    def scatter(self, call: Call, outputs: Tensors, inputs: list[Tensors], opts: Any) -> None:
-        output, root, send, counts = _only(outputs), opts.rootRank, None, None
-        if root == self._group.rank:
-            counts = self._counts(_only(inputs), output)
-            send = concatenated(inputs[0])
-        call.add(_abi.SCATTER, send, call.writable(output), output.numel(), None, root, counts)
-
-    @_collective(_c10d.AllToAllOptions)
-    def all_to_all_single(
+    def split_group(
         self,
-        call: Call,
-        output: Tensor,
-        tensor: Tensor,
-        output_rows: list[int],
-        input_rows: list[int],
-        opts: Any,
-    ) -> None:
-        sent, received = self._split(tensor, input_rows), self._split(output, output_rows)
-        call.add(_abi.ALLTOALL, readable(tensor), call.writable(output), 0, None, 0, sent, received)
+        ranks: list[int],
+        timeout: timedelta | None = None,
+        opts: object = None,
+        group_name: str | None = None,
+        group_desc: str | None = None,
+        device_types: list[torch.device] | None = None,
+    ) -> "ProcessGroup | None":
+        name = group_name or f"{self.group_name}:split:{ranks}"
+        backend = self._backend.subgroup(name, ranks, timeout or self._backend.options._timeout)
+        if backend is None:
+            return None
+        store = dist.PrefixStore(f"{name}/", self.get_group_store())
+        types = [device.type for device in device_types or self._device_types]
+        group = ProcessGroup(backend, store, self.bound_device_id, types)
+        group._set_group_name(name)
+        group._set_group_desc(group_desc or f"{self.group_desc}:split")
+        return group
 
-    @_collective(_c10d.AllToAllOptions)
-    def alltoall(self, call: Call, outputs: Tensors, inputs: Tensors, opts: Any) -> None:
-        _expect("the length of the input list", len(inputs), self._group.size)
-        sent = [tensor.numel() for tensor in inputs]
-        received = self._counts(outputs, inputs[self._group.rank])
-        send, recv = concatenated(inputs), call.writable_blocks(outputs)
-        call.add(_abi.ALLTOALL, send, recv, 0, None, 0, sent, received)
+    if not _DISPATCHES:  # The base class would ask its C++ backends for these.
 
-    # The older names, which other libraries call directly.
-    _allgather_base = all_gather_single
-    allgather_into_tensor_coalesced = all_gather_single_coalesced
-    _reduce_scatter_base = reduce_scatter_single
-    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
-    alltoall_base = all_to_all_single
+        def _get_backend(self, device: torch.device) -> Backend:
+            if torch.device(device.type) not in self._device_types:
+                raise RuntimeError(f"No backend type associated with device type {device.type}")
+            return self._backend
 
-    def _message(self, kind: int, tensors: Tensors, rank: int | None, tag: int) -> Work:
-        if rank is not None and not 0 <= rank < self._group.size:
-            raise InvalidError(f"there is no rank {rank} in a group of {self._group.size}")
-        call, tensor = Call(self._timeout), _only(tensors)
-        buffer = readable(tensor) if kind == _abi.SEND else call.writable(tensor, read=True)
-        peer = _abi.ANY if rank is None else self.members[rank]
-        call.add(kind, buffer, buffer, buffer.numel(), root=peer, tag=tag)
-        operation, memory = call.operations[0], call.memory()
-        if call.device is not None:
-            with torch.cuda.device(call.device):
-                request: Request[Any] = Request(self._group._handle, operation, memory)
-                unstage(call.staged)
-                return CudaWork(tensors, [request], call.device)
-        request = Request(self._group._handle, operation, memory)
-        if kind == _abi.SEND:
-            return Work(tensors, [request])
-        work = Reception(tensors, [request], call.staged)
-        work.members = self.members
-        return work
+        def get_group_store(self) -> dist.Store:
+            return self._store
 
-    def send(self, tensors: Tensors, dstRank: int, tag: int) -> Work:
-        return self._message(_abi.SEND, tensors, dstRank, tag)
+        def getGroupName(self) -> str:
+            return self._name
 
-    def recv(self, tensors: Tensors, srcRank: int, tag: int) -> Work:
-        return self._message(_abi.RECEIVE, tensors, srcRank, tag)
+        def setGroupName(self, name: str) -> None:
+            self._name = name
 
-    def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
-        return self._message(_abi.RECEIVE, tensors, None, tag)
+        def getGroupDesc(self) -> str:
+            return self._description
+
+        def setGroupDesc(self, description: str) -> None:
+            self._description = description
+
+
+@untraced
+class ReconfigurableGroup(ProcessGroup):
+    def getRank(self) -> int:
+        return self._backend.rank()
+
+    def getSize(self) -> int:
+        return self._backend.size()
+
+
+def _dispatched(name: str) -> Callable[..., Any]:
+    """The base class's method, which runs PyTorch's hooks, but with the backend's own `Work`."""
+    inherited = getattr(_Base, name)
+
+    def method(self: ProcessGroup, *arguments: Any, **keywords: Any) -> Any:
+        latest.work = None
+        hidden = inherited(self, *arguments, **keywords)
+        return (latest.work and latest.work()) or hidden
+
+    # pybind11 knows by the running function's name that it must not call it again.
+    method.__code__ = method.__code__.replace(co_name=name)
+    return method
+
+
+def _direct(name: str) -> Callable[..., Any]:
+    own = getattr(Backend, name)
+
+    def method(self: ProcessGroup, *arguments: Any, **keywords: Any) -> Any:
+        return own(self._backend, *arguments, **keywords)
+
+    return method
+
+
+def _direct_with_short_forms(name: str) -> Callable[..., Any]:
+    """The base class expands a form such as `allreduce(tensor, op)`, and then calls this again."""
+    own, inherited = getattr(Backend, name), getattr(_Base, name)
+
+    def method(self: ProcessGroup, *arguments: Any, **keywords: Any) -> Any:
+        last = keywords.get("opts", arguments[-1] if arguments else None)
+        if hasattr(last, "asyncOp"):
+            return own(self._backend, *arguments, **keywords)
+        return inherited(self, *arguments, **keywords)
+
+    return method
+
+
+_WITH_SHORT_FORMS = ("allgather", "allreduce", "barrier", "broadcast", "reduce_scatter")
+_OPERATIONS = (
+    *_WITH_SHORT_FORMS,
+    *("all_gather_single", "all_gather_single_coalesced", "allgather_coalesced"),
+    *("reduce_scatter_single", "reduce_scatter_single_coalesced", "allreduce_coalesced"),
+    *("all_to_all_single", "alltoall", "gather", "gather_single", "reduce", "scatter"),
+    *("send", "recv", "recv_anysource"),
+)
+_OLDER = (
+    *("_allgather_base", "allgather_into_tensor_coalesced", "alltoall_base"),
+    *("_reduce_scatter_base", "reduce_scatter_tensor_coalesced"),
+    *("abort", "shutdown", "set_timeout", "monitored_barrier"),
+    *("_get_sequence_number_for_group", "_set_sequence_number_for_group"),
+)
+
+if _DISPATCHES:
+    for _name in _OPERATIONS:
+        setattr(ProcessGroup, _name, _dispatched(_name))
+else:
+    for _name in (*_OPERATIONS, *_OLDER):
+        _make = _direct_with_short_forms if _name in _WITH_SHORT_FORMS else _direct
+        setattr(ProcessGroup, _name, _make(_name))
+untraced(ProcessGroup)

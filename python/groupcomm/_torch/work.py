@@ -1,7 +1,7 @@
 """What an operation returns to PyTorch."""
 
-import queue
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
@@ -9,120 +9,212 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from .._errors import Error
+from .._errors import Error, TimeoutError
 from .._request import Request, wait_any
+from .call import Call
+from .completer import Completer
+from .dynamo import untraced
 
-# Each pair is a tensor of the caller's, and the contiguous one that stands in for it.
-Staged = list[tuple[torch.Tensor, torch.Tensor]]
+Future = torch.futures.Future[Any]
 
-
-def unstage(staged: Staged) -> None:
-    with torch.inference_mode():  # It writes to parameters and inference tensors alike.
-        for tensor, stand_in in staged:
-            tensor.copy_(stand_in.view(tensor.shape))
+_SUCCESS, _TIMEOUT, _COMM_ERROR = range(3)  # PyTorch's WorkResult.
 
 
-class Completer:
-    """Completes futures, in order, on a thread of its own, where their callbacks may wait."""
+class _ThisThread(threading.local):
+    work: "Callable[[], Work | None] | None" = None  # The last that it made.
+    completing = False  # It is in a future's callback.
+
+
+latest = _ThisThread()
+
+
+class Completers:
+    """One group's threads."""
 
     def __init__(self) -> None:
-        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._thread: threading.Thread | None = None
-        self._lock = threading.Lock()
-
-    def submit(self, job: Callable[[], None]) -> None:
-        if threading.current_thread() is self._thread:
-            job()  # A callback that waits for a queued job would wait for itself.
-            return
-        with self._lock:
-            if not self._thread:
-                self._thread = threading.Thread(target=self._serve, name="groupcomm", daemon=True)
-                self._thread.start()
-            self._jobs.put(job)
-
-    def _serve(self) -> None:
-        while job := self._jobs.get():
-            job()
-            del job  # It holds tensors.
-
-    def stop(self) -> None:
-        thread = self._thread
-        if thread and thread is not threading.current_thread():
-            self._jobs.put(None)
-            thread.join()
-            self._thread = None
+        self.futures = Completer()
+        # The flight recorder asks for every result, and the program's own wait mostly gives it.
+        self.results = Completer(delay=0.01)
 
 
+@untraced
 class Work(dist.Work):
-    """Host operations, which progress without Python; or none, if they have ended already."""
+    """A call that has succeeded already."""
 
-    def __init__(
-        self,
-        outputs: list[torch.Tensor],
-        requests: Sequence[Request[Any]] = (),
-        staged: Staged | None = None,
-        completer: Completer | None = None,
-    ) -> None:
+    def __init__(self, outputs: list[torch.Tensor]) -> None:
         super().__init__()
         self._outputs = outputs
-        self._requests = requests
-        self._staged = staged
-        self._completer = completer
-        self._future: torch.futures.Future[Any] | None = None
-        self._lock = threading.Lock()
+        latest.work = weakref.ref(self)
 
     def wait(self, timeout: timedelta | None = None) -> bool:
-        for request in self._requests:
-            request.wait(timeout.total_seconds() if timeout else None)
-        if self._staged:
-            with self._lock:
-                unstage(self._staged)
-                self._staged.clear()
+        return True
+
+    def is_completed(self) -> bool:
         return True
 
     def exception(self) -> Error | None:  # type: ignore[override]
-        try:
-            if all(request.test() for request in self._requests):
-                self.wait()
-        except Error as error:
-            return error
         return None
-
-    def is_completed(self) -> bool:
-        ended = all(request.test() for request in self._requests)
-        if ended:
-            self.exception()  # Whoever sees the end may read the outputs.
-        return ended
 
     def is_success(self) -> bool:
         return self.exception() is None
+
+    def synchronize(self) -> None:
+        self.wait()
+
+    block_current_stream = synchronize
 
     def result(self) -> list[torch.Tensor]:
         self.wait()
         return self._outputs
 
-    def get_future(self) -> torch.futures.Future[Any]:
-        if self._future is not None:
-            return self._future
-        # Only a callback can fail a future in a way that C++ callers such as DDP understand.
-        ended: torch.futures.Future[None] = torch.futures.Future()
-        future = self._future = ended.then(lambda _: self.result())
+    def _new_future(self) -> Future:
+        devices = {tensor.device for tensor in self._outputs if tensor.is_cuda}
+        return torch.futures.Future(devices=list(devices))
 
-        def complete() -> None:
-            for request in self._requests:
-                wait_any([request])  # Unlike wait(), it leaves a failure for the future to report.
-            ended.set_result(None)
-
-        if self._completer:
-            self._completer.submit(complete)
-        else:
-            # Messages end in any order, and one's callback may wait for another's future.
-            runs_here = all(request.test() for request in self._requests)
-            complete() if runs_here else threading.Thread(target=complete, daemon=True).start()
+    def get_future(self) -> Future:
+        future = self._new_future()
+        future.set_result(self._outputs)
         return future
 
+    def get_future_result(self) -> Future:
+        return _SUCCEEDED
 
-class Reception(Work):
+
+_SUCCEEDED: Future = torch.futures.Future()
+_SUCCEEDED.set_result(_SUCCESS)
+
+
+class _Outcome:
+    """The future of `get_future_result`. It holds no tensors, since its thread may be late."""
+
+    def __init__(self, requests: Sequence[Request[Any]]) -> None:
+        self.future: Future = torch.futures.Future()
+        self._requests = requests
+        self._unclaimed = threading.Lock()
+        self._claimed = False
+
+    def complete(self) -> None:
+        if self._claimed:
+            return
+        result = _SUCCESS
+        try:
+            for request in self._requests:
+                request.wait()
+        except Error as error:
+            result = _TIMEOUT if isinstance(error, TimeoutError) else _COMM_ERROR
+        if self._unclaimed.acquire(blocking=False):
+            self._claimed = True
+            self.future.set_result(result)
+
+
+@untraced
+class Started(Work):
+    """Operations in progress, which need no Python to get on."""
+
+    _future: Future | None = None
+    _ended: Future | None = None  # The future's parent, until a thread takes it to complete.
+    _delivered: threading.Event | None = None  # Set after the future's callbacks.
+    _outcome: _Outcome | None = None
+    _seen_to_end = False
+
+    def __init__(
+        self, call: Call, requests: Sequence[Request[Any]], completers: Completers | None
+    ) -> None:
+        """Without `completers`, it may end before what was started earlier."""
+        super().__init__(call.outputs)
+        self._requests = requests
+        self._staging = call.staging
+        self._completers = completers
+        self._lock = threading.Lock()
+
+    def _has_ended(self) -> bool:
+        return all(request.test() for request in self._requests)
+
+    def _collect(self, seconds: float | None = None) -> list[torch.Tensor]:
+        for request in self._requests:
+            request.wait(seconds)
+        if self._staging:
+            with self._lock:
+                if self._staging:
+                    self._staging.copy_back()
+                    self._staging = None
+        return self._outputs
+
+    def _deliver(self) -> None:
+        for request in self._requests:
+            wait_any([request])  # Unlike wait(), it leaves a failure for the future to report.
+        with self._lock:
+            ended, self._ended = self._ended, None
+        if ended is not None and self._delivered:
+            nested, latest.completing = latest.completing, True
+            try:
+                ended.set_result(None)
+            finally:
+                latest.completing = nested
+                self._delivered.set()
+
+    def _catch_up(self) -> None:
+        """Has the futures tell what the caller is about to learn."""
+        self._seen_to_end = True
+        if self._outcome:
+            self._outcome.complete()
+        if self._delivered:
+            # Callbacks may start collectives, so they run in order, on the completer.
+            self._deliver() if latest.completing else self._delivered.wait()
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        try:
+            self._collect(timeout.total_seconds() if timeout else None)
+        except Error:
+            if self._has_ended():
+                self._catch_up()
+            raise
+        self._catch_up()
+        return True
+
+    def exception(self) -> Error | None:  # type: ignore[override]
+        try:
+            if self._has_ended():
+                self._collect()
+        except Error as error:
+            return error
+        return None
+
+    def is_completed(self) -> bool:
+        if not self._has_ended() or (self._future is not None and not self._future.done()):
+            return False
+        self.exception()  # Whoever sees the end may read the outputs.
+        self._seen_to_end = True
+        return True
+
+    def _attend(self, job: Callable[[], None], completer: Completer | None) -> None:
+        if self._seen_to_end or (not completer and self._has_ended()):
+            job()
+        elif completer:
+            completer.submit(job)
+        else:
+            threading.Thread(target=job, name="groupcomm", daemon=True).start()
+
+    def get_future(self) -> Future:
+        with self._lock:
+            if self._future is not None:
+                return self._future
+            # Only a callback can fail a future in a way that C++ callers such as DDP understand.
+            self._ended = self._new_future()
+            future = self._future = self._ended.then(lambda _: self._collect())
+            self._delivered = threading.Event()
+        self._attend(self._deliver, self._completers and self._completers.futures)
+        return future
+
+    def get_future_result(self) -> Future:
+        if not self._outcome:
+            self._outcome = _Outcome(self._requests)
+            self._attend(self._outcome.complete, self._completers and self._completers.results)
+        return self._outcome.future
+
+
+@untraced
+class Reception(Started):
     """A receive, which knows its sender."""
 
     members: tuple[int, ...]
@@ -131,26 +223,3 @@ class Reception(Work):
         return self.members.index(self._requests[0].wait().source)
 
     source_rank = _source_rank
-
-
-class CudaWork(Work):
-    """Operations on a CUDA stream. As with NCCL, to wait is to order the current stream."""
-
-    def __init__(
-        self, outputs: list[torch.Tensor], requests: Sequence[Request[Any]], device: torch.device
-    ) -> None:
-        super().__init__(outputs, requests)
-        self._device = device
-        self._event = torch.cuda.current_stream(device).record_event()
-
-    def wait(self, timeout: timedelta | None = None) -> bool:
-        torch.cuda.current_stream(self._device).wait_event(self._event)
-        # A failure that is not known yet has revoked the group, so a later call raises it.
-        if timeout or all(request.test() for request in self._requests):
-            super().wait(timeout)
-        return True
-
-    def get_future(self) -> torch.futures.Future[Any]:
-        future: torch.futures.Future[Any] = torch.futures.Future(devices=[self._device])
-        future.set_result(self.result())
-        return future

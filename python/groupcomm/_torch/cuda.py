@@ -1,0 +1,45 @@
+"""CUDA's streams, as collectives use them.
+
+NCCL's backend lets a stream run on behind a collective, and ends the process if that fails. Here a
+failure is survived, so nothing may use a result before the host knows it to be good. Every wait
+therefore blocks the host, and streams only have to order what comes before a call.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+import torch
+
+
+def current_stream(device: torch.device) -> int:
+    return torch.cuda.current_stream(device).cuda_stream
+
+
+def mark(device: torch.device) -> torch.cuda.Event:
+    """The point that the program's work has reached."""
+    return torch.cuda.current_stream(device).record_event()
+
+
+class SideStreams:
+    """A group's stream on each GPU, so that what it starts overlaps the program's later work."""
+
+    def __init__(self) -> None:
+        self._streams: dict[torch.device, torch.cuda.Stream] = {}
+
+    def follow(self, device: torch.device) -> int:
+        """The stream, which first waits for the program's work so far."""
+        if device not in self._streams:
+            self._streams[device] = torch.cuda.Stream(device, priority=-1)
+        stream = self._streams[device]
+        stream.wait_event(mark(device))
+        return stream.cuda_stream
+
+
+@contextlib.contextmanager
+def completed(device: torch.device, after: torch.cuda.Event) -> Iterator[None]:
+    """Runs the block's work behind `after`, but not behind later work, and waits for it."""
+    stream = torch.cuda.Stream(device)
+    stream.wait_event(after)
+    with torch.cuda.stream(stream):
+        yield
+    stream.synchronize()
