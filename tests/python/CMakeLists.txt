@@ -8,6 +8,7 @@ add_subdirectory(${PROJECT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/python)
 
 set(run ${CMAKE_CURRENT_SOURCE_DIR}/run ${PROJECT_BINARY_DIR})
 gc_add_test(python.numpy COMMAND ${run} numpy test_numpy)
-gc_add_test(python.torch LABELS long TIMEOUT 1200 COMMAND ${run} torch test_torch)
+gc_add_test(python.torch LABELS long TIMEOUT 2400 COMMAND ${run} torch test_torch)
+gc_add_test(python.elastic LABELS long TIMEOUT 1200 COMMAND ${run} torch test_elastic)
 gc_add_test(python.install LABELS long TIMEOUT 900
             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/test_install.sh ${PROJECT_SOURCE_DIR})

@@ -10,20 +10,13 @@ import sys
 import unittest
 from pathlib import Path
 
-os.environ.update(BACKEND=sys.argv[1], WORLD_SIZE="3", CUDA_VISIBLE_DEVICES="")
+# It picks its tests as it is imported. So those that it keeps for Gloo run on either backend.
+os.environ.update(BACKEND="gloo", WORLD_SIZE="3", CUDA_VISIBLE_DEVICES="")
 
 import torch
-from torch.testing._internal.common_distributed import DistTestCases
+from torch.testing._internal.distributed import distributed_test
 
 import groupcomm
-
-groupcomm.register_torch_backend()
-for feature in ("gpu", "cuda", "ddp", "subgroup", "plugin"):
-    DistTestCases.backend_feature[feature].add("groupcomm")
-
-from torch.testing._internal.distributed import distributed_test  # noqa: E402  # It reads those.
-
-distributed_test.PROFILING_SUPPORTED_BACKENDS.append("groupcomm")
 
 
 class Suite(distributed_test.TestDistBackend, distributed_test.DistributedTest._DistTestBase):
@@ -31,6 +24,11 @@ class Suite(distributed_test.TestDistBackend, distributed_test.DistributedTest._
         super().setUp()
         # To spawn would import PyTorch anew for each of several hundred tests.
         self._start_processes(multiprocessing.get_context("fork").Process)
+
+    def run_test(self, name: str, pipe: object) -> None:
+        if name.startswith("test_accumulate_gradients"):  # They choose their device by this.
+            distributed_test.BACKEND = "gloo"
+        super().run_test(name, pipe)
 
 
 def outcome(name: str) -> str:
@@ -41,6 +39,8 @@ def outcome(name: str) -> str:
 
 
 if __name__ == "__main__":
+    groupcomm.register_torch_backend()
+    distributed_test.BACKEND = os.environ["BACKEND"] = sys.argv[1]
     torch.set_num_threads(1)
     Suite.setUpClass()
     names = sys.argv[3:] or unittest.defaultTestLoader.getTestCaseNames(Suite)

@@ -151,8 +151,8 @@ class Operations:
     def monitored_barrier(self, opts: Any = None, wait_all_ranks: bool = False) -> None:
         """Any barrier that times out names the absent ranks."""
         limit = opts if isinstance(opts, timedelta) else opts and opts.timeout
-        seconds = limit.total_seconds() if limit else 0
-        self._group.barrier(timeout=seconds if seconds > 0 else self._timeout)
+        seconds = -1 if limit is None else limit.total_seconds()
+        self._group.barrier(timeout=self._timeout if seconds < 0 else max(seconds, 0.001))
 
     def _allreduce_sparse(self, call: Call, tensor: Tensor, op: Any) -> None:
         """It runs at once, even if asked to start, since its lengths must be learned first."""

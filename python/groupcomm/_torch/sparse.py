@@ -25,5 +25,5 @@ def allreduce(tensor: Tensor, size: int, allgather: Allgather) -> Tensor:
             )
     indices = allgather(own.indices().t().contiguous(), rows).t()
     values = allgather(own.values().contiguous(), rows)
-    whole = torch.sparse_coo_tensor(indices, values, own.shape, device="cpu", check_invariants=False)
+    whole = torch.sparse_coo_tensor(indices, values, own.shape, device="cpu", check_invariants=True)
     return whole.coalesce().to(tensor.device)

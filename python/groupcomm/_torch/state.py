@@ -19,7 +19,7 @@ def send(group: Group, state: object) -> None:
     tensors: list[Tensor] = []
 
     class Pickler(pickle.Pickler):
-        def persistent_id(self, value: object) -> int | None:
+        def persistent_id(self, value: Any) -> int | None:
             if type(value) is not Tensor or value.layout is not torch.strided:
                 return None
             tensors.append(value)

@@ -4,7 +4,7 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 import torch.distributed as dist
@@ -15,7 +15,7 @@ from .call import Call
 from .completer import Completer
 from .dynamo import untraced
 
-Future = torch.futures.Future[Any]
+Future: TypeAlias = "torch.futures.Future[Any]"
 
 _SUCCESS, _TIMEOUT, _COMM_ERROR = range(3)  # PyTorch's WorkResult.
 
@@ -203,13 +203,14 @@ class Started(Work):
             self._ended = self._new_future()
             future = self._future = self._ended.then(lambda _: self._collect())
             self._delivered = threading.Event()
-        self._attend(self._deliver, self._completers and self._completers.futures)
+        self._attend(self._deliver, self._completers.futures if self._completers else None)
         return future
 
     def get_future_result(self) -> Future:
         if not self._outcome:
             self._outcome = _Outcome(self._requests)
-            self._attend(self._outcome.complete, self._completers and self._completers.results)
+            completer = self._completers.results if self._completers else None
+            self._attend(self._outcome.complete, completer)
         return self._outcome.future
 
 
