@@ -37,14 +37,14 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
 {
     if (config->blocking != 0 || nranks > MOST_RANKS)
         return ncclInvalidArgument;
-    int memory = open(commId.internal, O_RDWR | O_CLOEXEC), device;
+    int memory = open(commId.internal, O_RDWR | O_CLOEXEC);
     fabric *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
     if (shared == MAP_FAILED || flock(memory, LOCK_SH))
         return ncclSystemError;
     struct ncclComm made = {.fabric = shared, .rank = rank, .size = nranks, .memory = memory};
+    cudaGetDevice(&made.device);
     *comm = stand_in_copy_of(&made, sizeof made);
-    cudaGetDevice(&device);
-    shared->gpus[rank] = getenv("NCCL_HOSTID") ? -1 - rank : 1 + device;
+    shared->gpus[rank] = getenv("NCCL_HOSTID") ? -1 - rank : 1 + made.device;
     stand_in.communicators++;
     return ncclInProgress;
 }
@@ -75,6 +75,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId,
 static void *launch_elsewhere(void *self)
 {
     ncclComm_t comm = self;
+    cudaSetDevice(comm->device);
     stand_in_enqueue(comm->launching->stream, run_kernel, comm->launching);
     comm->launched = true;
     return NULL;

@@ -52,7 +52,7 @@ typedef struct kernel {
 
 struct ncclComm {
     fabric *fabric;
-    int rank, size;
+    int rank, size, device;
     int memory; /* The fabric's file, under a shared lock until this rank aborts or dies. */
     atomic_bool aborted, in_call, launched;
     bool ready, blocking, has_launcher;

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-stand_in_panel stand_in = {.gpus = 8,
+stand_in_panel stand_in = {.gpus = STAND_IN_MOST_GPUS,
                            .driver_version = CUDART_VERSION,
                            .queue_depth = 1024,
                            .largest_allocation = SIZE_MAX};

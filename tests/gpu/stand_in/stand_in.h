@@ -14,6 +14,8 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#define STAND_IN_MOST_GPUS 8
+
 typedef void stand_in_interlude(void);
 
 /* Tests find this by name; its absence means a real GPU. */

@@ -84,14 +84,16 @@ static cudaStream_t make_stream(void)
 /* Takes the lock, once this thread is let in, and resolves the special handles. */
 static cudaStream_t take(cudaStream_t stream)
 {
-    static cudaStream_t legacy;
+    static cudaStream_t legacy[STAND_IN_MOST_GPUS];
     static _Thread_local cudaStream_t per_thread;
     pthread_mutex_lock(&lock);
     while (lockouts)
         pthread_cond_wait(&changed, &lock);
     if (stream && stream != cudaStreamLegacy && stream != cudaStreamPerThread)
         return stream;
-    cudaStream_t *special = stream == cudaStreamPerThread ? &per_thread : &legacy;
+    int device;
+    cudaGetDevice(&device);
+    cudaStream_t *special = stream == cudaStreamPerThread ? &per_thread : &legacy[device];
     if (!*special)
         *special = make_stream();
     return *special;
