@@ -11,10 +11,6 @@ from collections.abc import Iterator
 import torch
 
 
-def current_stream(device: torch.device) -> int:
-    return torch.cuda.current_stream(device).cuda_stream
-
-
 def mark(device: torch.device) -> torch.cuda.Event:
     """The point that the program's work has reached."""
     return torch.cuda.current_stream(device).record_event()
@@ -35,11 +31,24 @@ class SideStreams:
         return stream.cuda_stream
 
 
+_detours = SideStreams()
+
+
+def current_stream(device: torch.device) -> int:
+    """The program's stream, or one that follows it where CUDA has no handle for that."""
+    stream = torch.cuda.current_stream(device).cuda_stream
+    # 0 means the default stream of the thread's GPU, whichever that is.
+    if stream or device.index == torch.cuda.current_device():
+        return stream
+    return _detours.follow(device)
+
+
 @contextlib.contextmanager
 def completed(device: torch.device, after: torch.cuda.Event) -> Iterator[None]:
     """Runs the block's work behind `after`, but not behind later work, and waits for it."""
     stream = torch.cuda.Stream(device)
     stream.wait_event(after)
-    with torch.cuda.stream(stream):
+    # Alone, the stream's guard would go back to the thread's GPU, and so make a context there.
+    with torch.cuda.device(device), torch.cuda.stream(stream):
         yield
     stream.synchronize()
