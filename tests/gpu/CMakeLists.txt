@@ -76,7 +76,22 @@ gc_add_test(gpu.benches.no-gpu ENVIRONMENT CUDA_VISIBLE_DEVICES=-1
 set_tests_properties(gpu.benches.no-gpu PROPERTIES
                      PASS_REGULAR_EXPRESSION "needs an NVIDIA driver|cannot use a GPU")
 
-if(TARGET groupcomm-cuda AND GC_BUILD_BENCH)
+# The package is built under the same condition, but later.
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+if(Python_FOUND AND NOT GC_SANITIZE)
+  set(with_torch ${PROJECT_SOURCE_DIR}/tests/python/run ${PROJECT_BINARY_DIR} torch)
+  gc_add_test(python.cuda.stand-in LABELS long TIMEOUT 900 COMMAND ${with_torch} test_cuda.StandIn)
+  gc_add_test(python.cuda.host LABELS long TIMEOUT 300 COMMAND ${with_torch} test_cuda.Host)
+  foreach(transport IN ITEMS staged nccl)
+    foreach(case IN ITEMS operations training losses)
+      gc_add_gpu_test(python.cuda.${case}.${transport} groupcomm-nccl LABELS pytorch
+                      ENVIRONMENT GC_GPU_TRANSPORT=${transport}
+                      COMMAND ${with_torch} test_cuda.Card.test_${case})
+    endforeach()
+  endforeach()
+endif()
+
+if(TARGET groupcomm-cuda AND GC_BUILD_BENCH AND with_torch)
   gc_add_test(gpu.archive TIMEOUT 600
               COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/archive/test_archive.sh ${PROJECT_BINARY_DIR})
 endif()

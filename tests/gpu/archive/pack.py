@@ -25,6 +25,8 @@ BUILT = [
     "bin/gc-bgd",
     "bin/gc-mlp",
     "bin/gc-sequence",
+    "python/groupcomm/*.*",
+    "python/groupcomm/_torch/*.py",
     "tests/stand-in/*.so.*",
     "tests/cuda-stand-in/*.so",
     "tests/joint-stand-in/*.so",
@@ -34,6 +36,7 @@ SCRIPTS = [
     "tests/gpu/two-ranks",
     "tests/ml/examples/*.sh",
     "tests/ml/nn/pytorch/*.py",
+    "tests/python/*.py",
     "LICENSE",
 ]
 # NVIDIA's libraries run on the machine's own C and C++ libraries, so these stay its own too.
@@ -95,7 +98,8 @@ def fill(tree: Tree) -> None:
         for pattern in patterns:
             files = list(folder.glob(pattern))
             if not files:
-                sys.exit(f"{folder / pattern} is missing: build with CUDA, NCCL, cuDNN and bench/")
+                needs = "CUDA, NCCL, cuDNN, Python's headers and bench/"
+                sys.exit(f"{folder / pattern} is missing: build with {needs}")
             for file in files:
                 tree.word(str(file))
     (tree.root / "tests.list").write_text(list_tests(tree))

@@ -24,6 +24,11 @@ if find "$unpacked" -name 'libcu*' -o -name 'libnccl*' | grep -v /stand-in/; the
     exit 1
 fi
 
+# The rows that need it do not run on the stand-ins.
+env -C / LD_LIBRARY_PATH="$unpacked/build/lib:$unpacked/lib" PYTHONPATH="$unpacked/build/python" \
+    python3 -c 'import groupcomm'
+test -f "$unpacked/build/python/groupcomm/_torch/cuda.py"
+
 # shellcheck disable=SC2046 # The names are meant to split into words.
 base=(/bin/sh /bin/bash $(type -P awk cat chmod cut dirname env grep gzip head mkdir mktemp nproc rm \
     sed sh tail timeout wc) $(c++ -print-file-name=libstdc++.so.6 | xargs realpath -s))
@@ -39,13 +44,14 @@ cat >"$unpacked/tests.list" <<'END'
 add_test sound gpu true
 add_test skips gpu sh -c 'echo "skipped: no reason"; exit 77'
 add_test skips-a-case gpu echo '[  SKIPPED ] some_case'
+add_test skips-in-python gpu echo 'OK (skipped=1)'
 add_test hangs gpu sh -c 'sleep 600 & sleep 600'
 END
 if table=$("$unpacked/run" --stand-ins --jobs 4 --limit 5 '^(sound|skips|hangs)'); then
     exit 1
 fi
 for row in 'sound *passed' 'skips *SKIPPED' 'skips-a-case *SKIPPED' 'hangs *TIMED OUT' \
-    '1 passed, 3 failed'; do
+    'skips-in-python *SKIPPED' '1 passed, 4 failed'; do
     grep -q "^$row" <<<"$table" || { echo "no \"$row\" in: $table" && exit 1; }
 done
 
