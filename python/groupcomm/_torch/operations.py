@@ -311,11 +311,11 @@ class Operations:
         group = self._group
         if rank is not None and not 0 <= rank < group.size:
             raise InvalidError(f"there is no rank {rank} in a group of {group.size}")
-        # A send does not hold up its stream.
         call, tensor = Call(self._timeout, cuda.current_stream), _only(tensors)
         if kind == _abi.SEND:
             call.outputs.append(tensor)
-            buffer = readable(tensor)
+            # On its stream, it could be overtaken by a later message from elsewhere.
+            buffer = readable(tensor).detach().cpu() if tensor.is_cuda else readable(tensor)
         else:
             buffer = call.writable_on_host(tensor)
         peer = _abi.ANY if rank is None else self.members[rank]

@@ -1,5 +1,6 @@
 """What an operation returns to PyTorch."""
 
+import contextlib
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -111,8 +112,8 @@ class _Outcome:
 class Started(Work):
     """Operations in progress, which need no Python to get on."""
 
-    _future: Future | None = None
-    _ended: Future | None = None  # The future's parent, until a thread takes it to complete.
+    _future: "Future | None" = None
+    _ended: "Future | None" = None  # The future's parent, until a thread takes it to complete.
     _delivered: threading.Event | None = None  # Set after the future's callbacks.
     _outcome: _Outcome | None = None
     _seen_to_end = False
@@ -147,8 +148,11 @@ class Started(Work):
             ended, self._ended = self._ended, None
         if ended is not None and self._delivered:
             nested, latest.completing = latest.completing, True
+            # Callbacks run on the GPU that is current here, which on a new thread is GPU 0.
+            gpu = next((tensor.device for tensor in self._outputs if tensor.is_cuda), None)
             try:
-                ended.set_result(None)
+                with torch.cuda.device(gpu) if gpu else contextlib.nullcontext():
+                    ended.set_result(None)
             finally:
                 latest.completing = nested
                 self._delivered.set()

@@ -343,7 +343,7 @@ static gc_status read_data(const gc_members *members, const gc_collective *given
     }
     bool learns = call->kind == GC_ALLTOALL && given->received_counts;
     GC_TRY(learns ? read_buffers_to_learn(plan, given) : read_buffers(plan, given));
-    plan->signature.type = given->type;
+    plan->type = plan->signature.type = given->type;
     if (given->type_name)
         sign_type_name(given->type_name, &plan->signature);
     plan->signature.root = call->root;

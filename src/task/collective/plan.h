@@ -20,6 +20,7 @@ typedef struct gc_gpu_plan {
 typedef struct gc_plan {
     gc_call call;
     gc_signature signature;
+    gc_type type; /* The signature's may be a hash, with the type's name. */
     double timeout;
     size_t *tables; /* Copies of unequal counts and offsets, or NULL. */
     /* Where an in-place reduce-scatter's result goes once it is whole; otherwise NULL. */

@@ -21,7 +21,7 @@ static void add(launch *own, gc_kind kind, int peer, const char *send, char *rec
                            .send = send,
                            .recv = recv,
                            .count = reduces ? bytes / call->element_size : bytes,
-                           .type = reduces ? own->plan->signature.type : GC_UINT8,
+                           .type = reduces ? own->plan->type : GC_UINT8,
                            .op = call->reducer.op};
 }
 
@@ -208,7 +208,7 @@ bool gc_nccl_can_run(const gc_plan *plan)
         return false;
     return !gc_kind_reduces(plan->call.kind) ||
            (!(plan->signature.flags & GC_SIGNATURE_CANONICAL) &&
-            can_reduce(plan->call.reducer.op, plan->signature.type));
+            can_reduce(plan->call.reducer.op, plan->type));
 }
 
 gc_status gc_nccl_enqueue(gc_gpu *gpu, const gc_plan *plan)

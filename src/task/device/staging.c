@@ -121,7 +121,7 @@ static gc_status run_round(gc_device_group *group, const gc_plan *plan, size_t r
                           .root = call->root,
                           .send = slot_of(group->gpu, round, true),
                           .recv = slot_of(group->gpu, round, false),
-                          .type = gc_kind_reduces(call->kind) ? plan->signature.type : GC_UINT8,
+                          .type = gc_kind_reduces(call->kind) ? plan->type : GC_UINT8,
                           .op = call->reducer.op,
                           .send_counts = sent,
                           .recv_counts = received};
