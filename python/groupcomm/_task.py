@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Self
 
 from . import _core
@@ -23,6 +23,8 @@ _DEFAULT_TIMEOUT = 600  # As GC_TIMEOUT's.
 
 joined: list["Task"] = []
 """This process's tasks that have not left."""
+after_leaving: list[Callable[[], None]] = []
+"""Called at exit, once every task has left and so every operation has ended."""
 
 
 class Task:
@@ -174,6 +176,9 @@ def _leave_all() -> None:
             mismatch = error
         except Error:
             pass
+    if not joined:
+        for call in after_leaving:
+            call()
     if mismatch:
         raise mismatch  # Results were wrong, and no call has said so.
 

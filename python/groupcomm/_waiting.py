@@ -31,7 +31,8 @@ def watchable() -> bool | None:
     return None if callable(handler) else False
 
 
-def _spawn(call: Callable[[], T]) -> Future[T]:
+def spawn(call: Callable[[], T]) -> Future[T]:
+    """Runs `call` on a thread that does not hold up the program's exit."""
     future: Future[T] = Future()
 
     def work() -> None:
@@ -44,7 +45,7 @@ def _spawn(call: Callable[[], T]) -> Future[T]:
     return future
 
 
-def _ends_soon(future: Future[T]) -> bool:
+def ends_soon(future: Future[T]) -> bool:
     try:
         future.exception(SLICE)
     except TimeoutError:
@@ -54,13 +55,13 @@ def _ends_soon(future: Future[T]) -> bool:
 
 def cancellable(call: Callable[[], T], cancel: Callable[[], None]) -> T:
     """Runs `call` on another thread. If a signal's handler raises, `cancel` ends it first."""
-    future = _spawn(call)
+    future = spawn(call)
     try:
-        while not _ends_soon(future):
+        while not ends_soon(future):
             pass
     except BaseException:
         cancel()
-        while not _ends_soon(future):
+        while not ends_soon(future):
             cancel()
         raise
     return future.result()
@@ -71,11 +72,11 @@ def abandonable(call: Callable[[], T], discard: Callable[[T], object] | None = N
     if not on_main_thread():
         return call()
     try:
-        future = _spawn(call)
+        future = spawn(call)
     except RuntimeError:  # From Python 3.12 on, no thread can start at exit.
         return call()
     try:
-        while not _ends_soon(future):
+        while not ends_soon(future):
             pass
     except BaseException:
         if discard:

@@ -27,7 +27,8 @@ from ._torch.backend import Backend, default_backend
 
 __all__ = ["ElasticDDP"]
 
-# A rank's progress. Beyond these it counts two for a step, and one more once its block has ended.
+# A rank's progress. Beyond these it counts one for a step, and one more once its block has ended.
+# So ranks with the same odd progress may differ, and ranks with the same even one cannot.
 _NO_STATE, _OWN_STATE, _SHARED_STATE = range(3)
 _MOST_REGROUPS_IN_VAIN = 5
 
@@ -75,7 +76,7 @@ class ElasticDDP:
         self._wrap, self._timeout = wrap, timeout
         self._progress = _NO_STATE
         self._entered = self._committed = self._attempted = self._broken = False
-        self._regroups_in_vain = 0
+        self._regroups_in_vain = self._others_count = 0
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.ddp(*arguments, **keywords)
@@ -94,13 +95,16 @@ class ElasticDDP:
     def steps(self, count: int) -> Iterator[int]:
         """The steps up to `count`. One that failed comes again, and a joiner starts in the middle.
 
-        It ends on all survivors alike. Every step must have one `attempt`.
+        It ends on all survivors alike. Every step must have one `attempt`. It may be called again
+        with a higher count, as for each epoch.
         """
         while True:
             if self._broken or not self._entered:
-                self._regroup()
+                self._regroup(count)
             if self._broken:
                 continue
+            if self.step >= count and count < self._others_count:
+                return  # The others ended this loop before this task joined.
             with self._surviving():
                 world = self._backend.job.world
                 if self.step >= count:
@@ -126,7 +130,7 @@ class ElasticDDP:
         self._attempted, self._committed = True, False
         with self._surviving(), contextlib.ExitStack() as hooks:
             for optimizer in self._optimizers:
-                hooks.enter_context(optimizer.register_step_pre_hook(self._commit))
+                hooks.enter_context(optimizer.register_step_pre_hook(self._before_step))
             yield
             self._commit()
             self._progress += 1
@@ -135,7 +139,12 @@ class ElasticDDP:
         if not self._backend.job.world.agree(vote):
             raise _Outvoted("another rank failed in this step")
 
-    def _commit(self, *_: object) -> None:
+    def _before_step(self, _: object, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        if any(map(callable, (*arguments, *keywords.values()))):
+            raise InvalidError("ElasticDDP needs the gradients before step(), so takes no closure")
+        self._commit()
+
+    def _commit(self) -> None:
         if not self._committed:
             self._agree(True)
             self._committed, self._regroups_in_vain = True, 0
@@ -172,7 +181,7 @@ class ElasticDDP:
             raise InvalidError(f'ElasticDDP needs the backend "{NAME}", not "{dist.get_backend()}"')
         return backend
 
-    def _regroup(self) -> None:
+    def _regroup(self, count: int) -> None:
         self._backend = self._make_process_group()
         job = self._backend.job
         if not self._entered:
@@ -184,29 +193,31 @@ class ElasticDDP:
         self.module.zero_grad()
         holders = True
         with self._surviving():
-            if holders := self._take_state():
+            if holders := self._take_state(count):
                 self.ddp = self._wrap(self.module)
         if not holders:
             raise MembershipError("every task that held the model was lost")
 
-    def _take_state(self) -> bool:
+    def _take_state(self, count: int) -> bool:
         """Brings every rank level with the most advanced one. False if none has the state."""
         group = self._backend._group
-        everyone = array("q", [0] * group.size)
-        group.allgather(array("q", [self._progress]), everyone)
+        pairs = array("q", [0, 0] * group.size)
+        group.allgather(array("q", [self._progress, count]), pairs)
+        everyone, self._others_count = pairs[::2], max(pairs[1::2])
         best = max(everyone)
+        may_differ = best % 2 == 1
         if best == _NO_STATE:
             return False
-        if best == min(everyone) and best != _OWN_STATE:
+        if best == min(everyone) and not may_differ:
             return True
         source = everyone.index(best)
         if group.rank == source:
             state.send(group, (self.step, [each.state_dict() for each in self._stateful]))
         else:
-            behind = self._progress < best or best == _OWN_STATE
+            behind = self._progress < best or may_differ
             if received := state.receive(group, source, keep=behind):
                 self.step, states = received
                 for each, own in zip(self._stateful, states, strict=True):
                     each.load_state_dict(own)
-        self._progress = max(best, _SHARED_STATE)
+        self._progress = best + may_differ
         return True

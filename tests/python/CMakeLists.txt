@@ -10,5 +10,8 @@ set(run ${CMAKE_CURRENT_SOURCE_DIR}/run ${PROJECT_BINARY_DIR})
 gc_add_test(python.numpy COMMAND ${run} numpy test_numpy)
 gc_add_test(python.torch LABELS long TIMEOUT 2400 COMMAND ${run} torch test_torch)
 gc_add_test(python.elastic LABELS long TIMEOUT 1200 COMMAND ${run} torch test_elastic)
+foreach(name recipes torchft finetune)
+  gc_add_test(python.${name} LABELS long TIMEOUT 2400 COMMAND ${run} torch test_${name})
+endforeach()
 gc_add_test(python.install LABELS long TIMEOUT 900
             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/test_install.sh ${PROJECT_SOURCE_DIR})

@@ -1,5 +1,6 @@
 """What each task of test_elastic.py does. Usage: ranks_elastic.py SCENARIO FOLDER [ARGUMENT...]"""
 
+import itertools
 import json
 import os
 import signal
@@ -17,6 +18,7 @@ from groupcomm.elastic import ElasticDDP
 from ranks_torch import make_model, raises
 
 STEPS = 12
+EPOCH_ENDS = 1, 5, STEPS
 
 
 def die() -> None:
@@ -94,6 +96,43 @@ def reconfigures(folder: Path, meeting: str) -> None:
     print("reconfigures passed")
 
 
+def freezes_with_its_store(folder: Path) -> None:
+    from groupcomm._torch import rendezvous
+
+    def gather(*arguments):
+        found = usual(*arguments)
+        if task_id() == 0 and isinstance(found[0], list):
+            os.kill(os.getpid(), signal.SIGSTOP)
+        return found
+
+    def connect(*arguments):
+        time.sleep(0.5)
+        return usual_connect(*arguments)
+
+    usual, rendezvous._gather = rendezvous._gather, gather
+    usual_connect, rendezvous._connect = rendezvous._connect, connect
+    dist.init_process_group("groupcomm")
+    print(f"met as {dist.get_world_size()}")
+    dist.destroy_process_group()
+
+
+def abandons_a_subgroup(folder: Path) -> None:
+    """Task 0 has started a sum that task 1 skips, since it has learnt of the loss."""
+    dist.init_process_group("groupcomm")
+    pair = dist.new_group([0, 1])
+    if task_id() == 0:
+        dist.all_reduce(torch.ones(1), group=pair, async_op=True).get_future()
+    with raises(groupcomm.MembershipError, ""):
+        dist.barrier()
+        die() if task_id() == 2 else total()
+    if task_id() == 1:
+        wait_for(folder / "destroyed")
+    dist.destroy_process_group()
+    (folder / "destroyed").touch()
+    dist.init_process_group("groupcomm")
+    print(f"the sum is {total()}")
+
+
 def make_training(seed: int) -> tuple:
     model = make_model(seed)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
@@ -137,7 +176,7 @@ def trains(folder: Path, *deaths: str) -> None:
     groupcomm.join()
     (folder / f"{task_id()} has joined").touch()
     network[2].weight.register_hook(lambda _: moment("backward"))
-    for step in model.steps(STEPS):
+    for step in itertools.chain.from_iterable(map(model.steps, EPOCH_ENDS)):
         with model.attempt():
             moment("start")
             for task in range(9):
@@ -148,6 +187,11 @@ def trains(folder: Path, *deaths: str) -> None:
             (weight * loss_of(model, batch)).backward()
             moment("gradients")
             optimizer.step()
+            if f"{task_id()}:{step}:unfinished" in deaths:
+                raise groupcomm.TransportError("as if a late collective had failed here alone")
+            if any(each.endswith(f":{step}:unfinished") for each in deaths):
+                schedule.step()
+                raise groupcomm.TransportError("as if a later one had failed")
             schedule.step()
             moment("stepped")
             total()
@@ -175,6 +219,10 @@ def misuses(folder: Path) -> None:
         for _ in model.steps(1):
             with model.attempt():
                 print(1 / 0)
+    with raises(groupcomm.InvalidError, "no closure"):
+        for _ in model.steps(1):
+            with model.attempt():
+                optimizer.step(lambda: 0)
     with raises(groupcomm.MismatchError, ""):
         for _ in model.steps(1):
             with model.attempt():

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import tempfile
+import threading
 import time
 from datetime import timedelta
 from unittest import mock
@@ -47,6 +48,20 @@ def futures(rank: int, size: int) -> None:
             pass
         assert future.done()
     assert dist.all_reduce(tensor, async_op=True).get_future_result().wait() == 0
+
+    # A wait's limit holds while a callback runs.
+    if rank == 0:
+        work, release = dist.all_reduce(tensor, async_op=True), threading.Event()
+        work.get_future().then(lambda _: release.wait())
+        for peer in range(1, size):
+            dist.send(torch.zeros(4), peer)
+        with raises(groupcomm.TimeoutError, "in progress"):
+            work.wait(timedelta(milliseconds=300))
+        release.set()
+        work.wait()
+    else:
+        dist.recv(tensor, 0)
+        dist.all_reduce(tensor)
 
     # A callback may wait for a later collective, whose future is queued behind it.
     if rank == 0:

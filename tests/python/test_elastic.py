@@ -53,5 +53,15 @@ class Long(unittest.TestCase):
         applied = job(3, "trains", "0:5:backward:freeze", env=environment)[1]
         self.assertEqual(applied, {1: STEPS, 2: STEPS})
 
+    def test_rank_0_freezes_as_the_others_call_its_store(self) -> None:
+        environment = ENVIRONMENT | {"GC_HEARTBEAT_TIMEOUT": "3"}
+        self.assertEqual(job(3, "freezes_with_its_store", env=environment)[0].count("met as 2"), 2)
+
+    def test_ranks_that_fail_at_different_points_after_the_step_end_alike(self) -> None:
+        self.assertEqual(job(2, "trains", "1:3:unfinished")[1], {0: STEPS, 1: STEPS})
+
+    def test_a_loss_ends_what_was_started_in_a_subgroup(self) -> None:
+        self.assertEqual(job(3, "abandons_a_subgroup")[0].count("the sum is 3"), 2)
+
     def test_other_errors_are_not_retried(self) -> None:
         self.assertEqual(job(2, "misuses")[0].count("misuses passed"), 2)

@@ -99,6 +99,55 @@ class Long(Case):
         command = ["gcrun", "-n", 1, *TORCHRUN, "--nproc-per-node=3", SCRIPT, "subgroups"]
         self.check(run(command), 3, "subgroups")
 
+    def test_a_task_may_make_a_group_of_its_own_afterwards(self) -> None:
+        code = """
+dist.init_process_group("groupcomm")
+rank = dist.get_rank()
+dist.destroy_process_group()
+if rank == 0:
+    os.environ["MASTER_PORT"] = "0"
+    dist.init_process_group("groupcomm", rank=0, world_size=1)
+    print("alone as", dist.get_world_size())
+    dist.destroy_process_group()
+groupcomm._task.joined[0].group().barrier()
+"""
+        program = f"import os\n{PRELUDE}{REGISTER}{code}"
+        self.assertIn("alone as 1", run(["gcrun", "-n", 2, sys.executable, "-c", program]))
+
+    def test_callbacks_end_before_the_interpreter(self) -> None:
+        code = """
+def work(_):
+    for _ in range(30):
+        torch.ones(500, 500) @ torch.ones(500, 500)
+    print("called back")
+dist.init_process_group("groupcomm")
+if dist.get_rank() == 0:
+    dist.all_reduce(torch.ones(1), async_op=True).get_future().then(work)
+    dist.send(torch.ones(1), 1)
+else:
+    dist.recv(torch.ones(1), 0)
+    dist.all_reduce(torch.ones(1))
+"""
+        output = run(["gcrun", "-n", 2, sys.executable, "-c", PRELUDE + REGISTER + code])
+        self.assertIn("called back", output)
+
+    def test_destroying_a_group_ends_another_threads_call(self) -> None:
+        code = """
+from concurrent.futures import ThreadPoolExecutor
+dist.init_process_group("groupcomm")
+group = dist.new_group()
+if dist.get_rank() == 0:
+    handle = group._get_backend(torch.device("cpu"))._group._handle
+    call = ThreadPoolExecutor().submit(dist.all_reduce, torch.ones(1), group=group)
+    while not handle.busy:
+        pass
+    dist.destroy_process_group(group)
+    print(call.exception())
+dist.barrier()
+"""
+        output = run(["gcrun", "-n", 2, sys.executable, "-c", PRELUDE + REGISTER + code])
+        self.assertIn("the process group was destroyed", output)
+
     def test_pytorchs_own_suite(self) -> None:
         """Of what Gloo passes, only tests of its wording or that PyTorch refuses by name fail."""
         outcomes = {}

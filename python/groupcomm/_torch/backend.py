@@ -11,8 +11,10 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from .._errors import AbortedError, Error, MismatchError
+from .._errors import AbortedError, Error, MismatchError, TimeoutError
 from .._group import Group
+from .._request import wait_any
+from .._waiting import SLICE
 from . import DEVICES, NAME, VERSION
 from .dynamo import untraced
 from .job import Job, start_job
@@ -156,9 +158,22 @@ class Backend(Operations, Base):
         """Gives up the group, in which the others can finish what this rank has finished."""
         self._leave_unattended("the process group was reconfigured", Group._abort_started)
 
+    def _finish_started(self, group: Group, reason: str) -> None:
+        """After a loss in the job, the other members may have given up and never join in."""
+        while group._handle.open and (last := group._last_started) and not last.test():
+            if self.job.world.revoked:
+                group._abort_started(reason)
+            with contextlib.suppress(TimeoutError):
+                wait_any([last], SLICE)
+
     def shutdown(self) -> None:
+        reason = "the process group was destroyed"
+        if group := self._entered:
+            self._finish_started(group, reason)
         self._stop_threads(wait=True)
-        if group := self._take_group(AbortedError("the process group was destroyed")):
+        if group and group._handle.open and group._handle.busy:  # Another thread is in a call.
+            self._leave_unattended(reason, Group.abort)
+        elif group := self._take_group(AbortedError(reason)):
             _free(self.job, group)
 
 

@@ -3,7 +3,28 @@
 import queue
 import threading
 import time
+import weakref
 from collections.abc import Callable
+
+from .._task import after_leaving
+
+Jobs = queue.SimpleQueue[Callable[[], None] | None]
+
+_threads: "weakref.WeakSet[_Thread]" = weakref.WeakSet()
+
+
+class _Thread(threading.Thread):
+    def __init__(self, owner: "Completer", delay: float) -> None:
+        super().__init__(name="groupcomm", daemon=True)
+        self.owner, self.jobs, self._delay = owner, Jobs(), delay
+        _threads.add(self)
+
+    def run(self) -> None:
+        while job := self.jobs.get():
+            job()
+            del job  # It holds tensors.
+            if self._delay and self.jobs.empty():
+                time.sleep(self._delay)
 
 
 class Completer:
@@ -14,34 +35,35 @@ class Completer:
 
     def __init__(self, delay: float = 0) -> None:
         self._delay = delay
-        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._thread: threading.Thread | None = None
+        self._thread: _Thread | None = None
         self._lock = threading.Lock()
 
     def submit(self, job: Callable[[], None]) -> None:
-        if threading.current_thread() is self._thread:
+        if getattr(threading.current_thread(), "owner", None) is self:
             job()  # A callback that waits for a queued job would wait for itself.
             return
         with self._lock:
             if not self._thread:
-                self._thread = threading.Thread(
-                    target=self._serve, args=(self._jobs,), name="groupcomm", daemon=True
-                )
+                self._thread = _Thread(self, self._delay)
                 self._thread.start()
-            self._jobs.put(job)
-
-    def _serve(self, jobs: "queue.SimpleQueue[Callable[[], None] | None]") -> None:
-        while job := jobs.get():
-            job()
-            del job  # It holds tensors.
-            if self._delay and jobs.empty():
-                time.sleep(self._delay)
+            self._thread.jobs.put(job)
 
     def stop(self, wait: bool) -> None:
         """Ends the thread after the jobs so far. A later job starts another."""
         with self._lock:
             thread, self._thread = self._thread, None
-            self._jobs.put(None)
-            self._jobs = queue.SimpleQueue()
-        if wait and thread and thread is not threading.current_thread():
+        if thread:
+            thread.jobs.put(None)
+            if wait and thread is not threading.current_thread():
+                thread.join()
+
+
+def _finish_all() -> None:
+    """A thread that is inside PyTorch when the interpreter ends would abort the process."""
+    for thread in list(_threads):
+        thread.owner.stop(wait=False)
+        if thread.is_alive():
             thread.join()
+
+
+after_leaving.append(_finish_all)

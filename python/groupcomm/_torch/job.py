@@ -1,12 +1,13 @@
 """The job behind process groups, and how the ranks of a store start one."""
 
 import collections
+import contextlib
 import json
 import os
 import socket
 import threading
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -69,17 +70,17 @@ def unprefixed(store: dist.Store) -> dist.Store:
     return store
 
 
-def _describe_host(store: dist.Store) -> dict[str, str]:
+def describe_host(towards: Iterable[str]) -> dict[str, str]:
     """Ranks with the same "network" share a loopback interface. Others find this one by "name"."""
-    store = unprefixed(store)
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     network = f"{boot} {os.stat('/proc/self/ns/net').st_ino}"
-    if isinstance(store, dist.TCPStore):
-        return {"network": network, "name": address_towards(store.host)}
+    for host in towards:
+        with contextlib.suppress(OSError):
+            return {"network": network, "name": address_towards(host)}
     return {"network": network, "name": socket.gethostname()}
 
 
-def _listening_address(hosts: list[dict[str, str]]) -> str:
+def listening_address(hosts: list[dict[str, str]]) -> str:
     """Loopback if it reaches every rank; otherwise rank 0's address on the route to the others."""
     remote = [host["name"] for host in hosts if host["network"] != hosts[0]["network"]]
     if not remote:
@@ -101,12 +102,14 @@ def start_job(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Jo
 
     # A store may outlive destroy_process_group().
     prefix = f"groupcomm/{store.add(f'groupcomm/visits/{rank}', 1)}"
-    store.set(f"{prefix}/host/{rank}", json.dumps(_describe_host(store)))
+    base = unprefixed(store)
+    host = describe_host([base.host] if isinstance(base, dist.TCPStore) else [])
+    store.set(f"{prefix}/host/{rank}", json.dumps(host))
     driver = None
     try:
         if rank == 0:
             hosts = [fetch(f"{prefix}/host/{other}") for other in range(size)]
-            driver, *contact = _core.start_driver(size, _listening_address(hosts))
+            driver, *contact = _core.start_driver(size, listening_address(hosts))
             store.set(f"{prefix}/driver", json.dumps(contact))
         address, token = fetch(f"{prefix}/driver")
         seconds = timeout.total_seconds()

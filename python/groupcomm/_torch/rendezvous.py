@@ -1,5 +1,6 @@
 """The default init_method, env://. Under gcrun, it gives the job's living tasks."""
 
+import contextlib
 import json
 import multiprocessing
 import os
@@ -12,18 +13,20 @@ from typing import Any
 import torch.distributed as dist
 
 from .. import _core, _task
-from .._errors import InvalidError, MembershipError, TransportError
+from .._errors import InvalidError, MembershipError, TimeoutError, TransportError
 from .._group import Group
-from .job import Job, address_towards, unprefixed
+from .._waiting import ends_soon, spawn
+from .job import Job, describe_host, listening_address, unprefixed
 
 Place = tuple[dist.Store, int, int]
 
-_ADDRESS_BYTES = 256
+_RECORD = 512  # Bytes, for a host name and more.
 # PyTorch would call a dead store for the whole timeout.
 _CONNECTING = timedelta(seconds=1)
 
 _job: Job | None = None  # gcrun's. A task can join only once, so it is kept until exit.
 _gcrun_store: dist.Store | None = None
+_gcrun_size: str | None = None  # At the last meeting.
 _lone_port: int | None = None  # The store's, if the environment made this process rank 0 of 1.
 
 
@@ -43,54 +46,62 @@ def _is_for_gcrun(url: str) -> bool:
         return size in (None, "1") and "world_size" not in asked
     if not _run_id().startswith("gcrun") or multiprocessing.parent_process():
         return False
-    return _job is not None or size == os.environ.get("GC_SIZE", size)
+    return size == os.environ.get("GC_SIZE", size) or (_job is not None and size == _gcrun_size)
 
 
 def _connect(host: str, port: int, world: Group, timeout: timedelta) -> dist.Store | None:
     deadline = _core.running_time() + timeout.total_seconds()
+    attempt = None
     while not world.revoked:
-        try:
-            return dist.TCPStore(host, port, None, False, _CONNECTING)
-        except dist.DistError:
-            if _core.running_time() > deadline:
-                raise
+        # No timeout ends PyTorch's wait for the answer of a frozen store.
+        attempt = attempt or spawn(lambda: dist.TCPStore(host, port, None, False, _CONNECTING))
+        if ends_soon(attempt):
+            with contextlib.suppress(dist.DistError):
+                return attempt.result()
+            attempt = None
+        if _core.running_time() > deadline:
+            raise TimeoutError(f"rank 0's store at {host}, port {port}, does not answer")
     return None
+
+
+def _serve(host: str, timeout: timedelta) -> dist.TCPStore:
+    # Left to itself, the store would listen on every interface.
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.create_server((host, 0), family=family, backlog=socket.SOMAXCONN)
+    port = listener.getsockname()[1]
+    return dist.TCPStore(host, port, None, True, timeout, False, master_listen_fd=listener.detach())
+
+
+def _gather(world: Group, own: object, timeout: timedelta) -> list[Any]:
+    record, records = json.dumps(own).encode().ljust(_RECORD), bytearray(_RECORD * world.size)
+    world.allgather(record, records, timeout=timeout.total_seconds())
+    return [json.loads(records[at : at + _RECORD]) for at in range(0, len(records), _RECORD)]
 
 
 def _share_store(world: Group, timeout: timedelta) -> dist.Store | None:
     """The store that PyTorch and other backends expect, or None if a task was lost meanwhile."""
-    place, store = bytearray(_ADDRESS_BYTES), None
-    if world.rank == 0:
-        driver = os.environ["GC_DRIVER"].split(",")[0]
-        host = address_towards(driver.rpartition(":")[0].strip(" []"))
-        # Left to itself, the store would listen on every interface.
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, 0), family=family, backlog=socket.SOMAXCONN)
-        port = listener.getsockname()[1]
-        store = dist.TCPStore(
-            host, port, None, True, timeout, False, master_listen_fd=listener.detach()
-        )
-        place[:] = json.dumps([host, port]).encode().ljust(_ADDRESS_BYTES)
+    drivers = [each.rpartition(":")[0].strip(" []") for each in os.environ["GC_DRIVER"].split(",")]
     try:
-        world.broadcast(place, timeout=timeout.total_seconds())
+        hosts = _gather(world, describe_host(drivers), timeout)
+        store = _serve(listening_address(hosts).strip("[]"), timeout) if world.rank == 0 else None
+        host, port = _gather(world, store and [store.host, store.port], timeout)[0]
     except (MembershipError, TransportError):
         return None
-    host, port = json.loads(place)
     return store or _connect(host, port, world, timeout)
 
 
 def _meet_under_gcrun(timeout: timedelta) -> Place:
-    global _job, _gcrun_store
+    global _job, _gcrun_store, _gcrun_size
     if _job:
         _job.world.update()
     else:
-        task = next((task for task in _task.joined if task._launched), None) or _task.join()
-        _job = Job(task, shared=True)
+        task = next((task for task in _task.joined if task._launched), None)
+        _job = Job(task or _task.join(timeout=timeout.total_seconds()), shared=True)
     world = _job.world
     while not world.agree(bool(store := _share_store(world, timeout)) and not world.revoked):
         world.update()
     assert store
-    _gcrun_store = store
+    _gcrun_store, _gcrun_size = store, str(world.size)
     if _run_id().startswith("gcrun"):
         os.environ.update(RANK=str(world.rank), WORLD_SIZE=str(world.size))
     return store, world.rank, world.size

@@ -91,21 +91,20 @@ class _Outcome:
     def __init__(self, requests: Sequence[Request[Any]]) -> None:
         self.future: Future = torch.futures.Future()
         self._requests = requests
-        self._unclaimed = threading.Lock()
+        self._lock = threading.RLock()  # A callback may wait for the work.
         self._claimed = False
 
     def complete(self) -> None:
-        if self._claimed:
-            return
         result = _SUCCESS
         try:
             for request in self._requests:
                 request.wait()
         except Error as error:
             result = _TIMEOUT if isinstance(error, TimeoutError) else _COMM_ERROR
-        if self._unclaimed.acquire(blocking=False):
-            self._claimed = True
-            self.future.set_result(result)
+        with self._lock:
+            if not self._claimed:
+                self._claimed = True
+                self.future.set_result(result)
 
 
 @untraced
@@ -157,23 +156,28 @@ class Started(Work):
                 latest.completing = nested
                 self._delivered.set()
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, seconds: float | None) -> None:
         """Has the futures tell what the caller is about to learn."""
         self._seen_to_end = True
         if self._outcome:
             self._outcome.complete()
-        if self._delivered:
-            # Callbacks may start collectives, so they run in order, on the completer.
-            self._deliver() if latest.completing else self._delivered.wait()
+        if not self._delivered:
+            return
+        # Callbacks may start collectives, so they run in order, on the completer.
+        if latest.completing:
+            self._deliver()
+        elif not self._delivered.wait(seconds):
+            raise TimeoutError(f"a future's callback is still in progress after {seconds:g} s")
 
     def wait(self, timeout: timedelta | None = None) -> bool:
+        seconds = timeout.total_seconds() if timeout else None
         try:
-            self._collect(timeout.total_seconds() if timeout else None)
+            self._collect(seconds)
         except Error:
             if self._has_ended():
-                self._catch_up()
+                self._catch_up(seconds)
             raise
-        self._catch_up()
+        self._catch_up(seconds)
         return True
 
     def exception(self) -> Error | None:  # type: ignore[override]
@@ -197,7 +201,9 @@ class Started(Work):
         elif completer:
             completer.submit(job)
         else:
-            threading.Thread(target=job, name="groupcomm", daemon=True).start()
+            own = Completer()
+            own.submit(job)
+            own.stop(wait=False)
 
     def get_future(self) -> Future:
         with self._lock:
