@@ -16,6 +16,7 @@ def job(size: int, scenario: str, *words: str, restarts: int = 0, **rest) -> tup
     options = ["--elastic", "--restarts", restarts]
     with tempfile.TemporaryDirectory() as folder:
         output = gcrun(size, "ranks_elastic.py", scenario, folder, *words, options=options, **rest)
+        assert "exited with status" not in output, output  # An elastic job would survive that.
         files = Path(folder).glob("*.json")
         return output, {int(file.stem): json.loads(file.read_text()) for file in files}
 

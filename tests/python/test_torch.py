@@ -138,7 +138,9 @@ dist.init_process_group("groupcomm")
 group = dist.new_group()
 if dist.get_rank() == 0:
     handle = group._get_backend(torch.device("cpu"))._group._handle
-    call = ThreadPoolExecutor().submit(dist.all_reduce, torch.ones(1), group=group)
+    options = dist.AllreduceOptions()
+    options.asyncOp = False
+    call = ThreadPoolExecutor().submit(group.allreduce, [torch.ones(1)], options)
     while not handle.busy:
         pass
     dist.destroy_process_group(group)
