@@ -48,7 +48,7 @@ def main() -> None:
     model, batch = ElasticDDP(network, optimizer, log), torch.randn(64, 784)
     for _ in model.steps(10**9):
         with model.attempt():
-            if log.size == size and log.calm >= STEPS_BETWEEN_KILLS:
+            if log.size == dist.get_world_size() == size and log.calm >= STEPS_BETWEEN_KILLS:
                 if len(log.gaps["loss"]) == kills:
                     break
                 if dist.get_rank() == 0:
