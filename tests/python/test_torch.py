@@ -163,6 +163,8 @@ dist.barrier()
         ours = outcomes["groupcomm"]
         missed = {name: ours[name] for name in wanted if ours[name] != "passed"}
         print(f"PyTorch {VERSION}: {len(wanted) - len(missed)} of Gloo's {len(wanted)} pass")
+        if VERSION >= (2, 16):  # PyTorch's own group has this name for every other backend.
+            self.assertIn("'custom' != 'groupcomm'", missed.pop("test_ddp_logging_data_cpu"))
         for name, outcome in missed.items():
             with self.subTest(name):
                 self.assertRegex(name, "^test_(monitored_barrier_gloo|barrier_timeout)", outcome)
