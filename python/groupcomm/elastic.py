@@ -39,10 +39,6 @@ class Stateful(Protocol):
     def load_state_dict(self, state: Any, /) -> Any: ...
 
 
-class _Outvoted(MembershipError):
-    """Another rank did not get through what this one did."""
-
-
 def _wrap(module: torch.nn.Module) -> torch.nn.Module:
     return DistributedDataParallel(module, init_sync=False)
 
@@ -137,7 +133,7 @@ class ElasticDDP:
 
     def _agree(self, vote: bool) -> None:
         if not self._backend.job.world.agree(vote):
-            raise _Outvoted("another rank failed in this step")
+            raise MembershipError("another rank failed in this step")
 
     def _before_step(self, _: object, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         if any(map(callable, (*arguments, *keywords.values()))):

@@ -14,7 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 import groupcomm
 import ranks_torch
 from groupcomm.elastic import ElasticDDP
-from ranks_elastic import die, task_id
+from ranks_elastic import die, loss_of, task_id
 from ranks_torch import gapped, make_model, raises, same, transposed
 
 MACHINE = sys.argv[1]
@@ -208,10 +208,6 @@ def make_optimizer(model: nn.Module) -> torch.optim.Optimizer:
 
 def batch_for(step: int) -> Tensor:
     return torch.randn(18, 9, generator=torch.Generator().manual_seed(step), dtype=torch.float64)
-
-
-def loss_of(model, batch: Tensor) -> Tensor:
-    return (model(batch[:, :7]) - batch[:, 7:]).square().mean()
 
 
 def own_loss(model: nn.Module, step: int) -> Tensor:

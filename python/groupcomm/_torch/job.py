@@ -56,7 +56,7 @@ class Job:
                 self.task.leave()
 
 
-def address_towards(host: str) -> str:
+def _address_towards(host: str) -> str:
     """This machine's address on the route to `host`. Nothing is sent."""
     family, kind, _, _, address = socket.getaddrinfo(host, 9, type=socket.SOCK_DGRAM)[0]
     with socket.socket(family, kind) as probe:
@@ -76,7 +76,7 @@ def describe_host(towards: Iterable[str]) -> dict[str, str]:
     network = f"{boot} {os.stat('/proc/self/ns/net').st_ino}"
     for host in towards:
         with contextlib.suppress(OSError):
-            return {"network": network, "name": address_towards(host)}
+            return {"network": network, "name": _address_towards(host)}
     return {"network": network, "name": socket.gethostname()}
 
 
@@ -87,9 +87,9 @@ def listening_address(hosts: list[dict[str, str]]) -> str:
         return _LOOPBACK
     # The store's own machine may know itself by a loopback address.
     for name in (*remote, hosts[0]["name"]):
-        address = address_towards(name)
+        address = _address_towards(name)
         if not address.startswith("127.") and address != "::1":
-            return f"[{address}]" if ":" in address else address
+            return address
     raise InvalidError(f"rank 0 finds no route to {remote[0]}: give MASTER_ADDR as an IP address")
 
 
@@ -109,7 +109,8 @@ def start_job(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Jo
     try:
         if rank == 0:
             hosts = [fetch(f"{prefix}/host/{other}") for other in range(size)]
-            driver, *contact = _core.start_driver(size, listening_address(hosts))
+            own = listening_address(hosts)
+            driver, *contact = _core.start_driver(size, f"[{own}]" if ":" in own else own)
             store.set(f"{prefix}/driver", json.dumps(contact))
         address, token = fetch(f"{prefix}/driver")
         seconds = timeout.total_seconds()

@@ -34,6 +34,11 @@ def _run_id() -> str:
     return os.environ.get("TORCHELASTIC_RUN_ID", "")
 
 
+def _launched_task() -> _task.Task | None:
+    """The launcher's task, if the program has joined already."""
+    return next((task for task in _task.joined if task._launched), None)
+
+
 def _is_for_gcrun(url: str) -> bool:
     """Whether the ranks are gcrun's tasks, and not processes that one of them has started."""
     if "GC_DRIVER" not in os.environ:
@@ -83,7 +88,7 @@ def _share_store(world: Group, timeout: timedelta) -> dist.Store | None:
     drivers = [each.rpartition(":")[0].strip(" []") for each in os.environ["GC_DRIVER"].split(",")]
     try:
         hosts = _gather(world, describe_host(drivers), timeout)
-        store = _serve(listening_address(hosts).strip("[]"), timeout) if world.rank == 0 else None
+        store = _serve(listening_address(hosts), timeout) if world.rank == 0 else None
         host, port = _gather(world, store and [store.host, store.port], timeout)[0]
     except (MembershipError, TransportError):
         return None
@@ -95,8 +100,7 @@ def _meet_under_gcrun(timeout: timedelta) -> Place:
     if _job:
         _job.world.update()
     else:
-        task = next((task for task in _task.joined if task._launched), None)
-        _job = Job(task or _task.join(timeout=timeout.total_seconds()), shared=True)
+        _job = Job(_launched_task() or _task.join(timeout=timeout.total_seconds()), shared=True)
     world = _job.world
     while not world.agree(bool(store := _share_store(world, timeout)) and not world.revoked):
         world.update()
@@ -126,7 +130,7 @@ def check_alone(store: dist.Store) -> None:
     """Raises if WORLD_SIZE is 1 only because a launcher of several tasks has inherited that."""
     if _lone_port is None or getattr(unprefixed(store), "port", None) != _lone_port:
         return
-    joined = next((task for task in _task.joined if task._launched), None)
+    joined = _launched_task()
     task = joined or _task.join()
     size = task.group("world").size
     if not joined:
