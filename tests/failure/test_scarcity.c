@@ -2,6 +2,9 @@
 #include "failure/stage.h"
 
 #include "support/port.h"
+#include "task/message/messenger.h"
+#include "transport/shm/doorbell.h"
+#include "transport/shm/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -363,6 +366,41 @@ static void a_driver_or_lone_task_that_cannot_start_says_why(void **state)
     }
 }
 
+static void ignore_message(void *context, const gc_message *message)
+{
+    (void)context, (void)message;
+}
+
+static void ignore_failure(void *context, gc_status status, const char *text)
+{
+    (void)context, (void)status, (void)text;
+}
+
+/* A peer's first message starts the messenger, and the program's call may come straight after. */
+static void a_messenger_that_could_not_start_is_not_started_again(void **state)
+{
+    (void)state;
+    stage_clear((stage_plan){0});
+    scarce = ONE_ALLOCATION;
+    gc_status accepted = GC_ERR_NOMEM;
+    for (allowance = 0; accepted != GC_OK; allowance++) {
+        int held = count_descriptors(0), doorbell;
+        gc_messenger *messenger;
+        gc_messenger_options options = {.send = ignore_message, .fail = ignore_failure};
+        check_ok(gc_messenger_create(&options, &messenger));
+        check_ok(gc_shared_create(sizeof(gc_doorbell), &doorbell));
+        ration();
+        accepted = gc_messenger_accept(messenger, &(gc_grant){.sender = 1}, doorbell);
+        stop_rationing();
+        gc_collective probe = {.kind = GC_RECEIVE, .type = GC_INT32, .peer = 1};
+        gc_status probed = gc_messenger_run(messenger, 1, &probe, &(bool){false});
+        check(probed == GC_OK || probed == accepted);
+        gc_messenger_free(messenger);
+        check(count_descriptors(0) == held && allowance < 500);
+    }
+    check(allowance >= 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -373,6 +411,7 @@ int main(void)
         cmocka_unit_test(a_task_that_comes_after_the_failure_hears_the_cause),
         cmocka_unit_test(a_driver_that_has_failed_tells_latecomers_why),
         cmocka_unit_test(a_driver_or_lone_task_that_cannot_start_says_why),
+        cmocka_unit_test(a_messenger_that_could_not_start_is_not_started_again),
     };
     test_reserve_port("FREE_ADDRESS", "127.0.0.1:");
     return cmocka_run_group_tests(tests, stage_setup, NULL);

@@ -179,9 +179,13 @@ gc_status gc_progress_start(gc_progress *progress)
     if (progress->thread.running || messenger->failure.status)
         return GC_OK;
     bool is_local = progress == &messenger->local;
-    if (is_local && !messenger->doorbell)
-        GC_TRY(open_local(messenger));
-    return gc_thread_start(&progress->thread, is_local ? "gc-shm" : "gc-network", run, progress);
+    gc_status status = is_local ? open_local(messenger) : GC_OK;
+    if (status == GC_OK)
+        status =
+            gc_thread_start(&progress->thread, is_local ? "gc-shm" : "gc-network", run, progress);
+    /* Before the lock is given up, or another thread would open it again over what is left. */
+    gc_messenger_fail_locked(messenger, status, gc_last_error());
+    return gc_failure_raise(&messenger->failure);
 }
 
 void gc_progress_stop(gc_messenger *messenger)
