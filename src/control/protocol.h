@@ -52,11 +52,13 @@ typedef enum gc_message_type {
     GC_MSG_REPORT,  /* call: the probe or 0, step: collectives entered; a history */
     GC_MSG_VOTE,    /* value; a history */
     GC_MSG_SPLIT,   /* call, value: the colour, task: the key; a history */
-    GC_MSG_PUBLISH, /* a fabric address */
+    GC_MSG_PUBLISH, /* value: its gc_network_choice; a fabric address */
     GC_MSG_RESOLVE, /* task, value: its rank */
     GC_MSG_WATCH,   /* task */
     GC_MSG_SUSPECT, /* task: nothing moves with it over TCP, in the group or in messages */
     GC_MSG_CHECKED, /* call, task: as in the GC_MSG_CHECK, value: gc_check_outcome */
+    GC_MSG_TRIAL_ADDRESS, /* task: the partner; a fabric address */
+    GC_MSG_TRIED, /* task: the partner; text: why the trial failed, or an empty one */
     GC_MSG_DECLARE, /* call; gc_wire_operator */
     GC_MSG_FETCH,   /* call; gc_wire_operator with only a name */
 
@@ -65,6 +67,11 @@ typedef enum gc_message_type {
     GC_MSG_WELCOME,   /* task, sequence: the size, value: the leader, epoch: its term; gc_welcome */
     GC_MSG_FATAL,     /* value: a status; text */
     GC_MSG_EXTERNAL_HOST, /* text: where other hosts reach the driver's host */
+    /* task: the partner, or -1 when it is over, value: a gc_network_choice; its address, or none */
+    GC_MSG_TRIAL,
+    /* value: the gc_network_choice for messages, step: the task's place on its host; text: why the
+     * preferred provider is not used. Until one comes, all are 0 or empty. */
+    GC_MSG_NETWORK,
     GC_MSG_START,
     GC_MSG_REPLY,   /* call, value: a number; what was asked for */
     GC_MSG_REFUSAL, /* call, value: a status; text */
@@ -77,7 +84,9 @@ typedef enum gc_message_type {
     GC_MSG_ADDRESS, /* task, value: its rank; a fabric address, or none for a task on this host */
     GC_MSG_WANTED,  /* `task` seeks a route to this one, over the fabric. */
     GC_MSG_GONE,    /* task, value: its state */
-    GC_MSG_CHECK,   /* call, task, step: for how long; its address, or none for a sign of life */
+    /* call, task, step: for how long, value: as published; its address, or none for a sign of life
+     */
+    GC_MSG_CHECK,
     GC_MSG_CUT_OFF, /* task; text: whom it could not reach. Its GC_MSG_GONE follows. */
     GC_MSG_PEER_ERROR, /* task; the text of its GC_MSG_ERROR */
     GC_MSG_EVENTS,     /* gc_wire_events */
@@ -173,12 +182,38 @@ typedef struct gc_message {
 
 #define GC_HEADER_SIZE offsetof(gc_message, body)
 
+/* What a task says of its addresses. Those of several tasks are ORed. */
+typedef enum gc_reach {
+    GC_REACH_REMOTE = 1, /* Loopback will not do. */
+    GC_REACH_USES_IPV4 = 2,
+    GC_REACH_PREFERS_IPV6 = 4, /* The interface that it uses has no IPv4 address. */
+    GC_REACH_LACKS_IPV4 = 8,
+    GC_REACH_LACKS_IPV6 = 16
+} gc_reach;
+
+typedef struct gc_network_offer {
+    uint32_t reach;
+    uint32_t provider;  /* A hash of the one that it insists on, or 0. */
+    uint32_t preferred; /* Likewise, of the one that it would try. */
+    uint32_t unused;
+} gc_network_offer;
+
+/* What the driver makes of the offers. With neither family, it is loopback. */
+typedef int32_t gc_network_choice;
+
+enum {
+    GC_NETWORK_IPV4 = 1,
+    GC_NETWORK_IPV6 = 2,
+    GC_NETWORK_PREFERRED = 4 /* The provider that has passed the trials. */
+};
+
 typedef struct gc_placement {
     uint64_t machine; /* Tasks on one machine compete for its cores. */
     uint64_t host;    /* Tasks on one host can share memory. */
     uint64_t cpus[GC_CPU_MASK_WORDS];
     uint64_t fabric_only;
     uint64_t parent; /* Tasks of one launcher may die with it. */
+    gc_network_offer offer;
 } gc_placement;
 
 /* Where a process listens. */
@@ -214,7 +249,8 @@ typedef struct gc_wire_epoch {
     int32_t source;
     int32_t joined_count;
     int32_t run_count; /* Of the joiners; of all members, for a task new to the group. */
-    uint16_t fabric_only;
+    uint8_t fabric_only;
+    uint8_t network; /* A gc_network_choice. */
     uint16_t crowded; /* The recipient's machine has more tasks than cores. */
 } gc_wire_epoch;
 

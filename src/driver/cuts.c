@@ -90,6 +90,7 @@ static gc_message address_check(const gc_job *job, const gc_job_path *path)
             check.epoch = member->group->epoch;
         }
     }
+    check.value = endpoint->network;
     check.body = endpoint->address;
     check.body_size = endpoint->address ? endpoint->size : 0;
     return check;

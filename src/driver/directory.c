@@ -35,6 +35,7 @@ static gc_status publish(gc_address_entry *endpoint, const gc_message *message)
         return gc_fail_memory();
     memcpy(endpoint->address, message->body, message->body_size);
     endpoint->size = message->body_size;
+    endpoint->network = message->value;
     return GC_OK;
 }
 
@@ -91,6 +92,8 @@ gc_status gc_directory_receive_for_task(gc_job *job, gc_task_id id, const gc_mes
 {
     if (message->type == GC_MSG_PUBLISH) {
         gc_address_entry *endpoint = &gc_job_task_of(job, id)->endpoint;
+        if (message->value != job->network.choice) /* The task is about to move it. */
+            return GC_OK;
         GC_TRY(publish(endpoint, message));
         while (endpoint->holders.count)
             if (!gc_array_push(&endpoint->requesters,

@@ -46,6 +46,7 @@ static gc_status open_epoch(gc_job_group *group, gc_roster *roster)
         return gc_fail_memory();
     GC_TRY(gc_roster_init(roster, size));
     group->fabric_only = false;
+    uint32_t reach = 0;
     for (int rank = 0; rank < size; rank++) {
         gc_job_member *member = group->members.items[rank];
         const gc_job_task *task = gc_job_task_of(group->job, member->task);
@@ -56,9 +57,11 @@ static gc_status open_epoch(gc_job_group *group, gc_roster *roster)
         roster->tasks[rank] = member->task;
         roster->hosts[rank] = task->host;
         group->fabric_only |= task->fabric_only;
+        reach = gc_networks_merge(reach, task->offer.reach);
         if (member->precedence == 0)
             group->source = rank;
     }
+    group->network = gc_networks_choose(group->job, reach);
     group->runs.count = gc_roster_pack(roster, 0, group->runs.items);
     for (int mark = 0; mark < GC_MARK_COUNT; mark++)
         group->missing[mark] = size;
@@ -88,7 +91,8 @@ static gc_status compose(const gc_job_group *group, const gc_roster_run *runs, i
                                  .source = group->source,
                                  .joined_count = joined_count,
                                  .run_count = run_count,
-                                 .fabric_only = group->fabric_only};
+                                 .fabric_only = group->fabric_only,
+.network = group->network};
     memcpy(out->body + 1, runs, run_bytes);
     if (left_bytes)
         memcpy((char *)(out->body + 1) + run_bytes, left->items, left_bytes);

@@ -86,6 +86,7 @@ void gc_job_free(gc_job *job)
     free(job->tasks.items);
     free(job->machines.items);
     free(job->hosts.items);
+    free(job->network.proven.items);
     free(job->events.items);
     free(job->event_waiters.items);
     free(job->paths.items);
@@ -172,6 +173,7 @@ static gc_status place(gc_job *job, gc_job_task *task, const gc_placement *place
     task->machine = index;
     task->host_id = placement->host;
     task->fabric_only = placement->fabric_only;
+    task->offer = placement->offer;
     return GC_OK;
 }
 
@@ -182,6 +184,7 @@ gc_status gc_job_admit(gc_job *job, const gc_placement *placement, int expected_
     if (expected_size && expected_size != job->config.size)
         return gc_fail(GC_ERR_DRIVER, "this task expects a job of %d tasks, but it has %d",
                        expected_size, job->config.size);
+    GC_TRY(gc_networks_check(job, &placement->offer));
     if (*id == -1)
         GC_TRY(gc_job_reserve(job, id));
     gc_task_state state = gc_job_task_state(job, *id);
@@ -191,31 +194,20 @@ gc_status gc_job_admit(gc_job *job, const gc_placement *placement, int expected_
     if (state != GC_TASK_EXPECTED || task->connected)
         return gc_fail(GC_ERR_DRIVER, "task id %d is taken; an id is never used twice", *id);
     task->taken = task->connected = true;
+    if (!job->network.has_first)
+        job->network = (gc_job_network){true, *id, .first = placement->offer};
     return place(job, task, placement);
-}
-
-/* Hosts are numbered in the order of task ids, which keeps rosters short. */
-static gc_status start_task(gc_job *job, gc_task_id id)
-{
-    gc_job_task *task = gc_job_task_of(job, id);
-    task->host = job->hosts.count - 1;
-    while (task->host >= 0 && job->hosts.items[task->host] != task->host_id)
-        task->host--;
-    if (task->host < 0) {
-        task->host = job->hosts.count;
-        if (!gc_array_push(&job->hosts, task->host_id))
-            return gc_fail_memory();
-    }
-    gc_job_send(job, id, (gc_message){.type = GC_MSG_START});
-    return GC_OK;
 }
 
 static gc_status start(gc_job *job)
 {
     job->started = true;
-    for (int id = 0; id < job->tasks.count; id++)
-        if (gc_job_task_of(job, id)->state == GC_TASK_RUNNING)
-            GC_TRY(start_task(job, id));
+    for (int id = 0; id < job->tasks.count; id++) {
+        if (gc_job_task_of(job, id)->state == GC_TASK_RUNNING) {
+            GC_TRY(gc_networks_place(job, id));
+            gc_job_send(job, id, (gc_message){.type = GC_MSG_START});
+        }
+    }
     return gc_groups_start(job);
 }
 
@@ -262,14 +254,21 @@ static void give_up_start(gc_job *job, gc_status status)
             send_failure_to_start(job, id);
 }
 
-static gc_status arrive(gc_job *job, gc_task_id id)
+gc_status gc_job_arrive(gc_job *job, gc_task_id id)
 {
     if (job->cannot_start.status) {
         send_failure_to_start(job, id);
         return GC_OK;
     }
+    job->network.reach =
+        gc_networks_merge(job->network.reach, gc_job_task_of(job, id)->offer.reach);
+    gc_networks_update(job);
+    if (job->started)
+        GC_TRY(gc_networks_place(job, id));
     GC_TRY(set_state(job, id, GC_TASK_RUNNING));
-    return job->started ? start_task(job, id) : start_if_ready(job);
+    if (job->started)
+        gc_job_send(job, id, (gc_message){.type = GC_MSG_START});
+    return start_if_ready(job);
 }
 
 static gc_status end_task(gc_job *job, gc_task_id id, gc_task_state state)
@@ -282,11 +281,13 @@ static gc_status end_task(gc_job *job, gc_task_id id, gc_task_state state)
     while (task->memberships.count)
         GC_TRY(gc_closing_depart(task->memberships.items[task->memberships.count - 1], state));
     release_task(task);
+    gc_networks_vacate(job, id);
 
-    if (job->started || job->cannot_start.status || may_start_short(job))
-        return start_if_ready(job);
-    give_up_start(job, gc_fail(GC_ERR_MEMBERSHIP, "task %d ended before the job could start", id));
-    return GC_OK;
+    if (!job->started && !job->cannot_start.status && !may_start_short(job))
+        give_up_start(job,
+                      gc_fail(GC_ERR_MEMBERSHIP, "task %d ended before the job could start", id));
+    GC_TRY(gc_trials_task_ended(job, id));
+    return start_if_ready(job);
 }
 
 gc_status gc_job_lose(gc_job *job, gc_task_id task, gc_task_state state)
@@ -416,8 +417,14 @@ gc_status gc_job_receive(gc_job *job, gc_task_id task, const gc_message *message
         relay_error(job, task, message->body, now);
         return GC_OK;
     }
-    if (state == GC_TASK_EXPECTED)
-        return message->type == GC_MSG_READY ? arrive(job, task) : out_of_turn(task, message);
+    if (message->type == GC_MSG_TRIAL_ADDRESS || message->type == GC_MSG_TRIED)
+        return gc_trials_receive(job, task, message);
+    if (state == GC_TASK_EXPECTED && message->type == GC_MSG_READY)
+        return gc_trials_ready(job, task);
+    /* A task that waits for a trial may run out of time. */
+    if (state == GC_TASK_EXPECTED &&
+        !(message->type == GC_MSG_ASK_ABSENT && gc_job_task_of(job, task)->trial.waits))
+        return out_of_turn(task, message);
 
     gc_message reply = {.type = GC_MSG_REPLY, .call = message->call};
     switch (message->type) {

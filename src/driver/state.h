@@ -16,6 +16,7 @@ typedef GC_ARRAY(gc_task_id) gc_task_list;
 typedef struct gc_address_entry {
     void *address;
     uint32_t size;
+    gc_network_choice network;
     gc_task_list requesters; /* That still wait for it. */
     gc_task_list holders;    /* Of a task's own address, which changes if a connection breaks. */
 } gc_address_entry;
@@ -95,6 +96,7 @@ typedef struct gc_job_group {
     gc_member_list members, joiners;
     int source;
     bool fabric_only;
+    gc_network_choice network;
     GC_ARRAY(gc_roster_run) runs; /* Of all members. */
     int missing[GC_MARK_COUNT];   /* How many members lack each mark. */
     int voters;                   /* Since the last verdict. */
@@ -108,6 +110,14 @@ typedef struct gc_job_group {
     bool mismatch_seen;
 } gc_job_group;
 
+typedef struct gc_job_trial {
+    bool waits;      /* It is ready, but its host is not proven. */
+    bool is_covered; /* Its host has a trial under way. */
+    bool is_under_way, has_passed;
+    gc_task_id partner;
+    gc_network_choice choice;
+} gc_job_trial;
+
 typedef struct gc_job_task {
     gc_task_state state;
     bool taken;     /* Its id is not to be given out. */
@@ -120,7 +130,10 @@ typedef struct gc_job_task {
     bool fabric_only;
     int machine;
     uint64_t host_id;
-    int host; /* Numbered once the job has started. */
+    int host, place; /* Numbered once the job has started. */
+    bool has_place;  /* It is among its host's `places`. */
+    gc_network_offer offer;
+    gc_job_trial trial;
     gc_member_list memberships;
     gc_address_entry endpoint; /* Of its point-to-point endpoint. */
     gc_task_list watchers;
@@ -133,6 +146,22 @@ typedef struct gc_job_machine {
     uint64_t cpus[GC_CPU_MASK_WORDS];
     int cpu_count, task_count;
 } gc_job_machine;
+
+typedef struct gc_job_host {
+    uint64_t id;
+    uint64_t places; /* A bit for each that is taken. */
+} gc_job_host;
+
+typedef struct gc_job_network {
+    bool has_first;
+    gc_task_id first_task;
+    gc_network_offer first;   /* The first task's, which the others' are compared with. */
+    uint32_t reach;           /* Of all tasks that have run. */
+    gc_network_choice choice; /* For messages. */
+    bool passed;              /* A trial has. */
+    char refusal[512];        /* Why the preferred provider is not used, or empty. */
+    GC_ARRAY(uint64_t) proven; /* Hosts. */
+} gc_job_network;
 
 /* The way from one task to another's endpoints, while it is suspected of a cut or surveyed. */
 typedef struct gc_job_path {
@@ -158,7 +187,8 @@ struct gc_job {
     int lowest_free;
     GC_ARRAY(gc_job_task) tasks; /* By id. */
     GC_ARRAY(gc_job_machine) machines;
-    GC_ARRAY(uint64_t) hosts;
+    GC_ARRAY(gc_job_host) hosts;
+    gc_job_network network;
     LIST_HEAD(, gc_job_group) groups;
     uint32_t last_group_id;
     GC_ARRAY(gc_wire_event) events; /* Two for each task, at most. */
@@ -190,6 +220,8 @@ static inline bool gc_job_has_ended(gc_task_state state)
 
 /* job.c */
 void gc_job_send(gc_job *job, gc_task_id task, gc_message message);
+/* Lets a task that is ready run. */
+gc_status gc_job_arrive(gc_job *job, gc_task_id id);
 /* Answers `call` with this thread's last error. */
 void gc_job_refuse(gc_job *job, gc_task_id task, uint64_t call, gc_status status);
 
@@ -251,6 +283,22 @@ gc_status gc_cuts_receive(gc_job *job, gc_task_id task, const gc_message *messag
 gc_time gc_cuts_tick(gc_job *job, gc_time now);
 /* Adds any cut among the members to this thread's last error. */
 void gc_cuts_explain_timeout(const gc_job_group *group);
+
+/* networks.c: where the tasks' endpoints are. */
+gc_status gc_networks_check(const gc_job *job, const gc_network_offer *offer);
+uint32_t gc_networks_merge(uint32_t reach, uint32_t added);
+gc_network_choice gc_networks_choose(const gc_job *job, uint32_t reach);
+/* Tells the tasks if the choice for messages has changed. */
+void gc_networks_update(gc_job *job);
+/* For a task that is about to start, and for one that has ended. */
+gc_status gc_networks_place(gc_job *job, gc_task_id id);
+void gc_networks_vacate(gc_job *job, gc_task_id id);
+
+/* trials.c: whether the preferred provider works between the job's hosts. */
+/* Has the task arrive, now or when that is known. */
+gc_status gc_trials_ready(gc_job *job, gc_task_id id);
+gc_status gc_trials_receive(gc_job *job, gc_task_id id, const gc_message *message);
+gc_status gc_trials_task_ended(gc_job *job, gc_task_id id);
 
 /* directory.c: peers' addresses and ends. */
 gc_status gc_directory_receive_for_group(gc_job_member *member, const gc_message *message);

@@ -85,9 +85,9 @@ typedef struct gc_transport_options {
     int self;
     gc_listener listener;
     struct gc_doorbell *doorbell;  /* Shared memory: what peers ring to wake this one. */
-    const char *host;              /* A network: the numeric local address. */
+    const struct gc_network *network; /* libfabric: where it opens. */
     const gc_transport_ops *inner; /* A wrapper: what it opens with these options. */
-    uint64_t key;                  /* A wrapper: a secret that all peers have. */
+    uint64_t key;                  /* A network: a secret that all peers have. */
 } gc_transport_options;
 
 /*

@@ -50,3 +50,8 @@ foreach(transport auto fabric)
 endforeach()
 gc_add_test(failure.soak.long.hosts LABELS long TIMEOUT 900
             COMMAND ${with_hosts} $<TARGET_FILE:test.failure.soak> 1200 2)
+
+# With "ofi_rxm", tcp takes the connected endpoints that verbs does. tests/rdma has verbs itself.
+gc_add_program(test.failure.kills SOURCES test_kills.c LIBRARIES test-soak)
+gc_add_test(failure.kills.connected.fabric COMMAND test.failure.kills 8
+            ENVIRONMENT GC_TRANSPORT=fabric "GC_PROVIDER=ofi_rxm")

@@ -1,7 +1,7 @@
 #include "failure/network.h"
 
 #include "failure/stage.h"
-#include "transport/fabric/library.h"
+#include "support/network.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -39,7 +39,7 @@ void network_prepare(int host_count)
         char address[32];
         snprintf(address, sizeof address, "10.77.0.%d", host + 1);
         network_enter(host);
-        check_ok(gc_fabric_find(address, &(struct fi_info *){NULL}));
+        test_provider(address);
     }
     check(setns(home, CLONE_NEWNET) == 0);
     close(home);

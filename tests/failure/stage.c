@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "driver/node/private.h"
 #include "driver/server.h"
-#include "transport/fabric/library.h"
+#include "support/network.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -33,8 +33,9 @@ bool stage_uses_fabric(void)
 int stage_setup(void **state)
 {
     (void)state;
-    char text[256];
-    return stage_uses_fabric() ? (int)gc_fabric_describe(text, sizeof text) : 0;
+    if (stage_uses_fabric())
+        test_preload_provider();
+    return 0;
 }
 
 void pause_for(double seconds)
@@ -216,7 +217,7 @@ void stage_open(stage_plan plan)
 {
     stage_clear(plan);
     if (plan.hosts) /* Spares each task the time to load libfabric. */
-        check_ok(gc_fabric_find("127.0.0.1", &(struct fi_info *){NULL}));
+        test_preload_provider();
     pid_t driver = stage_fork();
     if (driver == 0)
         run_driver(&stage->plan);

@@ -2,6 +2,7 @@
 #include "failure/network.h"
 #include "failure/stage.h"
 #include "failure/sum.h"
+#include "support/network.h"
 #include "transport/fabric/transport.h"
 
 #include <netinet/in.h>
@@ -179,12 +180,12 @@ static void send_after_unseen_reset(int id)
     size_t size;
     for (int host = 1; host >= 0; host--) {
         network_enter(host);
-        gc_transport_options options = {.self = host, .host = host ? "10.77.0.2" : "10.77.0.1"};
+        gc_transport_options options = {.self = host, .network = test_network(host ? "10.77.0.2" : "10.77.0.1")};
         check_ok(gc_fabric_transport.open(&options, &ends[host]));
-        addresses[host] = gc_fabric_transport.address(ends[host], &size);
+        addresses[host] = ends[host]->ops->address(ends[host], &size);
     }
     for (int host = 0; host < 2; host++)
-        check_ok(gc_fabric_transport.add_peer(ends[host], !host, addresses[!host], size));
+        check_ok(ends[host]->ops->add_peer(ends[host], !host, addresses[!host], size));
     network_run(1, "timeout 20 sh -c 'until ss -Hti state established | grep -q bytes_acked;"
                    " do sleep 0.02; done'");
     struct sockaddr_in listener;
@@ -198,12 +199,12 @@ static void send_after_unseen_reset(int id)
     for (int host = 0; host < 2; host++) {
         gc_header header = {.peer = !host, .tag = 1, .size = sizeof *values};
         gc_transfer_init(&transfers[host], host == 0, header, &values[host]);
-        gc_fabric_transport.post(ends[host], &transfers[host]);
+        ends[host]->ops->post(ends[host], &transfers[host]);
     }
     for (double start = gc_running_time(); !transfers[1].done; pause_for(0.005)) {
         check(gc_running_time() - start < TIMEOUT);
         for (int host = 0; host < 2; host++)
-            check_ok(gc_fabric_transport.poll(ends[host], GC_ANY_PEER, &(bool){false}));
+            check_ok(ends[host]->ops->poll(ends[host], GC_ANY_PEER, &(bool){false}));
     }
     assert_int_equal(values[1], 7);
     gc_transport_close(ends[0]);

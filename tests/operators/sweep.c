@@ -1,8 +1,8 @@
 #include "operators/sweep.h"
 
+#include "support/network.h"
 #include "task/group.h"
 #include "task/task.h"
-#include "transport/fabric/library.h"
 
 #include <malloc.h>
 #include <stdio.h>
@@ -37,8 +37,7 @@ bool test_is_exhaustive(void)
 
 void test_preload_fabric(void)
 {
-    struct fi_info *info;
-    check_ok(gc_fabric_find("127.0.0.1", &info));
+    test_preload_provider();
 }
 
 void test_run_described(test_job job)

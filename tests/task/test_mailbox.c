@@ -297,7 +297,7 @@ static void a_receive_that_changes_source_gets_a_piece_that_has_just_landed(void
     gc_mailbox_init(receiver);
     gc_transport *ends[3];
     for (int i = 0; i < 3; i++) {
-        gc_transport_options options = {.self = i, .host = "", .inner = &test_simulated_transport};
+        gc_transport_options options = {.self = i, .inner = &test_simulated_transport};
         if (i == HUB)
             options.listener =
                 (gc_listener){.match = match_for_receiver, .ended = ended_for_receiver};

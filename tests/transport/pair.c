@@ -1,5 +1,6 @@
 #include "transport/pair.h"
 
+#include "support/network.h"
 #include "support/simulated.h"
 #include "transport/fabric/transport.h"
 #include "transport/reliable/transport.h"
@@ -68,7 +69,7 @@ int test_pair_open(void **state)
                                                      kind->counts || kind->matches ? ended : NULL,
                                                      NULL},
                                         .doorbell = &doorbells[peer],
-                                        .host = "127.0.0.1",
+                                        .network = test_network("127.0.0.1"),
                                         .inner = media[kind->medium],
                                         .key = 99};
         const gc_transport_ops *ops = kind->reliable ? &gc_reliable_transport : options.inner;

@@ -1,7 +1,7 @@
 /* What using libfabric does to the rest of the process. The first test is the one that loads it. */
 #include "support/check.h"
+#include "support/network.h"
 #include "transport/fabric/endpoint.h"
-#include "transport/fabric/library.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -55,7 +55,7 @@ static void loading_changes_no_variable_and_no_handler(void **state)
     pthread_t thread;
     check(pthread_create(&thread, NULL, install_handler_meanwhile, NULL) == 0);
     gc_endpoint *endpoint;
-    check_ok(gc_endpoint_open("127.0.0.1", &endpoint));
+    check_ok(gc_endpoint_open(test_provider("127.0.0.1"), (gc_ports){0}, &endpoint));
     loaded = true;
     pthread_join(thread, NULL);
     gc_endpoint_close(endpoint);
@@ -88,7 +88,7 @@ static void closing_leaves_no_socket_of_a_silent_caller(void **state)
     (void)state;
     int before = count_entries("/proc/self/fd");
     gc_endpoint *endpoint;
-    check_ok(gc_endpoint_open("127.0.0.1", &endpoint));
+    check_ok(gc_endpoint_open(test_provider("127.0.0.1"), (gc_ports){0}, &endpoint));
     size_t size;
     const struct sockaddr *address = gc_endpoint_address(endpoint, &size);
     int caller = socket(AF_INET, SOCK_STREAM, 0), unaccepted = count_entries("/proc/self/fd");
@@ -110,15 +110,13 @@ static void count_warnings(gc_log_level level, const char *line, void *count)
 static void tcp_gets_a_warning_for_a_setting_that_turns_rendezvous_on(void **state)
 {
     (void)state;
-    char description[100];
     int warnings = 0;
     gc_set_log(GC_LOG_WARNING, count_warnings, &warnings);
-    check_ok(gc_fabric_describe(description, sizeof description));
     setenv("FI_TCP_MAX_SAVED_SIZE", "4096", 1);
-    check_ok(gc_fabric_find("127.0.0.2", &(struct fi_info *){NULL}));
+    const gc_provider *provider = test_provider("127.0.0.2");
     unsetenv("FI_TCP_MAX_SAVED_SIZE");
     gc_set_log(GC_LOG_OFF, NULL, NULL);
-    check(warnings == (strstr(description, "provider tcp") != NULL));
+    check(warnings == (strcmp(provider->name, "tcp") == 0));
 }
 
 int main(void)

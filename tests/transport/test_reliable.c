@@ -164,7 +164,7 @@ static void sends_of_another_job_are_dropped(void **state)
 {
     (void)state;
     test_lose(0);
-    gc_transport_options options = {.host = "", .inner = &test_simulated_transport, .key = 100};
+    gc_transport_options options = {.inner = &test_simulated_transport, .key = 100};
     check_ok(gc_reliable_transport.open(&options, &test_pair[0].transport));
     test_pair[0].address_is_owed = true;
     test_post(0, &(gc_transfer){.sending = true, .peer = 1});

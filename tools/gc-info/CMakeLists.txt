@@ -1,2 +1,2 @@
 gc_add_program(gc-info INSTALL SUMMARY "describe groupcomm's build, settings and topologies"
-               SOURCES main.c LIBRARIES groupcomm-internal)
+               SOURCES main.c network.c LIBRARIES groupcomm-internal)

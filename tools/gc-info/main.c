@@ -4,7 +4,7 @@
 #include "operators/select.h"
 #include "reduce/reducer.h"
 #include "topology/tree.h"
-#include "transport/fabric/library.h"
+#include "network.h"
 
 #include <argp.h>
 #include <errno.h>
@@ -83,11 +83,7 @@ static void print_build(void)
 {
     printf("version     %s\n", gc_version());
     printf("transports  shared memory\n");
-    char fabric[1024];
-    if (gc_fabric_describe(fabric, sizeof fabric) == GC_OK)
-        printf("            %s\n", fabric);
-    else
-        printf("            no libfabric: %s\n", gc_last_error());
+    print_network();
     printf("kernels     %s\n", gc_kernels_name());
     printf("algorithms ");
     for (const char *const *name = gc_algorithm_names; *name; name++)

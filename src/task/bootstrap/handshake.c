@@ -104,6 +104,9 @@ static gc_status authenticate(attempt *self, gc_time challenge_deadline)
     gc_hello hello = {0};
     gc_key_from_token(&admission->key, launch->token);
     gc_launch_place(launch, &hello.placement);
+    char route[GC_HOST_TEXT_SIZE];
+    gc_socket_local_host(admission->connection.fd, route);
+    hello.placement.offer = gc_network_offer_of(&launch->network, route);
     GC_TRY(receive(self, challenge_deadline, &message));
     if (message.type != GC_MSG_CHALLENGE)
         return out_of_order();
@@ -261,7 +264,8 @@ gc_task_config gc_handshake_config(const gc_launch *launch, const gc_admission *
     gc_task_config config = {.id = admission->welcome.task,
                              .timeout = gc_duration(launch->timeout),
                              .heartbeat_period = admission->timeout / 5,
-                             .forced_algorithm = launch->algorithm};
+                             .forced_algorithm = launch->algorithm,
+.network = launch->network};
     uint8_t seed[GC_NONCE_SIZE];
     gc_key_for_job(&config.job_key, &admission->key, admission->job_nonce);
     gc_prove(&config.job_key, GC_PURPOSE_TAG, "", 0, seed);

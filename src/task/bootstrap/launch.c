@@ -70,6 +70,7 @@ gc_status gc_launch_read(const gc_task_options *options, gc_launch *launch)
     launch->failover = own.failover || failover;
     launch->algorithm = algorithm;
     GC_TRY(read_transport(own.transport, &launch->fabric_only));
+    GC_TRY(gc_network_settings_read(&launch->network));
     GC_TRY(read_identity(&own, launch));
     if (launch->timeout == 0)
         GC_TRY(gc_setting_seconds(GC_SETTING_TIMEOUT, &launch->timeout));

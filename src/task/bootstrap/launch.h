@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "control/protocol.h"
 #include "operators/call.h"
+#include "transport/fabric/network.h"
 
 /* The options with every setting filled in. `id` is -1 if the driver is to pick. */
 typedef struct gc_launch {
@@ -15,6 +16,7 @@ typedef struct gc_launch {
     bool fabric_only, host_driver, failover;
     bool driver_may_run_apart; /* Task 0 takes an address that it cannot bind for a sign of that. */
     gc_algorithm algorithm;
+    gc_network_settings network;
     bool through_pmix;                /* The launcher is to carry the driver's address and token, */
     char contact[GC_ERROR_TEXT_SIZE]; /* which are then kept here. */
 } gc_launch;

@@ -4,18 +4,24 @@
 #include "control/door.h"
 #include "operators/host/mapped.h"
 #include "operators/select.h"
-#include "transport/fabric/library.h"
+#include "transport/fabric/provider.h"
 #include "transport/fabric/transport.h"
 
 #include <poll.h>
 #include <string.h>
 
+static gc_status locate(const gc_membership *membership, gc_network *network)
+{
+    return gc_session_locate(gc_membership_session(membership),
+                             gc_membership_members(membership)->network, network);
+}
+
+/* A failure recurs at the first collective. */
 void gc_channel_preload(const gc_membership *membership)
 {
-    char host[GC_HOST_TEXT_SIZE];
-    gc_session_copy_host(gc_membership_session(membership), host);
-    /* A failure recurs at the first collective. */
-    gc_fabric_find(host, &(struct fi_info *){NULL});
+    gc_network network;
+    if (locate(membership, &network) == GC_OK)
+        gc_provider_find(&network, &(const gc_provider *){NULL});
 }
 
 static gc_grant grant_of(const gc_channel *channel, int sender, bool is_heap)
@@ -121,12 +127,13 @@ static gc_status open_fabric(gc_channel *channel)
     channel->unresolved = malloc(channel->members->roster.size * sizeof *channel->unresolved);
     if (!channel->unresolved)
         return gc_fail_memory();
-    char host[GC_HOST_TEXT_SIZE];
-    gc_session_copy_host(gc_membership_session(channel->membership), host);
+    gc_network network;
+    GC_TRY(locate(channel->membership, &network));
     gc_transport_options options = {
         .self = channel->members->rank,
         .listener = {.context = channel, .need_address = need_address, .suspect = suspect},
-        .host = host};
+        .network = &network,
+.key = gc_membership_config(channel->membership)->tag_seed};
     GC_TRY(gc_fabric_transport.open(&options, &channel->remote));
     for (int rank = 0; rank < channel->members->roster.size; rank++)
         channel->routes[rank] = channel->remote;

@@ -16,6 +16,7 @@ typedef struct gc_members {
     bool hosts_share;  /* The ranks of each host share memory. */
     bool uses_segment; /* This rank shares memory with others. */
     bool uses_fabric;
+    gc_network_choice network;
     gc_group_change change;
 } gc_members;
 

@@ -355,7 +355,7 @@ int gc_membership_take_segment(gc_membership *membership, const gc_grant *grant,
 void gc_membership_publish(gc_membership *membership, const void *address, size_t size)
 {
     gc_group_view *view = &membership->view;
-    gc_message message = {.type = GC_MSG_PUBLISH, .body = address, .body_size = (uint32_t)size};
+    gc_message message = {.type = GC_MSG_PUBLISH, .value = view->members.network, .body = address, .body_size = (uint32_t)size};
     lock(membership);
     gc_job_view_send(view->job, gc_group_view_address(view, message));
     unlock(membership, GC_OK);

@@ -2,6 +2,7 @@
 #include "task/membership/session_private.h"
 
 #include "base/fork.h"
+#include "base/log.h"
 #include "driver/embedded.h"
 
 #include <poll.h>
@@ -136,6 +137,36 @@ static bool is_for_messenger(const gc_message *message)
            (message->type == GC_MSG_ADDRESS && message->group == GC_NO_GROUP);
 }
 
+static void check_path(gc_session *session, const gc_message *request)
+{
+    gc_network network;
+    bool is_located = gc_session_locate(session, request->value, &network) == GC_OK;
+    gc_checker_receive(&session->checker, request, is_located ? network.host : "", gc_session_send,
+                       session);
+}
+
+static gc_status take_part_in_trial(gc_session *session, const gc_message *order)
+{
+    gc_tester_options options = {session->config->id, session->config->timeout, gc_session_send,
+                                 gc_session_locate, session};
+    return gc_tester_receive(&session->tester, &options, order);
+}
+
+static gc_status change_network(gc_session *session, const gc_message *message)
+{
+    const gc_network_settings *settings = &session->config->network;
+    const char *refusal = message->body;
+    if (settings->preferred[0] && refusal[0])
+        gc_log(GC_LOG_WARNING, "the job uses TCP, and not the provider %s: %s", settings->preferred,
+               refusal);
+    else if (!settings->preferred[0] && strcmp(settings->provider, GC_TCP_PROVIDER) == 0)
+        gc_log(GC_LOG_INFO, "the job uses TCP: %s", settings->reason);
+    gc_session_lock(session);
+    session->place = (int)(message->step & INT32_MAX);
+    gc_session_unlock(session, GC_OK);
+    return gc_messenger_receive(session->messenger, message);
+}
+
 static gc_status handle(gc_session *session, const gc_message *message)
 {
     /* An evicted task may yet hear what the others are told, which must not hide why it failed. */
@@ -143,9 +174,13 @@ static gc_status handle(gc_session *session, const gc_message *message)
         return GC_OK;
     session->dismissed = message->type == GC_MSG_FATAL;
     if (message->type == GC_MSG_CHECK) {
-        gc_checker_receive(&session->checker, message, session->host, gc_session_send, session);
+        check_path(session, message);
         return GC_OK;
     }
+    if (message->type == GC_MSG_TRIAL)
+        return take_part_in_trial(session, message);
+    if (message->type == GC_MSG_NETWORK)
+        return change_network(session, message);
     if (ends_peer(message))
         GC_TRY(serve_door(session)); /* Its last messages may be waiting there. */
     if (is_for_messenger(message))
@@ -267,7 +302,9 @@ void gc_session_stop(gc_session *session)
     wake_thread(session);
     gc_thread_join(&session->thread);
     gc_checker_free(session->checker);
+    gc_tester_free(session->tester);
     session->checker = NULL;
+    session->tester = NULL;
 }
 
 void gc_session_free(gc_session *session)

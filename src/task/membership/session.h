@@ -11,6 +11,7 @@
 #include "control/socket.h"
 #include "operators/call.h"
 #include "task/message/messenger.h"
+#include "transport/fabric/network.h"
 
 #include <gc/driver.h>
 
@@ -22,6 +23,7 @@ typedef struct gc_task_config {
     gc_key job_key;
     uint64_t tag_seed;            /* Secret, so that a stranger cannot guess a fabric tag. */
     char host[GC_HOST_TEXT_SIZE]; /* Its address on the way to the driver. */
+    gc_network_settings network;
 } gc_task_config;
 
 typedef struct gc_session gc_session;
@@ -45,8 +47,8 @@ void gc_session_free(gc_session *session);
 void gc_session_fail(gc_session *session, gc_status status, const char *text);
 /* Returns `status`. A shortage fails the task, since others may wait for what it could not do. */
 gc_status gc_session_fail_if_short(gc_session *session, gc_status status);
-/* This task's address, as peers can reach it. */
-void gc_session_copy_host(gc_session *session, char host[GC_HOST_TEXT_SIZE]);
+/* Where this task opens an endpoint, for the session that is `self`. */
+gc_status gc_session_locate(void *self, gc_network_choice choice, gc_network *network);
 
 gc_status gc_session_peer_state(gc_session *session, gc_task_id peer, gc_task_state *state);
 gc_status gc_session_subscribe(gc_session *session, int *fd);

@@ -21,11 +21,15 @@ gc_status gc_session_fail_if_short(gc_session *session, gc_status status)
     return status;
 }
 
-void gc_session_copy_host(gc_session *session, char host[GC_HOST_TEXT_SIZE])
+gc_status gc_session_locate(void *self, gc_network_choice choice, gc_network *network)
 {
+    gc_session *session = self;
+    char route[GC_HOST_TEXT_SIZE];
     gc_session_lock(session);
-    memcpy(host, session->host, GC_HOST_TEXT_SIZE);
+    memcpy(route, session->host, sizeof route);
+    int place = session->place;
     gc_session_unlock(session, GC_OK);
+    return gc_network_locate(&session->config->network, route, choice, place, network);
 }
 
 void gc_session_send(void *self, const gc_message *message)
@@ -49,11 +53,6 @@ static void explain_for_messenger(void *self, gc_status status, const char *text
     gc_session_unlock(session, GC_OK);
 }
 
-static void copy_host_for_messenger(void *self, char host[GC_HOST_TEXT_SIZE])
-{
-    gc_session_copy_host(self, host);
-}
-
 gc_messenger_options gc_session_messenger_options(gc_session *session)
 {
     const gc_task_config *config = session->config;
@@ -64,7 +63,7 @@ gc_messenger_options gc_session_messenger_options(gc_session *session)
                                   .send = gc_session_send,
                                   .fail = fail_for_messenger,
                                   .explain = explain_for_messenger,
-                                  .copy_host = copy_host_for_messenger,
+                                  .locate = gc_session_locate,
                                   .context = session};
 }
 

@@ -5,6 +5,7 @@
 #include "control/door.h"
 #include "task/membership/checker.h"
 #include "task/membership/session.h"
+#include "task/membership/tester.h"
 #include "task/membership/view_private.h"
 
 /* An epoch's shared memory, which has come before a collective of this task needs it. */
@@ -19,7 +20,8 @@ struct gc_session {
     gc_thread thread;
     int wake;
     gc_door door;
-    gc_checker *checker; /* The thread's, as is the next. */
+    gc_checker *checker; /* The thread's, as are the next two. */
+    gc_tester *tester;
     bool dismissed;      /* By the driver. */
 
     /* It guards the rest, and every group's view. task/task.h has the lock order. */
@@ -29,6 +31,7 @@ struct gc_session {
     gc_driver *hosted_driver;
     bool stopping;
     char host[GC_HOST_TEXT_SIZE];
+    int place; /* Among its host's tasks. */
     int event_fd; /* -1 until the task subscribes. */
     gc_job_view job;
     GC_ARRAY(gc_early_segment) segments;

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "control/door.h"
-#include "control/socket.h"
+#include "transport/fabric/network.h"
 
 typedef struct gc_messenger gc_messenger;
 
@@ -19,7 +19,7 @@ typedef struct gc_messenger_options {
     void (*fail)(void *context, gc_status status, const char *text); /* Final for the task. */
     /* Sets the error text to `text`, and to what may have caused a peer's loss. */
     void (*explain)(void *context, gc_status status, const char *text);
-    void (*copy_host)(void *context, char host[GC_HOST_TEXT_SIZE]);
+    gc_status (*locate)(void *context, gc_network_choice choice, gc_network *network);
     void *context;
 } gc_messenger_options;
 

@@ -31,6 +31,8 @@ struct gc_messenger {
     gc_progress remote;
     gc_time next_look; /* When the local thread will look at the deadlines. */
     gc_table routes;
+    gc_network_choice network, opened_network; /* The driver's, and that of `remote`. */
+    bool network_changed;
     int doorbell_memory;
     gc_doorbell *doorbell;
     bool stopping, flushing;

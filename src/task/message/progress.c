@@ -82,11 +82,29 @@ static void stand_by(gc_progress *progress, gc_time due)
     gc_messenger_lock(progress->messenger);
 }
 
+static gc_status locate(gc_messenger *messenger, gc_network *network)
+{
+    messenger->network_changed = false;
+    messenger->opened_network = messenger->network;
+    return messenger->options.locate(messenger->options.context, messenger->network, network);
+}
+
+static void move_remote(gc_messenger *messenger)
+{
+    gc_network network;
+    gc_status status = locate(messenger, &network);
+    if (status == GC_OK)
+        gc_reliable_move(messenger->remote.transport, &network);
+    gc_messenger_fail_locked(messenger, status, gc_last_error());
+}
+
 static void take_turn(gc_progress *progress)
 {
     gc_messenger *messenger = progress->messenger;
     gc_mailbox *mailbox = &messenger->mailbox;
     gc_time now = gc_now(), due = now + GC_CLOCK_TICK;
+    if (progress == &messenger->remote && messenger->network_changed)
+        move_remote(messenger);
     if (progress->routes_changed && !gc_routes_update(progress))
         due = now + BUSY_DOOR_PAUSE;
     bool moved = gc_messenger_poll(messenger, progress->transport, GC_ANY_PEER);
@@ -144,11 +162,11 @@ static gc_status open_local(gc_messenger *messenger)
 /* It gives up the lock meanwhile, since loading libfabric is slow. */
 static gc_status open_remote(gc_messenger *messenger)
 {
-    char host[GC_HOST_TEXT_SIZE];
+    gc_network network;
+    GC_TRY(locate(messenger, &network));
     gc_transport_options options = transport_options(messenger);
-    options.host = host;
+    options.network = &network;
     gc_messenger_unlock(messenger);
-    messenger->options.copy_host(messenger->options.context, host);
     gc_transport *transport;
     gc_status status = gc_reliable_transport.open(&options, &transport);
     gc_messenger_lock(messenger);

@@ -31,8 +31,8 @@ typedef struct route {
     int ring_memory;
     int granted;
 
-    void *address; /* On another host. */
-    size_t address_size;
+    void *address;       /* On another host. */
+    size_t address_size; /* 0 if that is of an earlier network. */
 } route;
 
 static void tell_driver(const gc_messenger *messenger, gc_message message)
@@ -97,7 +97,7 @@ void gc_routes_publish(void *context)
     const void *address =
         messenger->remote.transport->ops->address(messenger->remote.transport, &size);
     tell_driver(messenger,
-                (gc_message){.type = GC_MSG_PUBLISH, .body = address, .body_size = (uint32_t)size});
+                (gc_message){.type = GC_MSG_PUBLISH, .value = messenger->opened_network, .body = address, .body_size = (uint32_t)size});
 }
 
 void gc_routes_suspect(void *context, int peer)
@@ -130,8 +130,23 @@ static void mark_gone(const gc_messenger *messenger, gc_peer *peer, gc_task_stat
     peer->ending = true;
 }
 
+/* Every peer moves too, and the driver passes on its new address. */
+static void change_network(gc_messenger *messenger, gc_network_choice network)
+{
+    messenger->network = network;
+    messenger->network_changed = true;
+    for (int i = 0; i < messenger->routes.all.count; i++)
+        ((route *)messenger->routes.all.items[i])->address_size = 0;
+    if (!messenger->failure.status)
+        gc_progress_wake(&messenger->remote);
+}
+
 static gc_status receive_locked(gc_messenger *messenger, const gc_message *message)
 {
+    if (message->type == GC_MSG_NETWORK) {
+        change_network(messenger, message->value);
+        return GC_OK;
+    }
     route *path = gc_table_find(&messenger->routes, message->task);
     if (message->type == GC_MSG_WANTED) {
         GC_TRY(find_live_route(messenger, message->task, &path));
@@ -232,15 +247,6 @@ static gc_status open_local(gc_messenger *messenger, route *path)
     return GC_OK;
 }
 
-static gc_status open_remote(gc_messenger *messenger, route *path)
-{
-    gc_transport *transport = messenger->remote.transport;
-    GC_TRY(transport->ops->add_peer(transport, path->peer->id, path->address, path->address_size));
-    path->peer->transport = transport;
-    gc_mailbox_open_sends(path->peer);
-    return GC_OK;
-}
-
 static void release(route *path)
 {
     if (path->shared.own)
@@ -263,6 +269,25 @@ static gc_status close_route(gc_messenger *messenger, route *path)
                         gc_messenger_poll(messenger, peer->transport, peer->id);)
         polls++;
     gc_mailbox_end_peer(&messenger->mailbox, peer);
+    release(path);
+    return GC_OK;
+}
+
+/* A peer that the network cannot reach fails alone. */
+static gc_status open_remote(gc_messenger *messenger, route *path)
+{
+    if (!path->address_size)
+        return GC_OK;
+    gc_transport *transport = path->peer->transport = messenger->remote.transport;
+    gc_status status =
+        transport->ops->add_peer(transport, path->peer->id, path->address, path->address_size);
+    if (status == GC_OK)
+        gc_mailbox_open_sends(path->peer);
+    if (status != GC_ERR_TRANSPORT)
+        return status;
+    gc_set_error(status, "there is no way to task %d: %s", path->peer->id, gc_last_error());
+    gc_failure_set(&path->peer->failure, status, gc_last_error());
+    gc_mailbox_end_peer(&messenger->mailbox, path->peer);
     release(path);
     return GC_OK;
 }

@@ -2,36 +2,40 @@
 
 #include "base/array.h"
 #include "base/error.h"
-#include "control/protocol.h"
+#include "base/fork.h"
 #include "transport/fabric/flusher.h"
 #include "transport/fabric/library.h"
 #include "transport/fabric/sockets.h"
 
 #include <errno.h>
-#include <rdma/fabric.h>
+#include <poll.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_tagged.h>
 #include <string.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #ifndef FI_AV_USER_ID
 #define FI_AV_USER_ID (1ULL << 41)
 #endif
 
+#define SHORTEST_NAP (GC_MILLISECOND / 20)
+#define LONGEST_NAP (5 * GC_MILLISECOND)
+
 _Static_assert(sizeof(((gc_transfer *)0)->provider_context) >= sizeof(struct fi_context2),
                "a transfer starts with room for the provider");
 
 struct gc_endpoint {
-    struct fi_info *info;
+    const gc_provider *provider;
+    struct fi_info *info; /* The provider's, with this endpoint's port. */
     struct fid_fabric *fabric;
     struct fid_domain *domain;
     struct fid_cq *queue;
     struct fid_av *peers;
     struct fid_ep *endpoint;
-    bool is_tcp;          /* The provider is tcp or net, with none layered over it. */
+    int wake;             /* -1 unless the queue has no wait object. */
+    gc_time idle_since;   /* For such a queue; 0 after any work. */
+    bool is_tcp;          /* It is open, and the provider is tcp or net. */
     pthread_mutex_t lock; /* Keeps the flusher out of the domain. */
     gc_flushed_queue flushed;
     uint64_t tag_mask;
@@ -42,60 +46,67 @@ struct gc_endpoint {
     char address[GC_MAX_ADDRESS];
 };
 
-gc_status gc_endpoint_check_descriptors(const char *what)
-{
-    int fd = eventfd(0, EFD_CLOEXEC);
-    if (fd < 0)
-        return gc_fail_errno("libfabric cannot %s", what);
-    close(fd);
-    return GC_OK;
-}
-
-static gc_status check(ssize_t result, const char *what)
-{
-    if (result >= 0)
-        return GC_OK;
-    GC_TRY(gc_endpoint_check_descriptors(what));
-    gc_status status = result == -FI_ENOMEM   ? GC_ERR_NOMEM
-                       : result == -FI_EMFILE ? GC_ERR_SYSTEM
-                                              : GC_ERR_TRANSPORT;
-    return gc_fail(status, "libfabric cannot %s: %s", what, gc_fabric_error((int)result));
-}
-
-static gc_status build(gc_endpoint *self)
+/* EFA before libfabric 2.5 refuses every wait object. */
+static gc_status open_queue(gc_endpoint *self)
 {
     struct fi_cq_attr queue = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_UNSPEC};
+    int result = self->provider->must_not_wait
+                     ? -FI_ENOSYS
+                     : fi_cq_open(self->domain, &queue, &self->queue, NULL);
+    if (result == -FI_ENOSYS) {
+        GC_TRY(gc_event_open(&self->wake));
+        queue.wait_obj = FI_WAIT_NONE;
+        result = fi_cq_open(self->domain, &queue, &self->queue, NULL);
+    }
+    return gc_fabric_check(result, "open a queue");
+}
+
+static gc_status enable_at(void *context, int port, bool *taken)
+{
+    gc_endpoint *self = context;
+    if (self->endpoint)
+        fi_close(&self->endpoint->fid);
+    self->endpoint = NULL;
+    gc_fabric_set_port(self->info, port);
+    struct fid_ep *endpoint;
+    int result = fi_endpoint(self->domain, self->info, &endpoint, NULL);
+    *taken = result == -FI_EADDRINUSE;
+    GC_TRY(gc_fabric_check(result, "open an endpoint"));
+    self->endpoint = endpoint;
+    GC_TRY(gc_fabric_check(fi_ep_bind(endpoint, &self->queue->fid, FI_TRANSMIT | FI_RECV), "bind the queue"));
+    GC_TRY(gc_fabric_check(fi_ep_bind(endpoint, &self->peers->fid, 0), "bind the address table"));
+    result = fi_enable(endpoint);
+    *taken = result == -FI_EADDRINUSE;
+    return gc_fabric_check(result, "enable the endpoint");
+}
+
+static gc_status build(gc_endpoint *self, gc_ports ports)
+{
     struct fi_av_attr peers = {.type = FI_AV_TABLE};
-    GC_TRY(check(gc_fabric_open(self->info->fabric_attr, &self->fabric), "open the fabric"));
-    GC_TRY(check(fi_domain(self->fabric, self->info, &self->domain, NULL), "open a domain"));
-    GC_TRY(check(fi_cq_open(self->domain, &queue, &self->queue, NULL), "open a queue"));
-    GC_TRY(check(fi_av_open(self->domain, &peers, &self->peers, NULL), "open an address table"));
-    GC_TRY(check(fi_endpoint(self->domain, self->info, &self->endpoint, NULL), "open an endpoint"));
-    GC_TRY(check(fi_ep_bind(self->endpoint, &self->queue->fid, FI_TRANSMIT | FI_RECV),
-                 "bind the queue"));
-    GC_TRY(check(fi_ep_bind(self->endpoint, &self->peers->fid, 0), "bind the address table"));
-    GC_TRY(check(fi_enable(self->endpoint), "enable the endpoint"));
+    GC_TRY(gc_fabric_open(self->provider->info, &self->info, &self->fabric, &self->domain));
+    GC_TRY(open_queue(self));
+    GC_TRY(gc_fabric_check(fi_av_open(self->domain, &peers, &self->peers, NULL), "open an address table"));
+    GC_TRY(gc_ports_listen(self->provider->host[0] ? ports : (gc_ports){0}, enable_at, self));
 
     uint64_t format = self->info->ep_attr->mem_tag_format;
     self->tag_mask = format ? UINT64_MAX >> __builtin_clzll(format) : UINT64_MAX;
     self->address_size = sizeof self->address;
-    GC_TRY(check(fi_getname(&self->endpoint->fid, self->address, &self->address_size),
+    GC_TRY(gc_fabric_check(fi_getname(&self->endpoint->fid, self->address, &self->address_size),
                  "name the endpoint"));
-    const char *provider = self->info->fabric_attr->prov_name;
-    self->is_tcp = strcmp(provider, "tcp") == 0 || strcmp(provider, "net") == 0;
+    self->is_tcp = self->provider->uses_sockets;
     self->flushed = (gc_flushed_queue){.queue = self->queue, .lock = &self->lock};
     return self->is_tcp ? gc_flusher_add(&self->flushed) : GC_OK;
 }
 
-gc_status gc_endpoint_open(const char *host, gc_endpoint **out)
+gc_status gc_endpoint_open(const gc_provider *provider, gc_ports ports, gc_endpoint **out)
 {
     gc_endpoint *self = calloc(1, sizeof *self);
     if (!self)
         return gc_fail_memory();
     pthread_mutex_init(&self->lock, NULL);
-    gc_status status = gc_fabric_find(host, &self->info);
-    if (status == GC_OK)
-        status = build(self);
+    self->provider = provider;
+    self->wake = -1;
+    gc_status status = build(self, ports);
     if (status != GC_OK) {
         gc_endpoint_close(self);
         return status;
@@ -121,11 +132,9 @@ void gc_endpoint_close(gc_endpoint *self)
         fi_close(&self->peers->fid);
     if (self->queue)
         fi_close(&self->queue->fid);
-    if (self->domain)
-        fi_close(&self->domain->fid);
-    if (self->fabric)
-        fi_close(&self->fabric->fid);
+    gc_fabric_close(self->info, self->fabric, self->domain);
     gc_strays_close(strays);
+    gc_fd_close(&self->wake);
     pthread_mutex_destroy(&self->lock);
     free(self->registrations.items);
     free(self);
@@ -150,6 +159,7 @@ static void stop_saving_messages(gc_endpoint *self, const void *address)
 
 gc_status gc_endpoint_add_peer(gc_endpoint *self, const void *address, uint64_t *peer)
 {
+    GC_TRY(gc_provider_check_peer(self->provider, address));
     pthread_mutex_lock(&self->lock);
     errno = 0;
     int added = fi_av_insert(self->peers, address, 1, peer, 0, NULL);
@@ -157,8 +167,8 @@ gc_status gc_endpoint_add_peer(gc_endpoint *self, const void *address, uint64_t 
         stop_saving_messages(self, address);
     pthread_mutex_unlock(&self->lock);
     if (added == 0 && errno == ENOMEM)
-        return check(-FI_ENOMEM, "use a peer's address");
-    return check(added == 0 ? -FI_EADDRNOTAVAIL : added, "use a peer's address");
+        return gc_fabric_check(-FI_ENOMEM, "use a peer's address");
+    return gc_fabric_check(added == 0 ? -FI_EADDRNOTAVAIL : added, "use a peer's address");
 }
 
 void gc_endpoint_keep_alive(gc_endpoint *self, uint64_t peer)
@@ -183,15 +193,15 @@ static gc_status register_buffer(gc_endpoint *self, gc_transfer *transfer)
     if (!gc_array_reserve(&self->registrations, self->registrations.count + 1))
         return gc_fail_memory();
     struct fid_mr *region;
-    GC_TRY(check(fi_mr_reg(self->domain, transfer->buffer, transfer->size,
+    GC_TRY(gc_fabric_check(fi_mr_reg(self->domain, transfer->buffer, transfer->size,
                            transfer->sending ? FI_SEND : FI_RECV, 0, ++self->last_key, 0, &region,
                            NULL),
                  "register a buffer"));
     transfer->registration = self->registrations.items[self->registrations.count++] = region;
     if (!(self->info->domain_attr->mr_mode & FI_MR_ENDPOINT))
         return GC_OK;
-    GC_TRY(check(fi_mr_bind(region, &self->endpoint->fid, 0), "bind a buffer"));
-    return check(fi_mr_enable(region), "enable a buffer");
+    GC_TRY(gc_fabric_check(fi_mr_bind(region, &self->endpoint->fid, 0), "bind a buffer"));
+    return gc_fabric_check(fi_mr_enable(region), "enable a buffer");
 }
 
 static ssize_t post(const gc_endpoint *self, gc_transfer *transfer, uint64_t peer)
@@ -218,8 +228,9 @@ gc_status gc_endpoint_post(gc_endpoint *self, gc_transfer *transfer, uint64_t pe
     pthread_mutex_lock(&self->lock);
     ssize_t result = post(self, transfer, peer);
     pthread_mutex_unlock(&self->lock);
+    self->idle_since = 0;
     *accepted = result == 0;
-    return result == -FI_EAGAIN ? GC_OK : check(result, transfer->sending ? "send" : "receive");
+    return result == -FI_EAGAIN ? GC_OK : gc_fabric_check(result, transfer->sending ? "send" : "receive");
 }
 
 void gc_endpoint_cancel(gc_endpoint *self, gc_transfer *receive)
@@ -243,6 +254,7 @@ static gc_transfer *end_transfer(gc_endpoint *self, gc_transfer *transfer, size_
             break;
         }
     }
+    self->idle_since = 0;
     transfer->registration = NULL;
     transfer->moved = transfer->sending ? transfer->size : size;
     transfer->error = error;
@@ -267,8 +279,24 @@ static int read_queue(gc_endpoint *self, gc_time sleep, gc_transfer *ended[GC_EN
     return count > 0 ? (int)count : 0;
 }
 
+/* Without a wait object, it looks ever less often while nothing happens. */
+static void nap(gc_endpoint *self, gc_time longest)
+{
+    gc_time now = gc_now();
+    if (!self->idle_since)
+        self->idle_since = now;
+    gc_time length = gc_earlier(SHORTEST_NAP + (now - self->idle_since) / 16, LONGEST_NAP);
+    struct timespec timeout = {.tv_nsec = gc_earlier(length, longest)};
+    if (ppoll(&(struct pollfd){.fd = self->wake, .events = POLLIN}, 1, &timeout, NULL) > 0)
+        gc_event_clear(self->wake);
+}
+
 int gc_endpoint_poll(gc_endpoint *self, gc_time sleep, gc_transfer *ended[GC_ENDPOINT_BATCH])
 {
+    if (sleep && self->wake >= 0) {
+        nap(self, sleep);
+        sleep = 0;
+    }
     pthread_mutex_lock(&self->lock);
     int count = read_queue(self, sleep, ended);
     pthread_mutex_unlock(&self->lock);
@@ -277,5 +305,8 @@ int gc_endpoint_poll(gc_endpoint *self, gc_time sleep, gc_transfer *ended[GC_END
 
 void gc_endpoint_interrupt(gc_endpoint *self)
 {
-    fi_cq_signal(self->queue);
+    if (self->wake >= 0)
+        gc_event_raise(self->wake);
+    else
+        fi_cq_signal(self->queue);
 }

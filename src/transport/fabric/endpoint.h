@@ -5,6 +5,7 @@
 #ifndef GC_TRANSPORT_FABRIC_ENDPOINT_H
 #define GC_TRANSPORT_FABRIC_ENDPOINT_H
 
+#include "transport/fabric/provider.h"
 #include "transport/transport.h"
 
 typedef struct gc_endpoint gc_endpoint;
@@ -13,8 +14,7 @@ enum {
     GC_ENDPOINT_BATCH = 16
 };
 
-/* `host` is the numeric local address to use. */
-gc_status gc_endpoint_open(const char *host, gc_endpoint **out);
+gc_status gc_endpoint_open(const gc_provider *provider, gc_ports ports, gc_endpoint **out);
 void gc_endpoint_close(gc_endpoint *self);
 
 /* What peers give gc_endpoint_add_peer(); it lives as long as the endpoint. */
@@ -44,9 +44,6 @@ int gc_endpoint_tcp_depth(const gc_endpoint *self);
 
 /* Waits up to `sleep`, and returns how many transfers ended; a failed one has its `error` set. */
 int gc_endpoint_poll(gc_endpoint *self, gc_time sleep, gc_transfer *ended[GC_ENDPOINT_BATCH]);
-
-/* Fails if no descriptor is left, which providers report as some other error or not at all. */
-gc_status gc_endpoint_check_descriptors(const char *what);
 
 /* Ends a sleep in gc_endpoint_poll(), from any thread. */
 void gc_endpoint_interrupt(gc_endpoint *self);

@@ -1,21 +1,38 @@
-/* libfabric, loaded on first use so that a job on one host never pays for it. Thread-safe. */
+/* libfabric, loaded on first use so that a job on one host never pays for it. */
 #ifndef GC_TRANSPORT_FABRIC_LIBRARY_H
 #define GC_TRANSPORT_FABRIC_LIBRARY_H
 
 #include <gc/status.h>
+#include <rdma/fabric.h>
 
-struct fi_info;
-struct fi_fabric_attr;
-struct fid_fabric;
+/* The rest of libfabric is inline functions that call through its objects. */
+typedef struct gc_libfabric_calls {
+    __typeof__(fi_version) *version;
+    __typeof__(fi_getinfo) *getinfo;
+    __typeof__(fi_dupinfo) *dupinfo;
+    __typeof__(fi_freeinfo) *freeinfo;
+    __typeof__(fi_fabric) *fabric;
+    const char *(*strerror)(int);
+} gc_libfabric_calls;
 
-/* The provider to use from the numeric local address `host`. It lives as long as the process. */
-gc_status gc_fabric_find(const char *host, struct fi_info **info);
+/* Set by a successful gc_libfabric_run(). */
+extern gc_libfabric_calls gc_libfabric;
 
-/* These follow a successful gc_fabric_find(). */
-int gc_fabric_open(struct fi_fabric_attr *attributes, struct fid_fabric **fabric);
+/* Loads it, calls `query`, and undoes the signal handlers of both. One thread at a time. */
+gc_status gc_libfabric_run(gc_status (*query)(void *context), void *context);
+
+/* The rest follow it. */
 const char *gc_fabric_error(int code);
+/* Fails if `result` is negative, with "libfabric cannot <what>". */
+gc_status gc_fabric_check(ssize_t result, const char *what);
+/* Fails if no descriptor is left, which providers report as some other error or not at all. */
+gc_status gc_fabric_check_descriptors(const char *what);
 
-/* Says which libfabric and which provider a job would use over loopback. */
-gc_status gc_fabric_describe(char *text, size_t size);
+/* `info` gets a copy of `given`. The caller closes the three even after a failure. */
+gc_status gc_fabric_open(const struct fi_info *given, struct fi_info **info,
+                         struct fid_fabric **fabric, struct fid_domain **domain);
+void gc_fabric_close(struct fi_info *info, struct fid_fabric *fabric, struct fid_domain *domain);
+/* Of a source address of IP. 0 does nothing. */
+void gc_fabric_set_port(struct fi_info *info, int port);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/table.h"
+#include "transport/fabric/connected.h"
 #include "transport/fabric/endpoint.h"
 #include "transport/fabric/library.h"
 #include "transport/transfers.h"
@@ -340,7 +341,7 @@ static void sleep_on_endpoint(gc_transport *base, gc_time longest, pthread_mutex
     gc_time sleep = retry < longest ? retry : longest;
     self->ended_count = gc_endpoint_poll(self->endpoint, sleep, self->ended);
     if (self->ended_count == 0 && self->unreached && sleep >= STALLED_SLEEP)
-        note_failure(self, gc_endpoint_check_descriptors("connect to a peer"));
+        note_failure(self, gc_fabric_check_descriptors("connect to a peer"));
 }
 
 static void interrupt(gc_transport *base)
@@ -391,14 +392,19 @@ static bool is_flushed(gc_transport *base, int id)
     return !gc_table_find(&((fabric_transport *)base)->peers, id);
 }
 
+static const gc_transport_ops endpoint_ops;
+
 static gc_status open_endpoint(const gc_transport_options *options, gc_transport **out)
 {
+    const gc_provider *provider;
+    GC_TRY(gc_provider_find(options->network, &provider));
     fabric_transport *self = malloc(sizeof *self);
     if (!self)
         return gc_fail_memory();
-    *self = (fabric_transport){
-        .base = {&gc_fabric_transport, options->listener, 0}, .self = options->self, .pass = 1};
-    gc_status status = gc_endpoint_open(options->host, &self->endpoint);
+    *self = (fabric_transport){.base = {&endpoint_ops, options->listener, 0},
+                               .self = options->self,
+                               .pass = 1};
+    gc_status status = gc_endpoint_open(provider, options->network->ports, &self->endpoint);
     if (status != GC_OK) {
         free(self);
         return status;
@@ -418,7 +424,7 @@ static void close_endpoint(gc_transport *base)
     free(self);
 }
 
-const gc_transport_ops gc_fabric_transport = {.open = open_endpoint,
+static const gc_transport_ops endpoint_ops = {.open = open_endpoint,
                                               .address = address,
                                               .add_peer = add_peer,
                                               .remove_peer = remove_peer,
@@ -430,3 +436,12 @@ const gc_transport_ops gc_fabric_transport = {.open = open_endpoint,
                                               .is_flushed = is_flushed,
                                               .is_tcp = is_tcp,
                                               .close = close_endpoint};
+
+static gc_status open_fabric(const gc_transport_options *options, gc_transport **out)
+{
+    const gc_provider *provider;
+    GC_TRY(gc_provider_find(options->network, &provider));
+    return (provider->is_connected ? &gc_connected_transport : &endpoint_ops)->open(options, out);
+}
+
+const gc_transport_ops gc_fabric_transport = {.open = open_fabric};

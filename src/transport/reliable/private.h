@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/table.h"
 #include "control/protocol.h"
+#include "transport/fabric/network.h"
 #include "transport/reliable/transport.h"
 #include "transport/transfers.h"
 
@@ -114,6 +115,7 @@ typedef struct gc_reliable_peer {
 typedef struct gc_reliable {
     gc_transport base;
     gc_transport_options options; /* Of the network. */
+    gc_network network;
     gc_transport *inner;          /* NULL after a failure to reopen it. */
     gc_reliable_address address;
     size_t address_size;

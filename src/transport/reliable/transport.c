@@ -212,6 +212,16 @@ static const void *address(gc_transport *base, size_t *size)
     return &((gc_reliable *)base)->address;
 }
 
+void gc_reliable_move(gc_transport *transport, const gc_network *network)
+{
+    gc_reliable *self = (gc_reliable *)transport;
+    evict_sleeper(self);
+    self->network = *network;
+    for (int i = 0; i < self->peers.all.count; i++)
+        ((gc_reliable_peer *)self->peers.all.items[i])->address_size = 0;
+    gc_reliable_reopen(self);
+}
+
 const void *gc_reliable_inner_address(const void *address, size_t *size)
 {
     size_t offset = offsetof(gc_reliable_address, inner);
@@ -239,15 +249,16 @@ static void close_wrapper(gc_transport *base)
 
 static gc_status open_wrapper(const gc_transport_options *options, gc_transport **out)
 {
-    size_t host_size = strlen(options->host) + 1;
-    gc_reliable *self = malloc(sizeof *self + host_size);
+    gc_reliable *self = malloc(sizeof *self);
     if (!self)
         return gc_fail_memory();
     *self = (gc_reliable){.base = {&gc_reliable_transport, options->listener, 0},
                           .options = *options,
                           .sleeper = PTHREAD_MUTEX_INITIALIZER,
                           .replacing = PTHREAD_MUTEX_INITIALIZER};
-    self->options.host = memcpy(self + 1, options->host, host_size);
+    if (options->network)
+        self->network = *options->network;
+    self->options.network = &self->network;
     TAILQ_INIT(&self->lent);
     gc_status status = gc_reliable_open_inner(self);
     if (status == GC_OK)

@@ -1,0 +1,171 @@
+#include "task/membership/tester.h"
+
+#include "base/error.h"
+#include "base/thread.h"
+#include "transport/fabric/trial.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define OPENING_LIMIT (30 * GC_SECOND) /* For the partner, which may have to load libfabric. */
+#define EXCHANGE_LIMIT (5 * GC_SECOND)
+#define POLL_PERIOD (2 * GC_MILLISECOND)
+
+enum {
+    NO_PARTNER = -1
+};
+
+/* What the driver has said last. Two tasks meet in one trial at most. */
+typedef struct order {
+    gc_task_id partner;
+    gc_network_choice choice;
+    size_t address_size; /* 0 until the partner's has come. */
+    _Alignas(8) char address[GC_MAX_ADDRESS];
+} order;
+
+struct gc_tester {
+    gc_tester_options options;
+    gc_thread thread;
+
+    pthread_mutex_t lock; /* Guards the rest. */
+    pthread_cond_t changed;
+    order order;
+    bool stopping;
+};
+
+static bool is_current(gc_tester *self, order *own)
+{
+    pthread_mutex_lock(&self->lock);
+    bool current = !self->stopping && self->order.partner == own->partner;
+    if (current)
+        *own = self->order;
+    pthread_mutex_unlock(&self->lock);
+    return current;
+}
+
+static void pause_briefly(gc_tester *self)
+{
+    pthread_mutex_lock(&self->lock);
+    gc_cond_wait_until(&self->changed, &self->lock, gc_now() + POLL_PERIOD);
+    pthread_mutex_unlock(&self->lock);
+}
+
+/* An empty text means that it passed. */
+static void report(const gc_tester *self, const order *own, const char *text)
+{
+    gc_message outcome = {.type = GC_MSG_TRIED, .task = own->partner};
+    outcome = gc_message_with_text(outcome, text);
+    self->options.send(self->options.context, &outcome);
+}
+
+static gc_status swap_addresses(gc_tester *self, order *own, gc_trial *trial)
+{
+    size_t size;
+    const void *address = gc_trial_address(trial, &size);
+    self->options.send(self->options.context, &(gc_message){.type = GC_MSG_TRIAL_ADDRESS,
+                                                            .task = own->partner,
+                                                            .body = address,
+                                                            .body_size = (uint32_t)size});
+    gc_time limit = gc_earlier(OPENING_LIMIT, self->options.timeout / 2), start = gc_now();
+    while (is_current(self, own) && gc_now() < start + limit) {
+        if (own->address_size)
+            return gc_trial_begin(trial, own->partner, own->address, own->address_size);
+        pause_briefly(self);
+    }
+    return gc_fail(GC_ERR_TIMEOUT, "the other opened no endpoint within %g s", gc_seconds(limit));
+}
+
+/* A failure waits for the limit. If the partner's end caused it, the driver knows that by then. */
+static gc_status exchange(gc_tester *self, order *own, gc_trial *trial)
+{
+    gc_time limit = gc_earlier(EXCHANGE_LIMIT, self->options.timeout / 3), start = gc_now();
+    gc_status status = GC_OK;
+    bool has_passed = false;
+    while (is_current(self, own) && (has_passed || gc_now() < start + limit)) {
+        bool passed = false;
+        if (status == GC_OK)
+            status = gc_trial_poll(trial, POLL_PERIOD, &passed);
+        else
+            pause_briefly(self);
+        if (passed && !has_passed)
+            report(self, own, "");
+        has_passed |= passed;
+    }
+    GC_TRY(has_passed ? GC_OK : status);
+    return has_passed ? GC_OK
+                      : gc_fail(GC_ERR_TIMEOUT, "nothing arrived within %g s", gc_seconds(limit));
+}
+
+/* The driver ignores a report on a trial that is over. */
+static void run_trial(gc_tester *self, order *own)
+{
+    gc_network network;
+    gc_trial *trial = NULL;
+    gc_status status = self->options.locate(self->options.context, own->choice, &network);
+    if (status == GC_OK)
+        status = gc_trial_open(&network, self->options.self, &trial);
+    if (status == GC_OK)
+        status = swap_addresses(self, own, trial);
+    if (status == GC_OK)
+        status = exchange(self, own, trial);
+    if (status != GC_OK)
+        report(self, own, gc_last_error());
+    gc_trial_close(trial);
+}
+
+static void *run(void *context)
+{
+    gc_tester *self = context;
+    order own = {.partner = NO_PARTNER};
+    pthread_mutex_lock(&self->lock);
+    while (!self->stopping) {
+        if (self->order.partner == own.partner || self->order.partner == NO_PARTNER) {
+            pthread_cond_wait(&self->changed, &self->lock);
+            continue;
+        }
+        own = self->order;
+        pthread_mutex_unlock(&self->lock);
+        run_trial(self, &own);
+        pthread_mutex_lock(&self->lock);
+    }
+    pthread_mutex_unlock(&self->lock);
+    return NULL;
+}
+
+static gc_status create(const gc_tester_options *options, gc_tester **out)
+{
+    gc_tester *self = *out = malloc(sizeof *self);
+    if (!self)
+        return gc_fail_memory();
+    *self = (gc_tester){.options = *options,
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .changed = PTHREAD_COND_INITIALIZER,
+                        .order.partner = NO_PARTNER};
+    return gc_thread_start(&self->thread, "gc-trial", run, self);
+}
+
+gc_status gc_tester_receive(gc_tester **tester, const gc_tester_options *options,
+                            const gc_message *message)
+{
+    if (!*tester)
+        GC_TRY(create(options, tester));
+    gc_tester *self = *tester;
+    pthread_mutex_lock(&self->lock);
+    self->order = (order){message->task, message->value, message->body_size, {0}};
+    memcpy(self->order.address, message->body, message->body_size);
+    pthread_cond_signal(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+    return GC_OK;
+}
+
+void gc_tester_free(gc_tester *tester)
+{
+    if (!tester)
+        return;
+    pthread_mutex_lock(&tester->lock);
+    tester->stopping = true;
+    pthread_cond_signal(&tester->changed);
+    pthread_mutex_unlock(&tester->lock);
+    gc_thread_join(&tester->thread);
+    free(tester);
+}
