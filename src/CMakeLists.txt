@@ -14,6 +14,8 @@ target_include_directories(groupcomm-objects SYSTEM PRIVATE
                            ${fabric_INCLUDE_DIRS} ${xxhash_INCLUDE_DIRS})
 target_compile_definitions(groupcomm-objects PRIVATE GROUPCOMM_VERSION="${PROJECT_VERSION}")
 target_compile_options(groupcomm-objects PRIVATE -fno-semantic-interposition)
+# A lookup that has timed out leaves its thread behind, which must survive a dlclose().
+target_link_options(groupcomm PRIVATE LINKER:-z,nodelete)
 # GCC would clear small structs with `rep stos`, which takes as long as a short message.
 if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   target_compile_options(groupcomm-objects PRIVATE -mstringop-strategy=libcall)

@@ -32,6 +32,7 @@ typedef struct gc_driver_event {
 
 /**
  * Makes a driver, which the caller frees. It listens, but serves nobody before gc_driver_start().
+ * It waits a minute, or GC_TIMEOUT if that is less, for a name in `listen` to lead to this host.
  *
  * @retval GC_ERR_SYSTEM The address cannot be bound.
  */

@@ -12,24 +12,19 @@
 /* The slot of the last reading in the low half, and in the high half the slots left out so far. */
 static _Atomic uint64_t readings;
 
-static gc_time read_clock(int32_t longest_gap)
+gc_time gc_now(void)
 {
     uint64_t last = atomic_load_explicit(&readings, memory_order_acquire);
     for (;;) {
         gc_time now = gc_monotonic();
         uint32_t slot = (uint32_t)(now >> SLOT_BITS), stopped = last >> 32;
         int32_t gap = last ? (int32_t)(slot - (uint32_t)last) : 1;
-        if (gap > longest_gap)
+        if (gap > 2 * TICK_SLOTS)
             stopped += gap - TICK_SLOTS;
         if (gap <= 0 ||
             atomic_compare_exchange_weak(&readings, &last, (uint64_t)stopped << 32 | slot))
             return now - ((gc_time)stopped << SLOT_BITS);
     }
-}
-
-gc_time gc_now(void)
-{
-    return read_clock(2 * TICK_SLOTS);
 }
 
 gc_time gc_now_rounded_up(void)
@@ -42,11 +37,6 @@ gc_time gc_now_rounded_up(void)
     if ((int32_t)((uint32_t)(now >> SLOT_BITS) - (uint32_t)last) > TICK_SLOTS)
         return gc_now();
     return now + COARSE_LAG - ((gc_time)(last >> 32) << SLOT_BITS);
-}
-
-void gc_clock_count_gap(void)
-{
-    read_clock(INT32_MAX);
 }
 
 double gc_running_time(void)

@@ -27,9 +27,6 @@ gc_time gc_now(void);
 /* Far cheaper, for a deadline that may be some milliseconds late. */
 gc_time gc_now_rounded_up(void);
 
-/* Counts all the time since the last gc_now(), after a call that blocked for longer than a tick. */
-void gc_clock_count_gap(void);
-
 /* CLOCK_MONOTONIC, which includes stops. The system's absolute timeouts need it. */
 static inline gc_time gc_monotonic(void)
 {

@@ -89,7 +89,8 @@ static bool body_fits(const struct body_rule *rule, const char *body, size_t siz
     for (int i = 1; i <= rule->names; i++)
         if (body[i * sizeof(gc_name) - 1] != '\0')
             return false;
-    return !rule->contact || body[rule->contact + offsetof(gc_contact, port) - 1] == '\0';
+    return !rule->contact || (body[rule->contact + offsetof(gc_contact, port) - 1] == '\0' &&
+                              body[rule->contact + sizeof(gc_contact) - 1] == '\0');
 }
 
 void gc_message_write(const gc_message *message, char *frame)

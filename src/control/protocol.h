@@ -11,7 +11,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire format is li
 
 enum {
     GC_PROTOCOL_MAGIC = 0x4d4f4347, /* "GCOM" */
-    GC_PROTOCOL_VERSION = 6,
+    GC_PROTOCOL_VERSION = 7,
     GC_MAX_BODY = 2 << 20,
     GC_MAX_HANDSHAKE_BODY = 1024, /* Until the other side has proved the token. */
     GC_NONCE_SIZE = 32,
@@ -118,8 +118,8 @@ typedef enum gc_message_type {
 typedef enum gc_challenge_flags {
     GC_CHALLENGE_FAILOVER = 1,
     /* It listens on every address, so a task that came over loopback must too. */
-    GC_CHALLENGE_ANY_IPV4 = 2,
-    GC_CHALLENGE_ANY_IPV6 = 4
+    GC_CHALLENGE_EVERY_ADDRESS = 2,
+    GC_CHALLENGE_BOTH_FAMILIES = 4 /* It takes IPv4 and IPv6, so a task should too. */
 } gc_challenge_flags;
 
 /* What a task says to a claim; docs/failover.md has the rules. */
@@ -185,11 +185,10 @@ typedef struct gc_placement {
 typedef struct gc_contact {
     char host[GC_NUMERIC_HOST_SIZE];
     uint32_t port;
+    char other_host[GC_NUMERIC_HOST_SIZE]; /* In the other family, or empty. */
 } gc_contact;
 
 #define GC_LOOPBACK "127.0.0.1"
-#define GC_ANY_IPV4 "0.0.0.0"
-#define GC_ANY_IPV6 "::"
 
 typedef struct gc_hello {
     uint8_t nonce[GC_NONCE_SIZE];

@@ -3,29 +3,22 @@
 #define GC_CONTROL_SOCKET_H
 
 #include "base/clock.h"
-#include "control/protocol.h"
+#include "control/address.h"
 
-enum {
-    GC_HOST_TEXT_SIZE = 256,
-    GC_ADDRESS_TEXT_SIZE = GC_HOST_TEXT_SIZE + 16
-};
+#include <poll.h>
 
-/* `address` is "host", "host:port" or "[host]:port". `bound` gets what tasks should connect to. */
-gc_status gc_socket_listen(const char *address, int *fd, char bound[GC_ADDRESS_TEXT_SIZE]);
+/* Like socket(): -1 and errno on failure. */
+int gc_socket_open(int family);
+void gc_socket_set_option(int fd, int level, int option, int value);
 
-/* One attempt; GC_ERR_DRIVER if it is worth another. */
-gc_status gc_socket_connect(const char *address, gc_time deadline, int *fd);
+/*
+ * Looks the name up anew, and tries each of its addresses once, for `patience` at most.
+ * GC_ERR_DRIVER if it is worth another attempt; so is GC_ERR_TIMEOUT, a name server's failure.
+ */
+gc_status gc_socket_connect(const char *address, gc_time patience, gc_time deadline, int *fd);
 
-/* Copies the first address of a `list` with commas, and moves past it. False at the end. */
-bool gc_address_list_next(const char **list, char address[GC_ADDRESS_TEXT_SIZE]);
-
-/* The port is set even if the name is unknown. */
-gc_status gc_contact_resolve(const char *address, gc_contact *contact);
-void gc_contact_format(const gc_contact *contact, char address[GC_ADDRESS_TEXT_SIZE]);
-bool gc_contact_is_loopback(const gc_contact *contact);
-/* Port 0 means any. */
-gc_status gc_socket_listen_at(const gc_contact *contact, int *fd);
 /* One end of a socket. */
+gc_sockaddr gc_socket_local_address(int fd);
 gc_contact gc_socket_local_contact(int fd);
 gc_contact gc_socket_remote_contact(int fd);
 
@@ -33,12 +26,9 @@ gc_contact gc_socket_remote_contact(int fd);
  * Starts to connect, without waiting. If that fails at once, `fd` is -1 and errno says why. An
  * error means that a resource has run out.
  */
-gc_status gc_socket_call(const gc_contact *contact, int *fd);
+gc_status gc_socket_call(const gc_contact *callee, const gc_contact *caller, int *fd);
 /* Takes a socket's pending errno, or 0. */
 int gc_socket_error(int fd);
-
-/* Like accept(): -1 and errno on failure. */
-int gc_socket_accept(int listener);
 
 /* Has the kernel end the connection when the other host acknowledges nothing for so long.
  * It is for one that carries heartbeats, and ends the keep-alives of gc_socket_connect(). */
@@ -52,5 +42,6 @@ bool gc_socket_local_host(int fd, char host[GC_HOST_TEXT_SIZE]);
 
 /* Whether `fd` had one of `events` before `deadline`. */
 bool gc_socket_await(int fd, short events, gc_time deadline);
+bool gc_socket_await_any(struct pollfd *watched, int count, gc_time deadline);
 
 #endif

@@ -52,7 +52,8 @@ static gc_status check_options(gc_driver_options *options)
     return GC_OK;
 }
 
-static gc_status build(gc_driver *driver, const gc_driver_options *options, bool in_task)
+static gc_status build(gc_driver *driver, const gc_driver_options *options, bool in_task,
+                       gc_time deadline)
 {
     char random_token[GC_RANDOM_TOKEN_SIZE];
     gc_random_token(random_token);
@@ -75,18 +76,18 @@ static gc_status build(gc_driver *driver, const gc_driver_options *options, bool
     GC_TRY(gc_node_start_driver(&server->node, &config, options->failover));
     GC_TRY(gc_event_open(&driver->event_fd));
 
-    int listener = -1;
+    gc_acceptor listener = {0};
     const char *list = options->listen;
     char address[GC_ADDRESS_TEXT_SIZE];
     if (list) {
         gc_address_list_next(&list, address);
-        GC_TRY(gc_socket_listen(address, &listener, driver->address));
+        GC_TRY(gc_acceptor_open(&listener, address, deadline, driver->address));
     }
     gc_key key;
     uint8_t job_nonce[GC_NONCE_SIZE];
     gc_key_from_token(&key, driver->token);
     gc_random_nonce(job_nonce);
-    return gc_server_open(server, listener, &key, job_nonce);
+    return gc_server_open(server, &listener, &key, job_nonce);
 }
 
 gc_status gc_driver_allocate(gc_driver **out)
@@ -102,14 +103,15 @@ gc_status gc_driver_allocate(gc_driver **out)
     return GC_OK;
 }
 
-gc_status gc_driver_make(gc_driver_options *options, bool in_task, gc_driver **out)
+gc_status gc_driver_make(gc_driver_options *options, bool in_task, gc_time deadline,
+                         gc_driver **out)
 {
     GC_TRY(gc_log_configure());
     GC_TRY(check_options(options));
     GC_TRY(gc_auth_init());
     gc_driver *driver;
     GC_TRY(gc_driver_allocate(&driver));
-    gc_status status = build(driver, options, in_task);
+    gc_status status = build(driver, options, in_task, deadline);
     if (status != GC_OK) {
         gc_driver_free(driver);
         return status;
@@ -126,7 +128,15 @@ gc_status gc_driver_create(const gc_driver_options *options, gc_driver **driver)
         return gc_fail(GC_ERR_INVALID, "gc_driver_create needs a place for the driver");
     if (!own.listen)
         own.listen = GC_LOOPBACK;
-    return gc_driver_make(&own, false, driver);
+    double timeout = gc_seconds(GC_NAME_TIMEOUT);
+    if (gc_address_list_has_name(own.listen))
+        GC_TRY(gc_setting_seconds(GC_SETTING_TIMEOUT, &timeout));
+    gc_name_wait wait = {.deadline = gc_now() + gc_earlier(gc_duration(timeout), GC_NAME_TIMEOUT)};
+    gc_status status;
+    do
+        status = gc_driver_make(&own, false, wait.deadline, driver);
+    while (status == GC_ERR_TIMEOUT && gc_name_wait_pause(&wait));
+    return status == GC_ERR_TIMEOUT ? GC_ERR_SYSTEM : status;
 }
 
 static gc_status lock(gc_driver *driver)
@@ -313,7 +323,7 @@ int gc_driver_abandon(gc_driver *driver, const char *reason)
     int answered = driver->server.answered;
     gc_fd_close(&driver->event_fd);
     free(driver->events.items);
-    free(driver->known_ports.contacts.items);
+    gc_known_ports_release(&driver->known_ports);
     free(driver->token);
     free(driver);
     return answered;

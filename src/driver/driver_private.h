@@ -27,7 +27,8 @@ struct gc_driver {
 
 /* One whose node is yet to be started. */
 gc_status gc_driver_allocate(gc_driver **out);
-/* A first driver, which with no `listen` has no port. */
-gc_status gc_driver_make(gc_driver_options *options, bool in_task, gc_driver **out);
+/* A first driver, which with no `listen` has no port. It fails as gc_acceptor_open() does. */
+gc_status gc_driver_make(gc_driver_options *options, bool in_task, gc_time deadline,
+                         gc_driver **out);
 
 #endif

@@ -10,10 +10,10 @@ enum {
     SPARE_DESCRIPTORS = 64
 };
 
-gc_status gc_driver_create_hosted(gc_driver_options options, gc_driver **driver)
+gc_status gc_driver_create_hosted(gc_driver_options options, gc_time deadline, gc_driver **driver)
 {
     options.listen = options.listen ? options.listen : GC_LOOPBACK;
-    GC_TRY(gc_driver_make(&options, true, driver));
+    GC_TRY(gc_driver_make(&options, true, deadline, driver));
     return gc_driver_start(*driver);
 }
 
@@ -32,7 +32,8 @@ static gc_status open_pair(int ends[2])
 
 gc_status gc_driver_create_private(gc_driver **driver, int *fd)
 {
-    GC_TRY(gc_driver_make(&(gc_driver_options){.size = 1, .heartbeat_timeout = 1e9}, true, driver));
+    GC_TRY(
+        gc_driver_make(&(gc_driver_options){.size = 1, .heartbeat_timeout = 1e9}, true, 0, driver));
     int ends[2];
     GC_TRY(open_pair(ends));
     *fd = ends[0];
@@ -42,7 +43,7 @@ gc_status gc_driver_create_private(gc_driver **driver, int *fd)
 
 void gc_admission_close(gc_admission *admission)
 {
-    gc_fd_close(&admission->listener);
+    gc_acceptor_close(&admission->listener);
     gc_connection_close(&admission->connection);
     *admission = GC_NO_ADMISSION;
 }
@@ -69,10 +70,9 @@ gc_status gc_driver_create_standby(gc_admission *admission, const char *addresse
     server->node.timeout = admission->timeout;
     server->stranger_limit = GC_SPARE_STRANGERS;
     server->flags = GC_CHALLENGE_FAILOVER;
-    int listener = admission->listener, ends[2];
-    gc_contact own = gc_socket_local_contact(listener);
-    admission->listener = -1;
-    GC_TRY(gc_server_open(server, listener, &admission->key, admission->job_nonce));
+    int ends[2];
+    gc_sockaddrs own = gc_acceptor_addresses(&admission->listener);
+    GC_TRY(gc_server_open(server, &admission->listener, &admission->key, admission->job_nonce));
     GC_TRY(open_pair(ends));
     gc_status status = gc_server_follow(server, admission, ends[1]);
     if (status != GC_OK) {
@@ -82,8 +82,8 @@ gc_status gc_driver_create_standby(gc_admission *admission, const char *addresse
     admission->connection = (gc_connection){.fd = ends[0], .trusted = true};
     GC_TRY(gc_driver_start(*driver));
     /* A name server may be slow, so heartbeats go meanwhile. */
-    gc_known_ports found = {0};
-    status = gc_known_ports_find(&found, own, addresses);
+    gc_known_ports found;
+    status = gc_known_ports_find(&found, &own, addresses);
     pthread_mutex_lock(&(*driver)->lock);
     (*driver)->known_ports = found;
     gc_event_raise(server->wake);

@@ -2,6 +2,7 @@
 #define GC_DRIVER_EMBEDDED_H
 
 #include "base/clock.h"
+#include "control/acceptor.h"
 #include "control/auth.h"
 #include "control/connection.h"
 
@@ -14,11 +15,11 @@ typedef struct gc_admission {
     gc_time timeout; /* The heartbeat timeout. */
     gc_key key;
     uint8_t job_nonce[GC_NONCE_SIZE];
-    int listener; /* The task's port under failover; otherwise -1. */
+    gc_acceptor listener; /* The task's port under failover; otherwise closed. */
     gc_contact leader;
 } gc_admission;
 
-#define GC_NO_ADMISSION ((gc_admission){.connection.fd = -1, .listener = -1})
+#define GC_NO_ADMISSION ((gc_admission){.connection.fd = -1})
 
 void gc_admission_close(gc_admission *admission);
 
@@ -32,8 +33,9 @@ gc_status gc_driver_create_standby(gc_admission *admission, const char *addresse
 /*
  * A started driver in task 0, which the caller frees even after a failure. With failover it admits
  * tasks later, but never starts without one: task 0 may have been restarted beside a running job.
+ * It tries once to listen, and fails as gc_acceptor_open() does.
  */
-gc_status gc_driver_create_hosted(gc_driver_options options, gc_driver **driver);
+gc_status gc_driver_create_hosted(gc_driver_options options, gc_time deadline, gc_driver **driver);
 
 /* A started driver of one task, which listens nowhere; `fd` is that task's connection. */
 gc_status gc_driver_create_private(gc_driver **driver, int *fd);

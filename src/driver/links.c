@@ -12,10 +12,11 @@ static gc_link *on_call(void *self, const gc_contact *callee, const gc_message *
 {
     gc_server *server = self;
     int fd = -1;
-    gc_status status = gc_socket_call(callee, &fd);
+    const gc_contact *caller = &((const gc_hello *)claim->body)->contact;
+    gc_status status = gc_socket_call(callee, caller, &fd);
     if (status != GC_OK && !TAILQ_EMPTY(&server->strangers)) {
         gc_client_disconnect(server, TAILQ_FIRST(&server->strangers));
-        status = gc_socket_call(callee, &fd);
+        status = gc_socket_call(callee, caller, &fd);
     }
     *refused = status == GC_OK && fd < 0 && errno == ECONNREFUSED;
     gc_client *client = fd < 0 ? NULL : gc_client_add(server, fd, GC_CLIENT_CALLING);
@@ -27,7 +28,7 @@ static gc_link *on_call(void *self, const gc_contact *callee, const gc_message *
         return NULL;
     }
     client->claim = *claim;
-    client->caller = ((const gc_hello *)claim->body)->contact;
+    client->caller = *caller;
     return &client->link;
 }
 

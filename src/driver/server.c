@@ -26,12 +26,7 @@ static void read_clocks(gc_server *server)
 
 void gc_server_init(gc_server *server)
 {
-    *server = (gc_server){.node.io = gc_links_io(server),
-                          .poller = -1,
-                          .listener = -1,
-                          .wake = -1,
-                          .spare = -1,
-                          .joiners_listener = -1};
+    *server = (gc_server){.node.io = gc_links_io(server), .poller = -1, .wake = -1, .spare = -1};
     TAILQ_INIT(&server->strangers);
     TAILQ_INIT(&server->others);
     TAILQ_INIT(&server->closed);
@@ -39,43 +34,47 @@ void gc_server_init(gc_server *server)
     read_clocks(server);
 }
 
-gc_status gc_server_open(gc_server *server, int listener, const gc_key *key,
+static bool watch_listener(gc_server *server, gc_acceptor *listener)
+{
+    for (int i = 0; i < listener->count; i++)
+        if (gc_server_watch(server, EPOLL_CTL_ADD, listener->fds[i], EPOLLIN, listener))
+            return false;
+    return true;
+}
+
+gc_status gc_server_open(gc_server *server, gc_acceptor *listener, const gc_key *key,
                          const uint8_t job_nonce[GC_NONCE_SIZE])
 {
-    server->listener = listener;
+    server->listener = *listener;
+    *listener = (gc_acceptor){0};
     server->key = *key;
     memcpy(server->job_nonce, job_nonce, GC_NONCE_SIZE);
     gc_key_for_job(&server->job_key, key, job_nonce);
-    gc_contact own = gc_socket_local_contact(listener);
-    if (strcmp(own.host, GC_ANY_IPV4) == 0)
-        server->flags |= GC_CHALLENGE_ANY_IPV4;
-    if (strcmp(own.host, GC_ANY_IPV6) == 0)
-        server->flags |= GC_CHALLENGE_ANY_IPV6;
+    server->flags |= gc_acceptor_flags(&server->listener);
 
     GC_TRY(gc_event_open(&server->wake));
     GC_TRY(gc_event_open(&server->spare));
     server->poller = gc_fd_own(epoll_create1(EPOLL_CLOEXEC));
     if (server->poller < 0 ||
         gc_server_watch(server, EPOLL_CTL_ADD, server->wake, EPOLLIN, &server->wake) ||
-        (listener >= 0 &&
-         gc_server_watch(server, EPOLL_CTL_ADD, listener, EPOLLIN, &server->listener)))
+        !watch_listener(server, &server->listener))
         return gc_fail_errno("cannot watch the driver's sockets");
     return GC_OK;
 }
 
-void gc_server_listen_for_joiners(gc_server *server, const gc_contact *contact)
+void gc_server_listen_for_joiners(gc_server *server, const gc_sockaddrs *addresses)
 {
-    int *fd = &server->joiners_listener;
-    if (*fd < 0 && !server->node.failure.status && gc_socket_listen_at(contact, fd) == GC_OK &&
-        gc_server_watch(server, EPOLL_CTL_ADD, *fd, EPOLLIN, fd))
-        gc_fd_close(fd);
+    gc_acceptor *listener = &server->joiners_listener;
+    if (!listener->count && !server->node.failure.status &&
+        gc_acceptor_open_at(listener, addresses) == GC_OK && !watch_listener(server, listener))
+        gc_acceptor_close(listener);
 }
 
 /* Ports close first, so that whoever calls back is refused. */
 static void close_ports(gc_server *server)
 {
-    gc_fd_close(&server->listener);
-    gc_fd_close(&server->joiners_listener);
+    gc_acceptor_close(&server->listener);
+    gc_acceptor_close(&server->joiners_listener);
 }
 
 static void disconnect_all(gc_server *server, struct gc_client_list *list)
@@ -148,7 +147,7 @@ gc_status gc_server_adopt(gc_server *server, int fd)
 }
 
 /* With no descriptor left, it drops an unauthenticated client, or else rejects the new one. */
-static void handle_exhaustion(gc_server *server, int listener)
+static void handle_exhaustion(gc_server *server, const gc_acceptor *listener)
 {
     gc_explain_errno(CANNOT_ACCEPT);
     if (!TAILQ_EMPTY(&server->strangers)) {
@@ -156,16 +155,16 @@ static void handle_exhaustion(gc_server *server, int listener)
         return;
     }
     gc_fd_close(&server->spare);
-    int fd = gc_socket_accept(listener);
+    int fd = gc_acceptor_accept(listener);
     if (fd >= 0)
         reject(server, fd);
     gc_node_check(&server->node, gc_event_open(&server->spare));
 }
 
-static void accept_clients(gc_server *server, int listener)
+static void accept_clients(gc_server *server, const gc_acceptor *listener)
 {
     for (int i = 0; i < ACCEPT_BATCH; i++) {
-        int fd = gc_socket_accept(listener);
+        int fd = gc_acceptor_accept(listener);
         if (fd < 0) {
             /* Those accepted in this turn get a turn to prove themselves first. */
             if (i == 0 && (errno == EMFILE || errno == ENFILE))
@@ -268,19 +267,23 @@ static void serve_ready(gc_server *server)
 {
     struct epoll_event events[EVENT_BATCH];
     int count = epoll_wait(server->poller, events, EVENT_BATCH, 0);
-    int listeners[2], listener_count = 0;
+    bool has_callers = false, has_joiners = false;
     for (int i = 0; i < count; i++) {
         void *what = events[i].data.ptr;
-        if (what == &server->listener || what == &server->joiners_listener)
-            listeners[listener_count++] = *(int *)what;
+        if (what == &server->listener)
+            has_callers = true;
+        else if (what == &server->joiners_listener)
+            has_joiners = true;
         else if (what == &server->wake)
             gc_event_clear(server->wake);
         else
             serve_event(server, what, events[i].events);
     }
     /* Last, so that strangers have had their say before any is dropped. */
-    while (listener_count)
-        accept_clients(server, listeners[--listener_count]);
+    if (has_callers)
+        accept_clients(server, &server->listener);
+    if (has_joiners)
+        accept_clients(server, &server->joiners_listener);
 }
 
 gc_time gc_server_turn(gc_server *server)

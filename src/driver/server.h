@@ -3,9 +3,9 @@
 #ifndef GC_DRIVER_SERVER_H
 #define GC_DRIVER_SERVER_H
 
+#include "control/acceptor.h"
 #include "control/auth.h"
 #include "control/connection.h"
-#include "control/socket.h"
 #include "driver/embedded.h"
 #include "driver/node/node.h"
 
@@ -44,9 +44,10 @@ typedef struct gc_server {
     void (*event)(void *context, gc_task_id task, gc_task_state state);
     void *context;
 
-    int poller, listener, wake;
-    int spare;            /* Given up to tell a task that the driver is out of descriptors. */
-    int joiners_listener; /* A task's second, at an address that joiners know. */
+    int poller, wake;
+    int spare; /* Given up to tell a task that the driver is out of descriptors. */
+    gc_acceptor listener;
+    gc_acceptor joiners_listener;    /* A task's second, at an address that joiners know. */
     struct gc_client_list strangers; /* The oldest first. */
     struct gc_client_list others, closed, unflushed;
     int stranger_count;
@@ -56,8 +57,8 @@ typedef struct gc_server {
 
 /* Leaves the server safe to close, whatever else fails. Its node is ready to be started. */
 void gc_server_init(gc_server *server);
-/* Takes over `listener`. With -1 it serves only adopted connections. */
-gc_status gc_server_open(gc_server *server, int listener, const gc_key *key,
+/* Takes over `listener`. With a closed one it serves only adopted connections. */
+gc_status gc_server_open(gc_server *server, gc_acceptor *listener, const gc_key *key,
                          const uint8_t job_nonce[GC_NONCE_SIZE]);
 /* Releases the node too. */
 void gc_server_close(gc_server *server);
@@ -66,8 +67,8 @@ void gc_server_close(gc_server *server);
 gc_status gc_server_adopt(gc_server *server, int fd);
 /* Starts a task's node. It takes over the connection of `admission`, and `session`. */
 gc_status gc_server_follow(gc_server *server, gc_admission *admission, int session);
-/* Listens for joiners too, if it does not yet, and `contact` is free. */
-void gc_server_listen_for_joiners(gc_server *server, const gc_contact *contact);
+/* Listens for joiners too, if it does not yet, and those of `addresses` that are here are free. */
+void gc_server_listen_for_joiners(gc_server *server, const gc_sockaddrs *addresses);
 
 /* gc_node_command(), from outside a turn. */
 gc_status gc_server_command(gc_server *server, gc_message message, gc_task_id *id);

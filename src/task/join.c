@@ -29,7 +29,7 @@ static gc_status join(gc_task *task, gc_launch *launch, gc_admission *admission)
     if (!admission->connection.trusted)
         GC_TRY(gc_handshake_run(launch, admission));
     task->config = gc_handshake_config(launch, admission);
-    if (admission->listener >= 0)
+    if (admission->listener.count)
         GC_TRY(gc_driver_create_standby(admission, launch->driver, &task->standby));
     GC_TRY(gc_session_create(&task->config, &admission->connection,
                              task->standby ? task->standby : task->hosted_driver, &task->session));

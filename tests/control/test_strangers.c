@@ -3,9 +3,9 @@
 #include "failure/sum.h"
 
 #include "base/fork.h"
+#include "control/acceptor.h"
 #include "control/auth.h"
 #include "control/connection.h"
-#include "control/socket.h"
 
 #include <netinet/in.h>
 #include <poll.h>
@@ -38,7 +38,7 @@ static void say_garbage(int fd, unsigned short seed)
 static gc_connection call_driver(void)
 {
     gc_connection caller = {0};
-    check_ok(gc_socket_connect(stage->address, gc_now() + PATIENCE, &caller.fd));
+    check_ok(gc_socket_connect(stage->address, PATIENCE, gc_now() + PATIENCE, &caller.fd));
     return caller;
 }
 
@@ -175,14 +175,14 @@ static void a_task_refuses_a_driver_of_another_version_or_token(void **state)
 {
     (void)state;
     for (int other_version = 0; other_version < 2; other_version++) {
-        int listener;
+        gc_acceptor listener;
         stage_clear((stage_plan){.size = 1});
-        check_ok(gc_socket_listen("127.0.0.1", &listener, stage->address));
+        check_ok(gc_acceptor_open(&listener, "127.0.0.1", 0, stage->address));
         expected_words =
             other_version ? "protocol version 7 is refused" : "does not know the job's token";
         stage_spawn(0, meet_an_impostor);
-        check(gc_socket_await(listener, POLLIN, gc_now() + PATIENCE));
-        gc_connection task = {.fd = gc_socket_accept(listener)};
+        check(gc_acceptor_await(&listener, gc_now() + PATIENCE));
+        gc_connection task = {.fd = gc_acceptor_accept(&listener)};
         if (other_version) {
             say(task.fd, &(gc_message){.magic = GC_PROTOCOL_MAGIC, .version = 7}, GC_HEADER_SIZE);
         } else {
@@ -201,7 +201,7 @@ static void a_task_refuses_a_driver_of_another_version_or_token(void **state)
         }
         stage_close();
         gc_connection_close(&task);
-        gc_fd_close(&listener);
+        gc_acceptor_close(&listener);
     }
 }
 

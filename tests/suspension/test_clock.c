@@ -72,17 +72,22 @@ static void a_long_wait_reads_the_clock_at_every_tick(void **state)
 int __wrap_getaddrinfo(const char *host, const char *port, const struct addrinfo *hints,
                        struct addrinfo **found)
 {
-    (void)host, (void)port, (void)hints, (void)found;
-    usleep(STOP / GC_MICROSECOND);
+    (void)host, (void)port, (void)found;
+    if (hints->ai_flags & AI_NUMERICHOST)
+        return EAI_NONAME;
+    while (!done)
+        usleep(1000);
     return EAI_AGAIN;
 }
 
-static void a_silent_name_server_is_not_taken_for_a_stop(void **state)
+static void a_wait_for_a_silent_name_server_ends_at_its_deadline(void **state)
 {
     (void)state;
     int fd;
     gc_time deadline = gc_now() + STOP;
-    check_error(gc_socket_connect("driver:1", deadline, &fd), GC_ERR_DRIVER, "cannot resolve");
+    check_error(gc_socket_connect("driver:1", STOP, deadline, &fd), GC_ERR_TIMEOUT,
+                "cannot resolve \"driver\": the name server does not answer");
+    done = true;
     check(gc_now() >= deadline);
 }
 
@@ -91,6 +96,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stop_is_left_out_and_no_thread_sees_the_clock_fall),
         cmocka_unit_test(a_long_wait_reads_the_clock_at_every_tick),
-        cmocka_unit_test(a_silent_name_server_is_not_taken_for_a_stop)};
+        cmocka_unit_test(a_wait_for_a_silent_name_server_ends_at_its_deadline)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -34,31 +34,28 @@ bool addresses_split_first(const char *list, address_parts *parts)
            sscanf(list, "%1024[^:,]:%5[0-9]", parts->host, parts->port) == 2;
 }
 
-static bool find_own_towards(const char *address, char own[ADDRESS_BYTES])
+static bool find_own_towards(const char *address, int family, char own[ADDRESS_BYTES])
 {
     address_parts parts;
     char host[ADDRESS_BYTES - sizeof "[]:65535"];
-    if (!addresses_split_first(address, &parts))
+    struct addrinfo hints = {.ai_family = family, .ai_socktype = SOCK_DGRAM}, *targets;
+    if (!addresses_split_first(address, &parts) ||
+        getaddrinfo(parts.host, parts.port, &hints, &targets) != 0)
         return false;
-    /* The library, too, prefers a name's IPv4 address. */
-    struct addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_DGRAM}, *target;
-    if (getaddrinfo(parts.host, parts.port, &hints, &target) != 0) {
-        hints.ai_family = AF_INET6;
-        if (getaddrinfo(parts.host, parts.port, &hints, &target) != 0)
-            return false;
-    }
-    bool found = find_source(target, host, sizeof host);
-    freeaddrinfo(target);
+    bool found = false;
+    for (const struct addrinfo *each = targets; each && !found; each = each->ai_next)
+        found = find_source(each, host, sizeof host);
+    freeaddrinfo(targets);
     if (found)
-        snprintf(own, ADDRESS_BYTES, hints.ai_family == AF_INET ? "%s:%s" : "[%s]:%s", host,
-                 parts.port);
+        snprintf(own, ADDRESS_BYTES, family == AF_INET ? "%s:%s" : "[%s]:%s", host, parts.port);
     return found;
 }
 
 bool addresses_find_own(const char *list, char own[ADDRESS_BYTES])
 {
+    /* The library, too, tries a name's IPv4 addresses first. */
     for (const char *each = list; each; each = next_address(each))
-        if (find_own_towards(each, own))
+        if (find_own_towards(each, AF_INET, own) || find_own_towards(each, AF_INET6, own))
             return true;
     return false;
 }

@@ -105,13 +105,15 @@ static gc_status find_job(options *given, job_contact *contact)
     return GC_OK;
 }
 
-/* It comes before signals are caught, so that they end a wait for the driver. */
-static gc_status prepare(options *given, job_contact *contact, job_ranks *ranks)
+/* It comes before signals are caught, so that they end a wait for the driver or for a name. */
+static gc_status prepare(options *given, gc_driver **driver, job_contact *contact, job_ranks *ranks)
 {
     gc_status status = claim_descriptors(given);
     if (status == GC_OK && given->join)
         status = find_job(given, contact);
-    return status == GC_OK ? ranks_find(ranks, given, contact) : status;
+    if (status == GC_OK)
+        status = ranks_find(ranks, given, contact);
+    return status == GC_OK && !given->join ? create_driver(given, driver, contact) : status;
 }
 
 static void list_own_address(const options *given, const job_contact *contact)
@@ -123,7 +125,7 @@ static void list_own_address(const options *given, const job_contact *contact)
 
 static gc_status open_job(options *given, job *running, job_contact *contact, job_ranks *ranks)
 {
-    gc_status status = prepare(given, contact, ranks);
+    gc_status status = prepare(given, &running->driver, contact, ranks);
     if (status != GC_OK)
         return status;
     running->signals = signals_catch();
@@ -131,10 +133,6 @@ static gc_status open_job(options *given, job *running, job_contact *contact, jo
         return fail_system("catch signals");
     if (given->join)
         list_own_address(given, contact);
-    else
-        status = create_driver(given, &running->driver, contact);
-    if (status != GC_OK)
-        return status;
 
     if (given->profile && profile_begin(given->profile, !given->join) != GC_OK)
         return GC_ERR_IO;

@@ -2,6 +2,7 @@
 #include "driver/node/private.h"
 
 #include "base/log.h"
+#include "control/address.h"
 
 static gc_status add_peers(gc_node *node, gc_time promise)
 {
@@ -65,9 +66,19 @@ void gc_leader_resign(gc_node *node)
     gc_leader_free(node);
 }
 
+/* Whether `host` is the first driver's, and the first in its family at which a task has come. */
+static bool is_new_external_host(const gc_node *node, const char *host)
+{
+    const gc_replica *replica = node->replica;
+    if (!host[0] || !replica->external_host[0])
+        return host[0];
+    return !replica->other_external_host[0] && gc_replica_process(replica, node->self)->is_local &&
+           gc_numeric_host_is_ipv6(host) != gc_numeric_host_is_ipv6(replica->external_host);
+}
+
 gc_status gc_leader_admit(gc_node *node, gc_link *link, const gc_message *hello)
 {
-    if (link->reached_at[0] && !node->replica->external_host[0])
+    if (is_new_external_host(node, link->reached_at))
         gc_replication_record(node, gc_message_with_text((gc_message){.type = GC_MSG_EXTERNAL_HOST},
                                                          link->reached_at));
     gc_message entry = *hello;

@@ -139,6 +139,23 @@ static void share_external_host(gc_replica *replica, gc_task_id id)
         on_send(replica, id, &message);
 }
 
+static void share_other_external_host(gc_replica *replica, gc_task_id id)
+{
+    gc_process *process = gc_replica_process(replica, id);
+    if (process->is_local)
+        memcpy(process->contact.other_host, replica->other_external_host, GC_NUMERIC_HOST_SIZE);
+}
+
+/* The first is the one that tasks are told of. */
+static void add_external_host(gc_replica *replica, const char *host)
+{
+    bool is_first = !replica->external_host[0];
+    snprintf(is_first ? replica->external_host : replica->other_external_host, GC_NUMERIC_HOST_SIZE,
+             "%s", host);
+    for (gc_task_id id = GC_FIRST_DRIVER; id < gc_replica_end(replica); id++)
+        (is_first ? share_external_host : share_other_external_host)(replica, id);
+}
+
 /* `call` says whether it came over loopback. */
 static gc_status admit(gc_replica *replica, const gc_message *message, gc_task_id *id)
 {
@@ -160,6 +177,7 @@ static gc_status admit(gc_replica *replica, const gc_message *message, gc_task_i
         replica, *id,
         &(gc_message){.type = GC_MSG_WELCOME, .task = *id, .sequence = gc_job_size(replica->job)});
     share_external_host(replica, *id);
+    share_other_external_host(replica, *id);
     return GC_OK;
 }
 
@@ -211,10 +229,7 @@ static gc_status apply_own(gc_replica *replica, const gc_message *message, gc_ta
         gc_job_cannot_accept(replica->job);
         break;
     case GC_MSG_EXTERNAL_HOST:
-        snprintf(replica->external_host, sizeof replica->external_host, "%s",
-                 (const char *)message->body);
-        for (gc_task_id each = GC_FIRST_DRIVER; each < gc_replica_end(replica); each++)
-            share_external_host(replica, each);
+        add_external_host(replica, message->body);
         break;
     case GC_MSG_HEARTBEAT:
         gc_backlog_trim(&gc_replica_process(replica, message->task)->outbox, message->sequence);

@@ -51,6 +51,7 @@ typedef struct gc_replica {
     bool ticked;      /* Nothing has happened since. */
     GC_ARRAY(gc_process) processes;
     char external_host[GC_NUMERIC_HOST_SIZE];
+    char other_external_host[GC_NUMERIC_HOST_SIZE]; /* In the other family. Only nodes call it. */
 
     gc_view settled, view; /* Equal unless a change is under way. */
     uint64_t view_entry;

@@ -1,7 +1,7 @@
 #include "task/bootstrap/handshake.h"
 
-#include "base/fork.h"
 #include "base/hash.h"
+#include "control/lookup.h"
 
 #include <poll.h>
 #include <stdatomic.h>
@@ -11,6 +11,8 @@
 #define CONNECT_TIMEOUT (10 * GC_SECOND)
 /* For one address among several, whose host may be gone or whose process frozen. */
 #define ADDRESS_TIMEOUT GC_SECOND
+/* A silent address may be stale, so its name is looked up again this often. */
+#define LOOKUP_PERIOD (2 * GC_SECOND)
 
 enum {
     TIMEOUTS_PER_FAILOVER = 3 /* Heartbeat timeouts after which a successor leads, if any will. */
@@ -30,6 +32,7 @@ typedef struct attempt {
     bool in_job; /* It belongs to a job with failover, and has not refused the task. */
     /* Of the list. */
     bool job_runs; /* In the last round, some address was so. */
+    bool unsure;   /* In the last round, a name server failed. */
     bool extended; /* `last_try` allows for a failover. */
 } attempt;
 
@@ -75,21 +78,13 @@ static gc_status prepare_failover(attempt *self, int flags, gc_contact *own)
     gc_admission *admission = self->admission;
     self->in_job = true;
     admission->leader = gc_socket_remote_contact(admission->connection.fd);
-    gc_contact bound = *own = gc_socket_local_contact(admission->connection.fd);
-    bound.port = 0;
-    if (gc_contact_is_loopback(own) && flags & GC_CHALLENGE_ANY_IPV4)
-        bound = (gc_contact){.host = GC_ANY_IPV4};
-    if (gc_contact_is_loopback(own) && flags & GC_CHALLENGE_ANY_IPV6)
-        bound = (gc_contact){.host = GC_ANY_IPV6};
-    GC_TRY(gc_socket_listen_at(&bound, &admission->listener));
-    own->port = gc_socket_local_contact(admission->listener).port;
-    return GC_OK;
+    return gc_acceptor_open_beside(&admission->listener, admission->connection.fd, flags, own);
 }
 
 static gc_status receive_booking(attempt *self, gc_time deadline)
 {
     GC_TRY(receive(self, deadline, self->booked));
-    gc_fd_close(&self->admission->listener);
+    gc_acceptor_close(&self->admission->listener);
     bool fits = self->booked->body_size <= self->ids_wanted * sizeof(gc_task_id);
     return self->booked->type == GC_MSG_BOOKED && fits ? GC_OK : out_of_order();
 }
@@ -151,10 +146,12 @@ static gc_status try_address(attempt *self, const char *address, bool is_brief)
 {
     gc_admission *admission = self->admission;
     gc_admission_close(admission);
+    gc_status status = gc_socket_connect(address, is_brief ? ADDRESS_TIMEOUT : LOOKUP_PERIOD,
+                                         self->deadline, &admission->connection.fd);
+    self->unsure |= status == GC_ERR_TIMEOUT;
+    status = status == GC_ERR_TIMEOUT ? GC_ERR_DRIVER : status;
     gc_time limit =
         is_brief ? gc_earlier(gc_now() + ADDRESS_TIMEOUT, self->deadline) : self->deadline;
-    gc_status status =
-        gc_socket_connect(address, is_brief ? limit : self->last_try, &admission->connection.fd);
     self->retry = status == GC_ERR_DRIVER;
     self->in_job = false;
     if (status == GC_OK)
@@ -176,11 +173,13 @@ static gc_status try_list(attempt *self, bool is_brief)
     char address[GC_ADDRESS_TEXT_SIZE];
     gc_failure failure = {0};
     bool retry = false;
-    self->job_runs = false;
+    self->job_runs = self->unsure = false;
     for (bool is_first = true; gc_address_list_next(&list, address) || is_first; is_first = false) {
         gc_status status = try_address(self, address, is_brief);
         if (self->admission->welcome.type == GC_MSG_REDIRECT) {
-            gc_contact_format(&self->admission->leader, address);
+            gc_contact own = gc_socket_local_contact(self->admission->connection.fd);
+            const gc_contact *leader = &self->admission->leader;
+            gc_address_format(gc_contact_choose_host(leader, &own), leader->port, address);
             status = try_address(self, address, true);
         }
         if (status != GC_ERR_DRIVER)
@@ -226,8 +225,8 @@ static gc_status run(attempt self)
     self.deadline = start + gc_duration(launch->timeout);
     if (self.admission->connection.fd >= 0)
         return authenticate(&self, self.deadline);
-    self.last_try =
-        launch->host_driver ? self.deadline : gc_earlier(self.deadline, start + CONNECT_TIMEOUT);
+    gc_time wait = gc_address_list_has_name(launch->driver) ? GC_NAME_TIMEOUT : CONNECT_TIMEOUT;
+    self.last_try = launch->host_driver ? self.deadline : gc_earlier(self.deadline, start + wait);
     return keep_trying(&self, strchr(launch->driver, ','));
 }
 
@@ -243,13 +242,18 @@ gc_status gc_handshake_book(const gc_launch *launch, int count, gc_admission *ad
         (attempt){.launch = launch, .admission = admission, .ids_wanted = count, .booked = booked});
 }
 
-gc_status gc_handshake_rejoin(const gc_launch *launch, gc_admission *admission, bool *runs)
+gc_status gc_handshake_rejoin(const gc_launch *launch, gc_time deadline, gc_admission *admission,
+                              bool *runs)
 {
-    attempt self = {.launch = launch,
-                    .admission = admission,
-                    .deadline = gc_now() + gc_duration(launch->timeout),
-                    .needs_job = true};
-    gc_status status = last_joined == name_job(launch) ? GC_OK : keep_trying(&self, true);
+    attempt self = {
+        .launch = launch, .admission = admission, .deadline = deadline, .needs_job = true};
+    /* The job may be behind a name that cannot be looked up. The others' patience must last. */
+    gc_name_wait wait = {.deadline =
+                             gc_now() + gc_earlier((deadline - gc_now()) / 2, CONNECT_TIMEOUT)};
+    gc_status status;
+    do
+        status = last_joined == name_job(launch) ? GC_OK : keep_trying(&self, true);
+    while (status == GC_ERR_DRIVER && self.unsure && !self.job_runs && gc_name_wait_pause(&wait));
     *runs = self.job_runs;
     if (status != GC_OK)
         gc_admission_close(admission);

@@ -10,7 +10,8 @@
 gc_status gc_handshake_run(const gc_launch *launch, gc_admission *admission);
 
 /* The same for a job that `runs` already, with failover. If none does, the status means nothing. */
-gc_status gc_handshake_rejoin(const gc_launch *launch, gc_admission *admission, bool *runs);
+gc_status gc_handshake_rejoin(const gc_launch *launch, gc_time deadline, gc_admission *admission,
+                              bool *runs);
 
 /* The same for a launcher that books `count` ids. The body of `booked` is in the connection. */
 gc_status gc_handshake_book(const gc_launch *launch, int count, gc_admission *admission,
