@@ -2,6 +2,7 @@
 #ifndef GC_CONTROL_PROTOCOL_H
 #define GC_CONTROL_PROTOCOL_H
 
+#include "base/cpu_quota.h"
 #include "base/text.h"
 #include "topology/roster.h"
 
@@ -177,6 +178,7 @@ typedef struct gc_placement {
     uint64_t machine; /* Tasks on one machine compete for its cores. */
     uint64_t host;    /* Tasks on one host can share memory. */
     uint64_t cpus[GC_CPU_MASK_WORDS];
+    gc_cpu_quotas quotas;
     uint64_t fabric_only;
     uint64_t parent; /* Tasks of one launcher may die with it. */
 } gc_placement;
@@ -214,7 +216,8 @@ typedef struct gc_wire_epoch {
     int32_t joined_count;
     int32_t run_count; /* Of the joiners; of all members, for a task new to the group. */
     uint16_t fabric_only;
-    uint16_t crowded; /* The recipient's machine has more tasks than cores. */
+    uint8_t crowded;  /* The recipient's machine has more tasks than cores. */
+    uint8_t rationed; /* One of its CPU quotas has more tasks than CPUs. */
 } gc_wire_epoch;
 
 typedef struct gc_wire_event {

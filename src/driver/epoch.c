@@ -98,10 +98,11 @@ static gc_status compose(const gc_job_group *group, const gc_roster_run *runs, i
 static void announce(const gc_job_member *member, const epoch_body *encoded)
 {
     const gc_job_group *group = member->group;
-    const gc_job_machine *machine =
-        &group->job->machines.items[gc_job_task_of(group->job, member->task)->machine];
-    gc_job_task_of(group->job, member->task)->took_part = true;
+    gc_job_task *task = gc_job_task_of(group->job, member->task);
+    const gc_job_machine *machine = &group->job->machines.items[task->machine];
+    task->took_part = true;
     encoded->body->crowded = machine->task_count > machine->cpu_count;
+    encoded->body->rationed = gc_quotas_are_short(group->job, task);
     gc_epoch_send(member, (gc_message){.type = GC_MSG_EPOCH,
                                        .call = member->entry_call,
                                        .step = group->members.items[group->source]->step,

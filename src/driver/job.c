@@ -85,6 +85,7 @@ void gc_job_free(gc_job *job)
         release_task(gc_job_task_of(job, id));
     free(job->tasks.items);
     free(job->machines.items);
+    free(job->quotas.items);
     free(job->hosts.items);
     free(job->events.items);
     free(job->event_waiters.items);
@@ -170,6 +171,7 @@ static gc_status place(gc_job *job, gc_job_task *task, const gc_placement *place
         machine->cpu_count += __builtin_popcountll(machine->cpus[word]);
     }
     task->machine = index;
+    GC_TRY(gc_quotas_place(job, task, placement));
     task->host_id = placement->host;
     task->fabric_only = placement->fabric_only;
     return GC_OK;
@@ -241,6 +243,7 @@ static gc_status set_state(gc_job *job, gc_task_id id, gc_task_state state)
     if (change) {
         job->running += change;
         job->machines.items[task->machine].task_count += change;
+        gc_quotas_count(job, task, change);
         job->config.event(job->config.context, id, state);
     }
     gc_directory_task_changed(job, id);

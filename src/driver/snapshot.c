@@ -78,6 +78,7 @@ void gc_job_archive(gc_archive *archive, gc_job **place, const gc_job_config *co
         archive_endpoint(archive, &task->endpoint);
     }
     gc_archive_array(archive, &job->machines);
+    gc_archive_array(archive, &job->quotas);
     gc_archive_array(archive, &job->hosts);
     gc_archive_array(archive, &job->events);
     gc_archive_array(archive, &job->event_waiters);

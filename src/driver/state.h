@@ -119,6 +119,7 @@ typedef struct gc_job_task {
     bool found_finished; /* A group that it asked for had no member left. */
     bool fabric_only;
     int machine;
+    int quotas[GC_MOST_QUOTAS], quota_count;
     uint64_t host_id;
     int host; /* Numbered once the job has started. */
     gc_member_list memberships;
@@ -133,6 +134,11 @@ typedef struct gc_job_machine {
     uint64_t cpus[GC_CPU_MASK_WORDS];
     int cpu_count, task_count;
 } gc_job_machine;
+
+typedef struct gc_job_quota {
+    gc_cpu_quota limit;
+    int machine, task_count;
+} gc_job_quota;
 
 /* The way from one task to another's endpoints, while it is suspected of a cut or surveyed. */
 typedef struct gc_job_path {
@@ -158,6 +164,7 @@ struct gc_job {
     int lowest_free;
     GC_ARRAY(gc_job_task) tasks; /* By id. */
     GC_ARRAY(gc_job_machine) machines;
+    GC_ARRAY(gc_job_quota) quotas;
     GC_ARRAY(uint64_t) hosts;
     LIST_HEAD(, gc_job_group) groups;
     uint32_t last_group_id;
@@ -245,6 +252,12 @@ gc_status gc_diagnosis_compare(gc_job_member *member, const gc_message *history)
 void gc_diagnosis_receive(gc_job_member *member, const gc_message *message, gc_time now);
 gc_time gc_diagnosis_tick(gc_job_group *group, gc_time now);
 void gc_diagnosis_reset(gc_diagnosis *diagnosis);
+
+/* quotas.c: tasks that share CPU time. */
+gc_status gc_quotas_place(gc_job *job, gc_job_task *task, const gc_placement *placement);
+void gc_quotas_count(gc_job *job, const gc_job_task *task, int change);
+/* Whether the running tasks would overrun one of this task's quotas by spinning. */
+bool gc_quotas_are_short(const gc_job *job, const gc_job_task *task);
 
 /* cuts.c: tasks that cannot reach each other. */
 gc_status gc_cuts_receive(gc_job *job, gc_task_id task, const gc_message *message, gc_time now);

@@ -5,15 +5,16 @@ pkg_check_modules(jansson REQUIRED IMPORTED_TARGET GLOBAL jansson)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX /ml/cuda/[^/]*$)
 # The parts of src/base that have no state. The last error and the clock stay libgroupcomm's.
-set(base array.c failure.c module.c thread.c)
+set(base array.c cpu_quota.c failure.c module.c thread.c)
 list(TRANSFORM base PREPEND ${PROJECT_SOURCE_DIR}/src/base/)
 gc_add_library(groupcomm-ml SOURCES ${sources} ${base} PUBLIC groupcomm INTERNAL groupcomm
                PRIVATE PkgConfig::blas PkgConfig::zlib PkgConfig::jansson Threads::Threads
                        ${CMAKE_DL_LIBS} m)
 
 # This copy of them has its own symbols, so that one program can link both archives.
-foreach(name IN ITEMS array_grow cond_wait_until explain_errno failure_keep_first failure_raise
-                      failure_set module_load module_open now thread_join thread_start)
+foreach(name IN ITEMS array_grow cond_wait_until cpu_quotas_of cpu_quotas_read explain_errno
+                      failure_keep_first failure_raise failure_set module_load module_open now
+                      thread_join thread_start)
   target_compile_definitions(groupcomm-ml-objects PRIVATE gc_${name}=gc_ml_${name})
 endforeach()
 # Any other use of libgroupcomm's insides fails to link. Clang leaves a sanitizer's calls undefined.

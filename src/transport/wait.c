@@ -4,6 +4,8 @@
 
 #define SPIN_TIME (5 * GC_MICROSECOND)
 #define YIELD_TIME GC_MILLISECOND
+/* A yield uses up a quota as a spin does. This is about what it costs to sleep and be woken. */
+#define RATIONED_YIELD_TIME (50 * GC_MICROSECOND)
 #define FIRST_REPORT (350 * GC_MILLISECOND)
 #define LONGEST_SLEEP (40 * GC_MILLISECOND)
 /* A yield that lasts this long went to a busy program, not to a rank that soon waits in turn. */
@@ -13,12 +15,19 @@
 #define LONGEST_BACKOFF (2 * GC_SECOND)
 #define BACKOFF_SPIN_TIME (50 * GC_MICROSECOND)
 
+static atomic_bool rationed;
+
+void gc_wait_ration(bool is_short)
+{
+    rationed = is_short;
+}
+
 bool gc_wait_actively(gc_time now, gc_time waited, bool crowded, gc_time *yield_after)
 {
     bool may_yield = now >= *yield_after;
     if (waited < (may_yield ? SPIN_TIME : BACKOFF_SPIN_TIME) && !crowded)
         return true;
-    if (waited >= YIELD_TIME || !may_yield)
+    if (waited >= (rationed ? RATIONED_YIELD_TIME : YIELD_TIME) || !may_yield)
         return false;
     sched_yield();
     gc_time lost = gc_now() - now, backoff = BACKOFF_FACTOR * lost;
@@ -52,9 +61,8 @@ gc_status gc_wait_pause(gc_wait_state *wait, gc_wait_policy *policy, int peer, g
     }
     /* Sleeps stay short beside the wait so far: a fabric needs polling to connect, and a rank that
      * waits on two transports can sleep on only one. */
-    *sleep = waited / 8;
-    *sleep = *sleep < GC_MILLISECOND  ? GC_MILLISECOND
-             : *sleep > LONGEST_SLEEP ? LONGEST_SLEEP
-                                      : *sleep;
+    gc_time shortest =
+        rationed ? gc_earlier(RATIONED_YIELD_TIME + 4 * waited, GC_MILLISECOND) : GC_MILLISECOND;
+    *sleep = waited / 8 < shortest ? shortest : gc_earlier(waited / 8, LONGEST_SLEEP);
     return GC_OK;
 }

@@ -26,6 +26,9 @@ typedef struct gc_wait_state {
     gc_time next_report, report_gap;
 } gc_wait_state;
 
+/* Says whether the process is short of CPU quota, which its waits would then take from work. */
+void gc_wait_ration(bool is_short);
+
 /* Spins or yields once, or returns false if the wait is so long that it should sleep instead. */
 bool gc_wait_actively(gc_time now, gc_time waited, bool crowded, gc_time *yield_after);
 

@@ -1,7 +1,9 @@
 #include "environment.h"
 
 #include "addresses.h"
+#include "base/cpu_quota.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -81,9 +83,20 @@ static bool set_run(const options *given, const job_contact *contact, int restar
            set("TORCHELASTIC_USE_AGENT_STORE", NULL) && set("TORCHELASTIC_ERROR_FILE", NULL);
 }
 
+/* OpenMP, OpenBLAS and PyTorch start a thread for each core that they see, whatever the quota. */
+static bool set_thread_count(const options *given)
+{
+    gc_cpu_quotas quotas = gc_cpu_quotas_of(0);
+    cpu_set_t own;
+    if (!quotas.count || getenv("OMP_NUM_THREADS") || sched_getaffinity(0, sizeof own, &own) != 0)
+        return true;
+    int64_t share = quotas.items[0].cpus / given->tasks;
+    return share >= CPU_COUNT(&own) || set_number("OMP_NUM_THREADS", share ? (int)share : 1);
+}
+
 bool environment_set(const options *given, const job_contact *contact, const job_ranks *ranks,
                      const task_place *place)
 {
     return set_library(given, contact, place) && set_ranks(given, ranks, place->slot) &&
-           set_run(given, contact, place->restarts);
+           set_run(given, contact, place->restarts) && set_thread_count(given);
 }

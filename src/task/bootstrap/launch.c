@@ -115,6 +115,7 @@ void gc_launch_place(const gc_launch *launch, gc_placement *placement)
     placement->host = gc_hash(&host, sizeof host, placement->machine);
     if (launch->host)
         placement->host = gc_hash(launch->host, strlen(launch->host), placement->host);
+    placement->quotas = gc_cpu_quotas_of(0);
     if (sched_getaffinity(0, sizeof placement->cpus, (cpu_set_t *)placement->cpus))
         memset(placement->cpus, 0xff, sizeof placement->cpus);
 }

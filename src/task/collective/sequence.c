@@ -72,6 +72,7 @@ void gc_sequence_begin_epoch(gc_sequence *sequence)
     sequence->digest = gc_hash(identity, sizeof identity, sequence->config->tag_seed);
     sequence->one_way_calls = 0;
     memset(sequence->plan_cache, 0, sizeof sequence->plan_cache);
+    gc_wait_ration(members->rationed);
     sequence->wait_policy =
         (gc_wait_policy){.revoked = &sequence->epoch->revoked,
                          .report_period = 700 * GC_MILLISECOND * (1 + members->roster.size / 256),

@@ -39,6 +39,7 @@ static gc_status build(const gc_members *members, const gc_message *message, gc_
     next->tree = gc_tree_of(epoch->topology, epoch->fanout, roster->size);
     next->own_tree = epoch->topology != GC_TOPOLOGY_AUTO;
     next->crowded = epoch->crowded;
+    next->rationed = epoch->rationed;
     int neighbours = gc_layout_host_size(&next->layout, next->layout.host_of[next->rank]);
     next->hosts_share = !epoch->fabric_only;
     next->uses_segment = next->hosts_share && neighbours > 1;

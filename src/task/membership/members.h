@@ -12,7 +12,7 @@ typedef struct gc_members {
     gc_layout adjacent_layout; /* For non-commutative functions. */
     gc_tree tree;
     bool own_tree; /* The group was given its tree. */
-    bool crowded;
+    bool crowded, rationed;
     bool hosts_share;  /* The ranks of each host share memory. */
     bool uses_segment; /* This rank shares memory with others. */
     bool uses_fabric;

@@ -1,0 +1,1 @@
+gc_add_program(bench-quota SOURCES uneven.c LIBRARIES groupcomm)
