@@ -1,5 +1,7 @@
 #include "transport/wait.h"
 
+#include "base/log.h"
+
 #include <sched.h>
 
 #define SPIN_TIME (5 * GC_MICROSECOND)
@@ -19,7 +21,8 @@ static atomic_bool rationed;
 
 void gc_wait_ration(bool is_short)
 {
-    rationed = is_short;
+    if (!atomic_exchange(&rationed, is_short) && is_short)
+        gc_log(GC_LOG_INFO, "the CPU quota is less than a CPU for each task, so waits sleep early");
 }
 
 bool gc_wait_actively(gc_time now, gc_time waited, bool crowded, gc_time *yield_after)

@@ -179,12 +179,12 @@ static void a_task_refuses_a_driver_of_another_version_or_token(void **state)
         stage_clear((stage_plan){.size = 1});
         check_ok(gc_acceptor_open(&listener, "127.0.0.1", 0, stage->address));
         expected_words =
-            other_version ? "protocol version 7 is refused" : "does not know the job's token";
+            other_version ? "protocol version 99 is refused" : "does not know the job's token";
         stage_spawn(0, meet_an_impostor);
         check(gc_acceptor_await(&listener, gc_now() + PATIENCE));
         gc_connection task = {.fd = gc_acceptor_accept(&listener)};
         if (other_version) {
-            say(task.fd, &(gc_message){.magic = GC_PROTOCOL_MAGIC, .version = 7}, GC_HEADER_SIZE);
+            say(task.fd, &(gc_message){.magic = GC_PROTOCOL_MAGIC, .version = 99}, GC_HEADER_SIZE);
         } else {
             gc_welcome blank = {0};
             gc_message message = {

@@ -12,12 +12,16 @@ mount --bind /run/hosts /etc/hosts
 
 binds() { # NAME ADDRESS WARNINGS
     bound=$("$gcrun" -n 1 --listen "$1:7000" ss -Hltn 2>/run/errors | awk '{ print $4 }')
-    warnings=$(grep -c "warning: $1 .* every IPv4 address" /run/errors || true)
+    warnings=$(grep -c "warning: $1 .* every address" /run/errors || true)
     echo "$1: $bound, with $warnings warnings"
     [ "$bound $warnings" = "$2:7000 $3" ]
 }
 
-binds node1 0.0.0.0 1
+# A host without IPv6 has no /proc/net/if_inet6.
+every='*'
+[ -e /proc/net/if_inet6 ] || every=0.0.0.0
+binds node1 "$every" 1
+binds 0.0.0.0 "$every" 0
 binds 127.0.1.1 127.0.1.1 0
 binds switch "$TEST_SWITCH_ADDRESS" 0
 for name in localhost LOCALHOST localhost.localdomain localhost4 job.localhost; do

@@ -11,7 +11,7 @@ PATH=$2/bin:$2/tests/bin:$PATH:/usr/sbin:/sbin
 three=$'0 of 3: 6\n1 of 3: 6\n2 of 3: 6'
 
 # These take fixed ports or start daemons, so they get a network and process tree of their own.
-if [[ $check =~ ^(mpiexec|torchrun|slurm.*|mpirun_(hosts|failover))$ && -z ${TEST_SWITCH_ADDRESS:-} ]]; then
+if [[ $check =~ ^(mpiexec|torchrun|slurm.*|mpirun_(hosts|addresses|failover))$ && -z ${TEST_SWITCH_ADDRESS:-} ]]; then
     exec "$here/../support/with-hosts" 4 "$here/test_real.sh" "$@"
 fi
 
@@ -105,6 +105,21 @@ check_mpirun_hosts() {
     need "${MPIRUN:-mpirun.openmpi}"
     name_hosts
     prints "$three" open_mpi_on_hosts --host a:2,b:1 -n 3 "$(command -v member)" sum
+}
+
+# Whatever the name of task 0's host means. Open MPI's own daemons talk over IPv4.
+check_mpirun_addresses() {
+    need "${MPIRUN:-mpirun.openmpi}"
+    name_hosts
+    sed -i 's/hostname $host/hostname node-$host/' enter
+    ip -netns a address add fd77::1/64 dev eth0 nodad
+    ip -netns b address add fd77::2/64 dev eth0 nodad
+    local known meaning
+    known=$(<hosts)
+    for meaning in "fd77::1 node-a" "127.0.1.1 node-a" "10.77.0.3 node-a" "# Nothing."; do
+        printf '%s\n' "$known" "$meaning" >hosts
+        prints "$three" open_mpi_on_hosts --host a:2,b:1 -n 3 "$(command -v member)" sum
+    done
 }
 
 check_mpirun_failover() {

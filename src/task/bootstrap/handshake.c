@@ -1,6 +1,7 @@
 #include "task/bootstrap/handshake.h"
 
 #include "base/hash.h"
+#include "base/log.h"
 #include "control/lookup.h"
 
 #include <poll.h>
@@ -213,6 +214,8 @@ static gc_status keep_trying(attempt *self, bool is_brief)
         if (status != GC_ERR_DRIVER || !self->retry || (self->needs_job && !self->job_runs) ||
             gc_now() + pause >= self->last_try)
             return status;
+        if (pause == GC_MILLISECOND)
+            gc_log(GC_LOG_INFO, "%s; trying again", gc_last_error());
         gc_admission_close(self->admission);
         poll(NULL, 0, gc_milliseconds(pause));
     }
