@@ -9,6 +9,7 @@ metadata:
 spec:
   # Headless: it only gives each pod the name JOB-INDEX.SERVICE.
   clusterIP: None
+  # Otherwise a pod has no name until it is ready. Tasks wait for task 0's, up to GC_TIMEOUT.
   publishNotReadyAddresses: true
   selector:
     job-name: train

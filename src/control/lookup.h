@@ -10,7 +10,7 @@
 
 typedef struct gc_lookup gc_lookup;
 
-gc_status gc_lookup_start(const gc_host_port *name, gc_lookup **lookup);
+gc_status gc_lookup_start(const gc_host_port *name, gc_lookup **out);
 /* Whether it has ended by `deadline`. */
 bool gc_lookup_await(gc_lookup *lookup, gc_time deadline);
 /* GC_ERR_DRIVER means that there is no such name, and GC_ERR_TIMEOUT that nobody has said. */

@@ -11,7 +11,8 @@ PATH=$2/bin:$2/tests/bin:$PATH:/usr/sbin:/sbin
 three=$'0 of 3: 6\n1 of 3: 6\n2 of 3: 6'
 
 # These take fixed ports or start daemons, so they get a network and process tree of their own.
-if [[ $check =~ ^(mpiexec|torchrun|slurm.*|mpirun_(hosts|addresses|failover))$ && -z ${TEST_SWITCH_ADDRESS:-} ]]; then
+if [[ $check =~ ^(mpiexec|torchrun|slurm.*|mpirun_(hosts|addresses|failover))$ &&
+    -z ${TEST_SWITCH_ADDRESS:-} ]]; then
     exec "$here/../support/with-hosts" 4 "$here/test_real.sh" "$@"
 fi
 
@@ -111,7 +112,7 @@ check_mpirun_hosts() {
 check_mpirun_addresses() {
     need "${MPIRUN:-mpirun.openmpi}"
     name_hosts
-    sed -i 's/hostname $host/hostname node-$host/' enter
+    sed -i 's/hostname /&node-/' enter
     ip -netns a address add fd77::1/64 dev eth0 nodad
     ip -netns b address add fd77::2/64 dev eth0 nodad
     local known meaning

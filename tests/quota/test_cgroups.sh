@@ -39,11 +39,13 @@ hash=$(gcrun -n 3 quota-rank sums | awk '$1 == 0 { print $3 }')
 ranks() { printf "%s $hash\n" "0 $1" "1 $2" "2 $3"; }
 prints "$(ranks rationed rationed rationed)" with-quota 100 gcrun -n 3 quota-rank sums
 # As in pods, each has a quota of its own. Only the first's is less than a CPU.
-prints "$(ranks rationed free free)" gcrun -n 3 sh -c 'with-quota $((RANK ? 100 : 90)) quota-rank sums'
+prints "$(ranks rationed free free)" \
+    gcrun -n 3 sh -c 'with-quota $((RANK ? 100 : 90)) quota-rank sums'
 
 # With more cores, a pool is left, and a pod's quota is told from its share of the cores.
 if [ "$(nproc)" -ge 4 ]; then
     prints "3 of 3" with-quota 300 quota-rank threads
     prints "1 of 1" with-quota 200 env GC_SIZE=2 timeout 60 quota-rank threads
-    prints "2 of 2" with-quota 200 env GC_SIZE=2 KUBERNETES_SERVICE_HOST=x timeout 60 quota-rank threads
+    prints "2 of 2" with-quota 200 env GC_SIZE=2 KUBERNETES_SERVICE_HOST=x \
+        timeout 60 quota-rank threads
 fi
