@@ -64,8 +64,9 @@ gc_status gc_wait_pause(gc_wait_state *wait, gc_wait_policy *policy, int peer, g
     }
     /* Sleeps stay short beside the wait so far: a fabric needs polling to connect, and a rank that
      * waits on two transports can sleep on only one. */
-    gc_time shortest =
-        rationed ? gc_earlier(RATIONED_YIELD_TIME + 4 * waited, GC_MILLISECOND) : GC_MILLISECOND;
-    *sleep = waited / 8 < shortest ? shortest : gc_earlier(waited / 8, LONGEST_SLEEP);
+    *sleep = waited / 8;
+    *sleep = *sleep < GC_MILLISECOND  ? GC_MILLISECOND
+             : *sleep > LONGEST_SLEEP ? LONGEST_SLEEP
+                                      : *sleep;
     return GC_OK;
 }
