@@ -239,6 +239,11 @@ check_failover_families() {
         says $task 'has entered'
     done
     end driver
+    # Should another succeed after all, task 1 must send a joiner to that one's IPv6 address.
+    eventually listens b '[fd77::2]:7000'
+    echo '{"driver": "[fd77::2]:7000", "token": "sesame", "elastic": true}' >job
+    start joiner b gcrun -n 1 --join job true
+    succeed joiner
     touch go
     meet 3 0 1 2
 }
