@@ -129,6 +129,7 @@ typedef struct gc_job_task {
     bool found_finished; /* A group that it asked for had no member left. */
     bool fabric_only;
     int machine;
+    int quotas[GC_MOST_QUOTAS], quota_count;
     uint64_t host_id;
     int host, place; /* Numbered once the job has started. */
     bool has_place;  /* It is among its host's `places`. */
@@ -163,6 +164,11 @@ typedef struct gc_job_network {
     GC_ARRAY(uint64_t) proven; /* Hosts. */
 } gc_job_network;
 
+typedef struct gc_job_quota {
+    gc_cpu_quota limit;
+    int machine, task_count;
+} gc_job_quota;
+
 /* The way from one task to another's endpoints, while it is suspected of a cut or surveyed. */
 typedef struct gc_job_path {
     gc_task_id from, to;
@@ -189,6 +195,7 @@ struct gc_job {
     GC_ARRAY(gc_job_machine) machines;
     GC_ARRAY(gc_job_host) hosts;
     gc_job_network network;
+    GC_ARRAY(gc_job_quota) quotas;
     LIST_HEAD(, gc_job_group) groups;
     uint32_t last_group_id;
     GC_ARRAY(gc_wire_event) events; /* Two for each task, at most. */
@@ -277,6 +284,12 @@ gc_status gc_diagnosis_compare(gc_job_member *member, const gc_message *history)
 void gc_diagnosis_receive(gc_job_member *member, const gc_message *message, gc_time now);
 gc_time gc_diagnosis_tick(gc_job_group *group, gc_time now);
 void gc_diagnosis_reset(gc_diagnosis *diagnosis);
+
+/* quotas.c: tasks that share CPU time. */
+gc_status gc_quotas_place(gc_job *job, gc_job_task *task, const gc_placement *placement);
+void gc_quotas_count(gc_job *job, const gc_job_task *task, int change);
+/* Whether the running tasks would overrun one of this task's quotas by spinning. */
+bool gc_quotas_are_short(const gc_job *job, const gc_job_task *task);
 
 /* cuts.c: tasks that cannot reach each other. */
 gc_status gc_cuts_receive(gc_job *job, gc_task_id task, const gc_message *message, gc_time now);

@@ -1,9 +1,13 @@
 #include "transport/wait.h"
 
+#include "base/log.h"
+
 #include <sched.h>
 
 #define SPIN_TIME (5 * GC_MICROSECOND)
 #define YIELD_TIME GC_MILLISECOND
+/* A yield uses up a quota as a spin does. This is about what it costs to sleep and be woken. */
+#define RATIONED_YIELD_TIME (50 * GC_MICROSECOND)
 #define FIRST_REPORT (350 * GC_MILLISECOND)
 #define LONGEST_SLEEP (40 * GC_MILLISECOND)
 /* A yield that lasts this long went to a busy program, not to a rank that soon waits in turn. */
@@ -13,12 +17,20 @@
 #define LONGEST_BACKOFF (2 * GC_SECOND)
 #define BACKOFF_SPIN_TIME (50 * GC_MICROSECOND)
 
+static atomic_bool rationed;
+
+void gc_wait_ration(bool is_short)
+{
+    if (!atomic_exchange(&rationed, is_short) && is_short)
+        gc_log(GC_LOG_INFO, "the CPU quota is less than a CPU for each task, so waits sleep early");
+}
+
 bool gc_wait_actively(gc_time now, gc_time waited, bool crowded, gc_time *yield_after)
 {
     bool may_yield = now >= *yield_after;
     if (waited < (may_yield ? SPIN_TIME : BACKOFF_SPIN_TIME) && !crowded)
         return true;
-    if (waited >= YIELD_TIME || !may_yield)
+    if (waited >= (rationed ? RATIONED_YIELD_TIME : YIELD_TIME) || !may_yield)
         return false;
     sched_yield();
     gc_time lost = gc_now() - now, backoff = BACKOFF_FACTOR * lost;

@@ -40,6 +40,7 @@ static gc_status build(const gc_members *members, const gc_message *message, gc_
     next->own_tree = epoch->topology != GC_TOPOLOGY_AUTO;
     next->crowded = epoch->crowded;
     next->network = epoch->network;
+    next->rationed = epoch->rationed;
     int neighbours = gc_layout_host_size(&next->layout, next->layout.host_of[next->rank]);
     next->hosts_share = !epoch->fabric_only;
     next->uses_segment = next->hosts_share && neighbours > 1;
