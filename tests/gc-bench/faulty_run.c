@@ -1,6 +1,7 @@
 /* Stands between gc-bench and gc_run(), and goes wrong on the last rank in the way FAULT names. */
 #include <gc/groupcomm.h>
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,6 +39,8 @@ gc_status faulty_run(gc_group *group, const gc_collective *call)
     } else if (strcmp(fault, "private") == 0) {
         if (!is_shared(call->send) || !is_shared(call->recv))
             return gc_set_error(GC_ERR_INVALID, "a buffer is private");
+    } else if (strcmp(fault, "die") == 0) {
+        raise(SIGKILL);
     } else if (strcmp(fault, "slow") == 0) {
         usleep(20000);
     } else if (strcmp(fault, "stale") == 0) {

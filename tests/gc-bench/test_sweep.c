@@ -179,6 +179,11 @@ static void bad_options_are_refused_with_the_cause(void **state)
         {"-d int32 -o avg", "cannot reduce int32"},
         {"-O reduce -r 1", "--root is 1"},
         {"-e 32 >/dev/full", "cannot write"},
+        {"--check-network >/dev/full", "cannot write"},
+        {"-O reduce --check-network", "--operator cannot go with --check-network"},
+        {"--timeout 1", "--timeout needs --check-network"},
+        {"--check-network --timeout 0", "above 0 and up to 60"},
+        {"--check-network --min-bandwidth 1G", "--min-bandwidth is \"1G\""},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         if (shell(

@@ -1,8 +1,14 @@
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 
 # The tests link the same objects to a collective that goes wrong.
-add_library(gc-bench-objects OBJECT main.c options.c pattern.c sweep.c)
-target_link_libraries(gc-bench-objects PUBLIC groupcomm PkgConfig::jansson m)
+add_library(gc-bench-objects OBJECT main.c network.c options.c pattern.c sweep.c
+            check/census.c check/check.c check/notes.c check/pair.c check/report.c check/rounds.c
+            check/survey.c check/verdicts.c)
+# The archive comes second, and serves only network.c: the shared library finds its own modules.
+target_link_libraries(gc-bench-objects PUBLIC groupcomm groupcomm-internal PkgConfig::jansson
+                      PkgConfig::sodium m)
+pkg_check_modules(fabric REQUIRED libfabric)
+target_include_directories(gc-bench-objects SYSTEM PRIVATE ${fabric_INCLUDE_DIRS})
 gc_add_program(gc-bench INSTALL SUMMARY "time and check groupcomm's collectives"
                LIBRARIES gc-bench-objects)
 

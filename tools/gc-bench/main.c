@@ -1,12 +1,12 @@
-/* gc-bench: sweeps the sizes, and reports from rank 0 as a table or as JSON. */
+/* gc-bench: sweeps the sizes or checks the network, and reports from rank 0. */
+#include "check/check.h"
+#include "output.h"
 #include "sweep.h"
 
 #include <gc/groupcomm.h>
 
 #include <err.h>
 #include <inttypes.h>
-#include <jansson.h>
-#include <stdio.h>
 
 enum {
     MAX_ROWS = 65 /* Zero, then at most one for each bit of a size. */
@@ -62,14 +62,7 @@ static gc_status print_json(const bench_options *options, int ranks, const sweep
         has_root(options) ? json_integer(options->root) : NULL, "in_place", options->in_place,
         "mapped", options->mapped, "device", options->on_gpu ? "gpu" : "cpu", "iterations",
         options->iterations, "results", results, "wrong", (json_int_t)wrong);
-    if (failed || !report) {
-        json_decref(report);
-        return gc_set_error(GC_ERR_NOMEM, "out of memory");
-    }
-    json_dumpf(report, stdout, JSON_REAL_PRECISION(6));
-    putchar('\n');
-    json_decref(report);
-    return GC_OK;
+    return output_json(report, !failed);
 }
 
 static gc_status run(const bench_options *options, gc_group *world, sweep *bench, uint64_t *wrong)
@@ -96,8 +89,8 @@ static gc_status run(const bench_options *options, gc_group *world, sweep *bench
     gc_status status = GC_OK;
     if (reports && options->json)
         status = print_json(options, gc_group_size(world), rows, row_count, *wrong);
-    if (status == GC_OK && (fflush(stdout) || ferror(stdout)))
-        return gc_set_error(GC_ERR_IO, "cannot write to standard output");
+    if (status == GC_OK)
+        status = output_flush();
     /* A rank that exits with a failure ends the job, so the report has to be out first. */
     return status == GC_OK ? gc_barrier(world) : status;
 }
@@ -109,13 +102,15 @@ int main(int argc, char **argv)
     gc_group *world = NULL;
     sweep *bench = NULL;
     uint64_t wrong = 0;
+    bool passed = true;
 
-    gc_status status = gc_task_join(NULL, &task);
+    gc_status status = options.checks_network ? check_join(&task) : gc_task_join(NULL, &task);
     if (status == GC_OK)
         status = gc_task_group(task, "world", &world);
     if (status == GC_OK)
-        status = sweep_create(&options, task, world, &bench);
-    if (status == GC_OK)
+        status = options.checks_network ? check_network(&options, task, world, &passed)
+                                        : sweep_create(&options, task, world, &bench);
+    if (bench)
         status = run(&options, world, bench, &wrong);
     if (status != GC_OK)
         warnx("%s", gc_last_error());
@@ -125,5 +120,5 @@ int main(int argc, char **argv)
     sweep_free(bench);
     if (gc_task_leave(task) != GC_OK && status == GC_OK)
         errx(1, "%s", gc_last_error());
-    return status != GC_OK || wrong;
+    return status != GC_OK || wrong || !passed;
 }

@@ -14,6 +14,12 @@ enum {
     OPTION_IN_PLACE,
     OPTION_MAPPED,
     OPTION_DEVICE,
+    OPTION_CHECK_NETWORK,
+    OPTION_TIMEOUT,
+    OPTION_MIN_BANDWIDTH,
+    CHECK_GROUP = 4,
+    MAX_TIMEOUT = 60,
+    MAX_GB_S = 1000,
     MAX_ITERATIONS = 10000000,
     DEFAULT_MIN_BYTES = 32,
     DEFAULT_MAX_BYTES = 32 << 20
@@ -51,6 +57,15 @@ static const struct argp_option known[] = {
     {"iterations", 'n', "N", 0, "Timed samples of each size (20)", 3},
     {"warmup", 'w', "N", 0, "Samples before those (5)", 3},
     {"json", OPTION_JSON, NULL, 0, "Print one JSON object instead of a table", 3},
+    {"check-network", OPTION_CHECK_NETWORK, NULL, 0,
+     "Instead, measure the latency and bandwidth of each pair of hosts, and name those that are "
+     "slow or unreachable",
+     CHECK_GROUP},
+    {"timeout", OPTION_TIMEOUT, "SECONDS", 0,
+     "How long a pair may be silent before it counts as unreachable (5)", CHECK_GROUP + 1},
+    {"min-bandwidth", OPTION_MIN_BANDWIDTH, "GB/S", 0,
+     "Fail the check if a pair is slower; without it, only unreachable pairs and lost tasks do",
+     CHECK_GROUP + 1},
     {0},
 };
 
@@ -67,6 +82,17 @@ static size_t parse_size(struct argp_state *state, const char *option, const cha
     if (number > (size_t)PTRDIFF_MAX >> shift)
         argp_error(state, "%s is \"%s\", which no memory can hold", option, text);
     return (size_t)number << shift;
+}
+
+static double parse_positive(struct argp_state *state, const char *option, const char *text,
+                             int most)
+{
+    char *end;
+    double number = strtod(text, &end);
+    if (*end || !(number > 0 && number <= most))
+        argp_error(state, "%s is \"%s\", but must be a number above 0 and up to %d", option, text,
+                   most);
+    return number;
 }
 
 /* Each names the choices from 1 up, and gives NULL after the last. */
@@ -116,9 +142,23 @@ static void settle_sizes(struct argp_state *state, bench_options *options)
         options->min_bytes = options->max_bytes = 0;
 }
 
+/* An option of the other mode would be ignored, which its user would not notice. */
+static void check_mode(struct argp_state *state, const bench_options *options, int key)
+{
+    static const char *given[2]; /* One of the sweep's, and one of the check's. */
+    for (const struct argp_option *each = known; each->name; each++)
+        if (each->key == key && key != OPTION_JSON)
+            given[each->group >= CHECK_GROUP] = each->name;
+    const char *stray = given[!options->checks_network];
+    if (key == ARGP_KEY_END && stray)
+        argp_error(state, "--%s %s --check-network", stray,
+                   options->checks_network ? "cannot go with" : "needs");
+}
+
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     bench_options *options = state->input;
+    check_mode(state, options, key);
     switch (key) {
     case 'b':
         options->min_bytes = parse_size(state, "--min-bytes", text);
@@ -160,6 +200,15 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case OPTION_JSON:
         options->json = true;
         return 0;
+    case OPTION_CHECK_NETWORK:
+        options->checks_network = true;
+        return 0;
+    case OPTION_TIMEOUT:
+        options->timeout = parse_positive(state, "--timeout", text, MAX_TIMEOUT);
+        return 0;
+    case OPTION_MIN_BANDWIDTH:
+        options->min_bandwidth = 1e9 * parse_positive(state, "--min-bandwidth", text, MAX_GB_S);
+        return 0;
     case ARGP_KEY_END:
         if (options->mapped && options->on_gpu)
             argp_error(state, "--mapped is host memory, and cannot go with --device gpu");
@@ -175,8 +224,10 @@ bench_options parse_options(int argc, char **argv)
     static const struct argp parser = {
         .options = known,
         .parser = parse_option,
-        .doc = "Times a collective over a range of sizes, and checks its results.\v"
-               "Example: gcrun -n 4 gc-bench -b 8 -e 128M -f 2"};
+        .doc = "Times a collective over a range of sizes, and checks its results; or checks a "
+               "cluster's network before a job.\v"
+               "Examples:\n  gcrun -n 4 gc-bench -b 8 -e 128M -f 2\n"
+               "  mpirun --map-by ppr:1:node gc-bench --check-network"};
     bench_options options = {.min_bytes = SIZE_MAX,
                              .max_bytes = SIZE_MAX,
                              .factor = 2,
@@ -184,7 +235,8 @@ bench_options parse_options(int argc, char **argv)
                              .type = GC_FLOAT32,
                              .op = GC_SUM,
                              .iterations = 20,
-                             .warmup = 5};
+                             .warmup = 5,
+                             .timeout = 5};
     argp_program_version_hook = print_version;
     argp_err_exit_status = 2;
     argp_parse(&parser, argc, argv, 0, NULL, &options);

@@ -24,6 +24,10 @@ typedef struct bench_options {
     bool mapped;
     bool on_gpu;
     bool json;
+
+    bool checks_network;
+    double timeout;       /* Seconds. */
+    double min_bandwidth; /* Bytes a second, or 0. */
 } bench_options;
 
 /* Exits on a bad option, or after --help. */

@@ -2,13 +2,13 @@
 
 #include "gpu.h"
 #include "pattern.h"
+#include "timing.h"
 
 #include <gc/group.h>
 #include <gc/memory.h>
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 /* One small call is too short for the clock. */
 enum {
@@ -212,24 +212,14 @@ static gc_status take_sample(sweep *bench, const gc_collective *call, int calls,
     gc_status status = on_gpu ? copy_buffers(bench, &twin, call) : GC_OK;
     if (status == GC_OK)
         status = gc_barrier(bench->group);
-    struct timespec start, end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    struct timespec start = start_timing();
     if (on_gpu && status == GC_OK)
         status = run_on_stream(bench->group, &twin, calls);
     for (int i = 0; i < calls && !on_gpu && status == GC_OK; i++)
         status = gc_run(bench->group, call);
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    *seconds =
-        ((double)(end.tv_sec - start.tv_sec) + 1e-9 * (double)(end.tv_nsec - start.tv_nsec)) /
-        calls;
+    *seconds = seconds_since(start) / calls;
     /* Nobody's rewriting may compete with a rank that is still being timed. */
     return status == GC_OK ? gc_barrier(bench->group) : status;
-}
-
-static int by_value(const void *left, const void *right)
-{
-    double difference = *(const double *)left - *(const double *)right;
-    return difference < 0 ? -1 : difference > 0;
 }
 
 /* What the busiest link must carry, as a share of the size; the convention is nccl-tests'. */
@@ -273,8 +263,7 @@ gc_status sweep_measure(sweep *bench, size_t count, sweep_row *row)
     if (row->wrong < wrong)
         row->wrong = wrong;
 
-    qsort(bench->samples, samples, sizeof *bench->samples, by_value);
-    row->seconds = (bench->samples[(samples - 1) / 2] + bench->samples[samples / 2]) / 2;
+    row->seconds = median(bench->samples, samples);
     row->algorithm_bandwidth = row->seconds > 0 ? (double)row->bytes / row->seconds : 0;
     row->bus_bandwidth = row->algorithm_bandwidth * bus_share(bench);
     return GC_OK;
