@@ -38,7 +38,7 @@ static void filter(char host, const char *rule)
 static shell *run(const char *command, const char *statuses)
 {
     shell *job = shell_run(command, 0);
-    print_message("%.900s", job->out);
+    print_message("%.900s\n", job->out);
     check_contains(job->err, statuses);
     json_decref(report);
     report = json_loads(job->out, 0, NULL);
@@ -97,18 +97,17 @@ static void a_healthy_pair_passes(void **state)
     check(!strstr(job->out, " - ") && !strstr(job->out, "provider -"));
 }
 
-static void a_slow_host_is_named_with_the_direction(void **state)
+static void a_slow_link_is_named_with_the_direction(void **state)
 {
     (void)state;
     shell_run("tc qdisc add dev port-c " SHAPE, 0);
-    run(ON_HOSTS " 'a b c'" CHECK " --json", "statuses 0 0 0.");
-    check_pairs("ab ac bc ");
-    for (size_t i = 1; i < 3; i++) {
-        assert_string_equal(text(row("results", i), "verdict"), "slow");
-        /* The link's rate, and a burst in each sample. */
-        check(number(row("results", i), "to_gb_s") < 2 * 2e6 / 8 / 1e9);
-        check(number(row("results", i), "from_gb_s") > number(row("results", i), "to_gb_s"));
-    }
+    run(ON_HOSTS " 'a c'" CHECK " --json", "statuses 0 0.");
+    check_pairs("ac ");
+    const json_t *pair = row("results", 0);
+    assert_string_equal(text(pair, "verdict"), "slow");
+    /* The link's rate, and room for a burst in each sample. */
+    check(number(pair, "to_gb_s") < 2 * 2e6 / 8 / 1e9);
+    check(number(pair, "from_gb_s") > number(pair, "to_gb_s"));
 }
 
 static void a_blocked_pair_is_named_and_fails(void **state)
@@ -188,6 +187,7 @@ static void each_interface_of_a_host_is_measured(void **state)
         "statuses 0 0 0 0.");
     shell_run("ip link del port-b1 && ip -n a address del 10.78.0.1/24 dev eth0", 0);
     check_pairs("ab ab ");
+    assert_string_equal(text(row("results", 0), "interface"), "eth0");
     assert_string_equal(text(row("results", 0), "peer_interface"), "eth0");
     assert_string_equal(text(row("results", 1), "peer_interface"), "eth1");
 }
@@ -217,13 +217,18 @@ int main(int argc, char **argv)
         fprintf(stderr, "run this under tests/support/with-hosts 4\n");
         return 1;
     }
+    if (system("nft list ruleset && tc qdisc add dev port-c " SHAPE
+               " && tc qdisc del dev port-c root")) {
+        fprintf(stderr, "skipped: nftables or tc's tbf is missing\n");
+        return 77;
+    }
     const struct CMUnitTest quick[] = {
-        network_test(one_host_has_nothing_to_check),
         network_test(a_healthy_pair_passes),
-        network_test(a_slow_host_is_named_with_the_direction),
+        network_test(a_slow_link_is_named_with_the_direction),
         network_test(a_blocked_pair_is_named_and_fails),
     };
     const struct CMUnitTest longer[] = {
+        network_test(one_host_has_nothing_to_check),
         network_test(a_slow_host_is_blamed_and_fails_a_minimum),
         network_test(a_firewall_that_rejects_one_way_is_found),
         network_test(the_reporters_host_may_be_open_only_for_the_driver),

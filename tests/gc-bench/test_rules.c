@@ -133,6 +133,7 @@ static void a_host_is_blamed_if_all_its_pairs_are_bad(void **state)
     check_verdicts("...hhh", 0, "...HHH", "...h");
     check_verdicts("...ss.", 0, "...ss.", "....");
     check_verdicts("...sus", 0, "...SuS", "...s");
+    check_verdicts(".su", 0, ".su", "...");
     check_verdicts("uu.u..", 0, "UU.U..", "u...");
     check_verdicts(".uuuuu", 0, ".UUUUU", "..uu");
     check_verdicts("uuuuuu", 0, "uuuuuu", "....");

@@ -67,8 +67,10 @@ set(benches ${CMAKE_CURRENT_SOURCE_DIR}/test_benches.sh $<TARGET_FILE:gcrun> $<T
 foreach(transport IN ITEMS staged nccl)
   gc_add_gpu_test(gpu.benches.${transport} groupcomm-nccl ENVIRONMENT GC_GPU_TRANSPORT=${transport}
                   COMMAND ${benches})
+  # Under a sanitizer, dlopen() ignores the run path by which gc-bench finds the module.
   gc_add_test(gpu.benches.${transport}.stand-in
-              ENVIRONMENT LD_LIBRARY_PATH=${stand_ins} GC_GPU_TRANSPORT=${transport}
+              ENVIRONMENT LD_LIBRARY_PATH=${stand_ins}:${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
+              GC_GPU_TRANSPORT=${transport}
               COMMAND ${benches})
 endforeach()
 gc_add_test(gpu.benches.no-gpu ENVIRONMENT CUDA_VISIBLE_DEVICES=-1

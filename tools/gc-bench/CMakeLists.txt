@@ -4,8 +4,8 @@ pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 add_library(gc-bench-objects OBJECT main.c network.c options.c pattern.c sweep.c
             check/census.c check/check.c check/notes.c check/pair.c check/report.c check/rounds.c
             check/survey.c check/verdicts.c)
-# The archive comes second, and serves only network.c: the shared library finds its own modules.
-target_link_libraries(gc-bench-objects PUBLIC groupcomm groupcomm-internal PkgConfig::jansson
+# Only network.c uses the library's internals.
+target_link_libraries(gc-bench-objects PUBLIC groupcomm-internal PkgConfig::jansson
                       PkgConfig::sodium m)
 pkg_check_modules(fabric REQUIRED libfabric)
 target_include_directories(gc-bench-objects SYSTEM PRIVATE ${fabric_INCLUDE_DIRS})
@@ -20,7 +20,9 @@ if(TARGET gc-cuda-and-nccl)
   target_include_directories(gc-bench-objects SYSTEM PRIVATE ${cuda_headers})
   target_compile_definitions(gc-bench-objects PRIVATE CUDA_RUNTIME="libcudart.so.${cuda_major}")
   target_link_libraries(gc-bench-objects PUBLIC ${CMAKE_DL_LIBS})
-  set_property(TARGET gc-bench APPEND PROPERTY BUILD_RPATH ${cuda_libraries})
+  # The library is linked in, so the run path must lead to its module too.
+  set_property(TARGET gc-bench APPEND PROPERTY BUILD_RPATH ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
+               ${cuda_libraries})
   set_property(TARGET gc-bench APPEND PROPERTY INSTALL_RPATH ${cuda_libraries})
 else()
   target_sources(gc-bench-objects PRIVATE no_gpu.c)

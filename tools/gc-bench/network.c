@@ -27,10 +27,12 @@ static void find_interface(network_description *out)
 
 gc_status describe_network(gc_task *task, network_description *out)
 {
-    snprintf(out->address, sizeof out->address, "%.63s", task->config.host);
+    char host[GC_HOST_TEXT_SIZE];
+    gc_session_copy_host(task->session, host);
+    snprintf(out->address, sizeof out->address, "%.63s", host);
     find_interface(out);
     struct fi_info *info;
-    GC_TRY(gc_fabric_find(task->config.host, &info));
+    GC_TRY(gc_fabric_find(host, &info));
     snprintf(out->provider, sizeof out->provider, "%s", info->fabric_attr->prov_name);
     return GC_OK;
 }

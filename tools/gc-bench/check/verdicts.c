@@ -52,7 +52,7 @@ static verdict judge_figures(findings *found, const pair_figures *figures, doubl
     return figures->latency > limit ? VERDICT_HIGH_LATENCY : VERDICT_OK;
 }
 
-/* An endpoint is to blame if it has several pairs, and even its best is worse than another pair. */
+/* An endpoint is blamed for its best verdict, if it has that twice and some pair has a better. */
 static bool set_blame(findings *found)
 {
     int *pair_counts = calloc(found->endpoints, sizeof *pair_counts);
@@ -67,8 +67,11 @@ static bool set_blame(findings *found)
         best = pair->verdict < best ? pair->verdict : best;
         for (int side = 0; side < 2 && pair->verdict != VERDICT_LOST; side++) {
             int end = pair->ends[side];
-            if (pair_counts[end]++ == 0 || pair->verdict < found->blame[end])
+            if (pair_counts[end] == 0 || pair->verdict < found->blame[end]) {
                 found->blame[end] = pair->verdict;
+                pair_counts[end] = 0;
+            }
+            pair_counts[end] += pair->verdict == found->blame[end];
         }
     }
     for (int end = 0; end < found->endpoints; end++)
