@@ -114,7 +114,7 @@ static void a_blocked_pair_is_named_and_fails(void **state)
 {
     (void)state;
     filter('b', "ip saddr 10.77.0.3 drop");
-    const shell *job = run(ON_HOSTS " 'a b c'" CHECK " --timeout 2", "statuses 1 1 1.");
+    const shell *job = run(ON_HOSTS " 'a b c b'" CHECK " --timeout 2", "statuses 1 1 1 1.");
     check_contains(job->out, "# unreachable: node-b and node-c; neither can connect");
     check_contains(job->err, "unreachable pairs: 1\n");
     check(count_text(job->out, " -  unreachable\n") == 1);
@@ -223,11 +223,11 @@ int main(int argc, char **argv)
         return 77;
     }
     const struct CMUnitTest quick[] = {
-        network_test(a_healthy_pair_passes),
         network_test(a_slow_link_is_named_with_the_direction),
         network_test(a_blocked_pair_is_named_and_fails),
     };
     const struct CMUnitTest longer[] = {
+        network_test(a_healthy_pair_passes),
         network_test(one_host_has_nothing_to_check),
         network_test(a_slow_host_is_blamed_and_fails_a_minimum),
         network_test(a_firewall_that_rejects_one_way_is_found),

@@ -30,7 +30,7 @@ enum {
     PAIR_BUFFER_BYTES = 16 << 20
 };
 
-/* Both ends get the figures, within about half a second on any link above 1 Mbit/s. */
+/* Both ends get the figures. `buffer` has PAIR_BUFFER_BYTES. */
 gc_status pair_measure(gc_task *task, const gc_task_id ends[2], double timeout, void *buffer,
                        pair_result *result);
 
