@@ -72,6 +72,19 @@ GC_EXPORT gc_task_id gc_task_self(const gc_task *task);
 /** Asks the driver what has become of task @p peer. Thread-safe; fails if the driver is lost. */
 GC_EXPORT gc_status gc_task_peer_state(gc_task *task, gc_task_id peer, gc_task_state *state);
 
+typedef struct gc_network_info {
+    size_t struct_size;
+    char provider[64];  /**< libfabric's, such as "tcp" or "verbs". */
+    char interface[64]; /**< A network interface, or an RDMA device. */
+    char address[72];   /**< Numeric; empty if the provider's addresses are not those of IP. */
+} gc_network_info;
+
+/**
+ * Says how this task's data now reaches other hosts. A task that joins may change that. It loads
+ * libfabric, and fails as opening an endpoint would. Thread-safe.
+ */
+GC_EXPORT gc_status gc_task_network(gc_task *task, gc_network_info *info);
+
 /**
  * Subscribes to the job's membership events: every change after this call has returned reaches
  * gc_task_next_event(), in the driver's order. Thread-safe; a second call changes nothing.

@@ -3,7 +3,9 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/log.h"
+#include "control/interfaces.h"
 #include "control/lookup.h"
+#include "control/ports.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -83,6 +85,37 @@ static bool open_some(gc_acceptor *acceptor, const gc_sockaddrs *addresses, int 
     return !error;
 }
 
+typedef struct opening {
+    gc_acceptor *acceptor;
+    gc_sockaddrs addresses;
+    int most;
+    int error;
+} opening;
+
+static gc_status open_at_port(void *context, int port, bool *taken)
+{
+    opening *self = context;
+    for (int i = 0; port && i < self->addresses.count; i++)
+        self->addresses.items[i].v4.sin_port = htons(port);
+    self->error = open_some(self->acceptor, &self->addresses, self->most) ? 0 : errno;
+    *taken = self->error == EADDRINUSE;
+    return GC_OK;
+}
+
+/* The same, but any port is one of GC_PORTS, if other hosts may call it. `error` gets the errno. */
+static gc_status open_in_range(gc_acceptor *acceptor, const gc_sockaddrs *addresses, int most,
+                               int *error)
+{
+    opening self = {acceptor, *addresses, most, 0};
+    gc_ports ports = {0};
+    *acceptor = (gc_acceptor){0};
+    if (!addresses->items[0].v4.sin_port && !gc_sockaddrs_have_loopback(addresses))
+        GC_TRY(gc_ports_read(&ports));
+    GC_TRY(gc_ports_listen(ports, open_at_port, &self));
+    *error = errno = self.error;
+    return GC_OK;
+}
+
 gc_status gc_acceptor_open(gc_acceptor *acceptor, const char *address, gc_time deadline,
                            char bound[GC_ADDRESS_TEXT_SIZE])
 {
@@ -105,12 +138,14 @@ gc_status gc_acceptor_open(gc_acceptor *acceptor, const char *address, gc_time d
         found.items[0].v6.sin6_port = htons(name.port);
     }
 
-    if (open_some(acceptor, &found, is_fixed ? 1 : GC_MOST_ADDRESSES)) {
+    int error;
+    GC_TRY(open_in_range(acceptor, &found, is_fixed ? 1 : GC_MOST_ADDRESSES, &error));
+    if (!error) {
         gc_sockaddr first = gc_socket_local_address(acceptor->fds[0]);
         gc_address_format(name.host, ntohs(first.v4.sin_port), bound);
         return GC_OK;
     }
-    if (is_fixed || !is_elsewhere(errno))
+    if (is_fixed || !is_elsewhere(error))
         return gc_fail_errno(CANNOT_LISTEN, address);
     char hosts[GC_ERROR_TEXT_SIZE] = "";
     gc_sockaddrs_describe(&found, hosts, sizeof hosts);
@@ -122,8 +157,9 @@ gc_status gc_acceptor_open_at(gc_acceptor *acceptor, const gc_sockaddrs *address
 {
     char hosts[GC_ERROR_TEXT_SIZE] = "";
     gc_sockaddrs_describe(addresses, hosts, sizeof hosts);
-    return open_some(acceptor, addresses, GC_MOST_ADDRESSES) ? GC_OK
-                                                             : gc_fail_errno(CANNOT_LISTEN, hosts);
+    int error;
+    GC_TRY(open_in_range(acceptor, addresses, GC_MOST_ADDRESSES, &error));
+    return error ? gc_fail_errno(CANNOT_LISTEN, hosts) : GC_OK;
 }
 
 gc_status gc_acceptor_open_beside(gc_acceptor *acceptor, int connection, gc_challenge_flags flags,

@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <fnmatch.h>
-#include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
 #include <stdio.h>
@@ -143,45 +142,6 @@ void gc_sockaddrs_describe(const gc_sockaddrs *list, char *text, size_t size)
     for (int i = 0; i < list->count; i++)
         gc_text_append(text, size, "%s%s", i ? " and " : "",
                        gc_sockaddr_contact(&list->items[i]).host);
-}
-
-/* Whether another host could call this one at the entry's `address`. */
-static bool is_external(const struct ifaddrs *entry, gc_sockaddr *address)
-{
-    int family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
-    if ((family != AF_INET && family != AF_INET6) || !(entry->ifa_flags & IFF_UP))
-        return false;
-    *address = gc_sockaddr_from(entry->ifa_addr);
-    return !gc_sockaddr_is_loopback(address) &&
-           (family == AF_INET || !IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr));
-}
-
-void gc_sockaddrs_add_own(gc_sockaddrs *list, unsigned port)
-{
-    struct ifaddrs *all;
-    gc_sockaddr address;
-    if (getifaddrs(&all))
-        return;
-    for (const struct ifaddrs *each = all; each; each = each->ifa_next)
-        if (is_external(each, &address))
-            gc_sockaddrs_add(list, address, port);
-    freeifaddrs(all);
-}
-
-bool gc_sockaddr_find_twin(const gc_sockaddr *own, gc_sockaddr *twin)
-{
-    struct ifaddrs *all;
-    if (getifaddrs(&all))
-        return false;
-    const struct ifaddrs *holder = all;
-    while (holder && !(is_external(holder, twin) && is_same_host(twin, own)))
-        holder = holder->ifa_next;
-    bool found = false;
-    for (const struct ifaddrs *each = all; holder && each && !found; each = each->ifa_next)
-        found = strcmp(each->ifa_name, holder->ifa_name) == 0 && is_external(each, twin) &&
-                twin->any.sa_family != own->any.sa_family;
-    freeifaddrs(all);
-    return found;
 }
 
 /* IPv4 is tried first, so a process that has joined over IPv6 may have no other way. */

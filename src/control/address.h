@@ -1,4 +1,4 @@
-/* IPv4 and IPv6 addresses: their text, their kinds, and this host's own. */
+/* IPv4 and IPv6 addresses: their text and their kinds. */
 #ifndef GC_CONTROL_ADDRESS_H
 #define GC_CONTROL_ADDRESS_H
 
@@ -54,11 +54,6 @@ void gc_sockaddrs_add(gc_sockaddrs *list, gc_sockaddr address, unsigned port);
 bool gc_sockaddrs_have_loopback(const gc_sockaddrs *list);
 /* Appends their hosts to `text`. */
 void gc_sockaddrs_describe(const gc_sockaddrs *list, char *text, size_t size);
-
-/* Adds this host's addresses, but for those of loopback and of IPv6's link scope. */
-void gc_sockaddrs_add_own(gc_sockaddrs *list, unsigned port);
-/* Finds such an address of the other family, on the interface that has `own`. */
-bool gc_sockaddr_find_twin(const gc_sockaddr *own, gc_sockaddr *twin);
 
 /* The one of `callee`'s hosts that `caller` is the likelier to reach. */
 const char *gc_contact_choose_host(const gc_contact *callee, const gc_contact *caller);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/text.h"
+#include "control/interfaces.h"
 #include "control/lookup.h"
 
 #include <errno.h>

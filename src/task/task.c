@@ -2,6 +2,9 @@
 #include "task/task.h"
 
 #include "base/sized.h"
+#include "transport/fabric/provider.h"
+
+#include <stdio.h>
 
 gc_task_id gc_task_self(const gc_task *task)
 {
@@ -14,6 +17,22 @@ gc_status gc_task_peer_state(gc_task *task, gc_task_id peer, gc_task_state *stat
     if (!state)
         return gc_fail(GC_ERR_INVALID, "gc_task_peer_state needs a place for the state");
     return gc_session_peer_state(task->session, peer, state);
+}
+
+gc_status gc_task_network(gc_task *task, gc_network_info *info)
+{
+    GC_TRY(gc_task_check(task));
+    GC_TRY(gc_sized_require(info, "gc_network_info"));
+    gc_network network;
+    const gc_provider *provider;
+    GC_TRY(gc_session_locate(task->session, gc_messenger_network(task->messenger), &network));
+    GC_TRY(gc_provider_find(&network, &provider));
+    gc_network_info own = {0};
+    snprintf(own.provider, sizeof own.provider, "%s", provider->name);
+    snprintf(own.interface, sizeof own.interface, "%s", provider->device);
+    snprintf(own.address, sizeof own.address, "%s", provider->host);
+    gc_sized_write(info, &own, sizeof own);
+    return GC_OK;
 }
 
 gc_status gc_task_subscribe(gc_task *task, int *fd)

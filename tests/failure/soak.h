@@ -16,6 +16,7 @@ typedef struct soak_slot {
     atomic_long steps; /* Taken by the worker now in the slot. */
     atomic_int task;   /* Its id, once it has taken a step. */
     atomic_bool told_to_leave, cut_off;
+    const char *provider; /* That it must have at its end, unless NULL. */
 } soak_slot;
 
 typedef struct soak_path {

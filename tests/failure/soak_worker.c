@@ -2,6 +2,7 @@
 
 #include "failure/stage.h"
 #include "failure/sum.h"
+#include "support/network.h"
 
 #include <malloc.h>
 
@@ -454,6 +455,7 @@ void soak_work(soak_board *board, int slot)
 {
     worker self = {
         .board = board, .slot = &board->slots[slot], .resets_before = board->resets_ended};
+    test_open_rdma_device();
     int held = count_descriptors(0);
     size_t heap = mallinfo2().uordblks;
     gc_task *task = NULL;
@@ -467,6 +469,11 @@ void soak_work(soak_board *board, int slot)
     check(status == GC_OK || status == GC_ERR_EVICTED ||
           (status == GC_ERR_DRIVER && self.slot->cut_off) ||
           (!self.world && self.slot->told_to_leave && status == GC_ERR_MEMBERSHIP));
+    if (self.slot->provider) {
+        gc_network_info network = {.struct_size = sizeof network};
+        check_ok(gc_task_network(task, &network));
+        assert_string_equal(network.provider, self.slot->provider);
+    }
     gc_task_leave(task);
     check(!self.seal || self.seal == digest_buffers(&self));
     for (int which = 0; which < 4; which++)

@@ -1,6 +1,7 @@
 /*
  * Usage: test.failure.kills KILLS
  * Kills one of four workers on four hosts, again and again. Every other must go on each time.
+ * TEST_PROVIDER names the provider that they must choose.
  */
 #include "failure/soak_slots.h"
 #include "failure/stage.h"
@@ -23,7 +24,7 @@ static void run_worker(int slot)
 
 static void hire(int slot)
 {
-    board->slots[slot] = (soak_slot){0};
+    board->slots[slot] = (soak_slot){.provider = getenv("TEST_PROVIDER")};
     stage_spawn(slot, run_worker);
     check(takes_steps(slot));
 }

@@ -4,6 +4,7 @@
 
 #include "support/check.h"
 #include "transport/fabric/provider.h"
+#include "transport/fabric/transport.h"
 
 #include <unistd.h>
 
@@ -30,6 +31,16 @@ static inline void test_preload_provider(void)
 {
     if (access("/dev/infiniband", F_OK) != 0)
         test_provider("127.0.0.1");
+}
+
+/* The first use of an RDMA device opens descriptors that stay for the process's life. */
+static inline void test_open_rdma_device(void)
+{
+    gc_transport *transport;
+    gc_network network = {.provider = "verbs", .host = GC_LOOPBACK};
+    if (access("/dev/infiniband", F_OK) == 0 &&
+        gc_fabric_transport.open(&(gc_transport_options){.network = &network}, &transport) == GC_OK)
+        gc_transport_close(transport);
 }
 
 #endif

@@ -1,6 +1,6 @@
 #include "network.h"
 
-#include "transport/fabric/interfaces.h"
+#include "control/interfaces.h"
 #include "transport/fabric/provider.h"
 #include "transport/fabric/trial.h"
 

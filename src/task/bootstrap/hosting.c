@@ -2,6 +2,7 @@
 
 #include "base/fork.h"
 #include "base/log.h"
+#include "control/interfaces.h"
 #include "control/lookup.h"
 #include "driver/embedded.h"
 #include "task/bootstrap/handshake.h"

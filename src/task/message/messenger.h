@@ -42,6 +42,9 @@ gc_status gc_messenger_run(gc_messenger *messenger, uint32_t group, const gc_col
 /* Waits until every message sent would survive this task's end. */
 gc_status gc_messenger_flush(gc_messenger *messenger);
 
+/* The driver's latest choice. */
+gc_network_choice gc_messenger_network(gc_messenger *messenger);
+
 /* Ends a freed group's receives and drops its messages; with `for_good`, later ones too. */
 void gc_messenger_forget(gc_messenger *messenger, uint32_t group, bool for_good);
 

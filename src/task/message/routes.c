@@ -141,6 +141,14 @@ static void change_network(gc_messenger *messenger, gc_network_choice network)
         gc_progress_wake(&messenger->remote);
 }
 
+gc_network_choice gc_messenger_network(gc_messenger *messenger)
+{
+    gc_messenger_lock(messenger);
+    gc_network_choice network = messenger->network;
+    gc_messenger_unlock(messenger);
+    return network;
+}
+
 static gc_status receive_locked(gc_messenger *messenger, const gc_message *message)
 {
     if (message->type == GC_MSG_NETWORK) {

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "base/settings.h"
-#include "transport/fabric/interfaces.h"
+#include "control/interfaces.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -75,26 +75,26 @@ gc_status gc_network_settings_read(gc_network_settings *settings)
 
 static int family_of(const char *host)
 {
-    return strchr(host, ':') ? AF_INET6 : AF_INET;
+    return gc_numeric_host_is_ipv6(host) ? AF_INET6 : AF_INET;
 }
 
 /* What the settings allow. The caller frees the items. */
 static gc_status list_candidates(const gc_network_settings *settings, gc_interfaces *list)
 {
     GC_TRY(gc_interfaces_list(list));
-    return gc_interfaces_match(list, settings->interfaces[0] ? settings->interfaces : "*");
+    return gc_interfaces_match(list, settings->interfaces);
 }
 
-/* The one of `family` at `place`, counting round. With `name`, only that interface counts. */
-static const gc_interface *pick(const gc_interfaces *list, int family, const char *name, int place)
+/* The one of `family` at `place`, counting round. */
+static const gc_interface *pick(const gc_interfaces *list, int family, int place)
 {
     int count = 0;
     for (int i = 0; i < list->count; i++) {
         const gc_interface *each = &list->items[i];
-        if (each->family == family && (!name || strcmp(each->name, name) == 0) && count++ == place)
+        if (each->family == family && count++ == place)
             return each;
     }
-    return count ? pick(list, family, name, place % count) : NULL;
+    return count ? pick(list, family, place % count) : NULL;
 }
 
 /* An address of `family` for a task without GC_INTERFACE, and whether it is beside `route`. */
@@ -102,11 +102,10 @@ static gc_status find_sibling(const char *route, int family, gc_interface *sibli
 {
     gc_interfaces list;
     gc_status status = gc_interfaces_list(&list);
-    const gc_interface *own = gc_interfaces_find(&list, route);
-    const gc_interface *found = own && !own->is_loopback ? pick(&list, family, own->name, 0) : NULL;
+    const gc_interface *found = gc_interfaces_find_twin(&list, route, family);
     *is_beside = found;
     for (int i = 0; i < list.count && !found; i++)
-        if (list.items[i].family == family && !list.items[i].is_loopback)
+        if (list.items[i].family == family && !list.items[i].is_loopback && list.items[i].has_carrier)
             found = &list.items[i];
     *sibling = found ? *found : (gc_interface){0};
     free(list.items);
@@ -134,8 +133,8 @@ static uint32_t reach_of_settings(const gc_network_settings *settings)
     gc_interfaces list;
     uint32_t reach = GC_REACH_REMOTE | GC_REACH_USES_IPV4;
     if (list_candidates(settings, &list) == GC_OK)
-        reach |= (pick(&list, AF_INET, NULL, 0) ? 0 : GC_REACH_LACKS_IPV4) |
-                 (pick(&list, AF_INET6, NULL, 0) ? 0 : GC_REACH_LACKS_IPV6);
+        reach |= (pick(&list, AF_INET, 0) ? 0 : GC_REACH_LACKS_IPV4) |
+                 (pick(&list, AF_INET6, 0) ? 0 : GC_REACH_LACKS_IPV6);
     free(list.items);
     return reach;
 }
@@ -160,8 +159,8 @@ static gc_status locate_by_settings(const gc_network_settings *settings, int fam
     gc_interfaces list;
     gc_status status = list_candidates(settings, &list);
     if (status == GC_OK) {
-        const gc_interface *found = pick(&list, family, NULL, network->place);
-        found = found ? found : pick(&list, list.items[0].family, NULL, network->place);
+        const gc_interface *found = pick(&list, family, network->place);
+        found = found ? found : pick(&list, list.items[0].family, network->place);
         strcpy(network->host, found->host);
         network->host_is_chosen = true;
     }

@@ -1,6 +1,4 @@
-#include "transport/fabric/interfaces.h"
-
-#include "control/socket.h"
+#include "control/interfaces.h"
 
 #include <arpa/inet.h>
 #include <fnmatch.h>
@@ -10,18 +8,18 @@
 
 static bool describe(const struct ifaddrs *given, gc_interface *out)
 {
-    const struct sockaddr *address = given->ifa_addr;
-    if (!address || !(given->ifa_flags & IFF_RUNNING))
+    int family = given->ifa_addr ? given->ifa_addr->sa_family : AF_UNSPEC;
+    if ((family != AF_INET && family != AF_INET6) || !(given->ifa_flags & IFF_UP))
         return false;
-    *out = (gc_interface){.family = address->sa_family,
-                          .is_loopback = given->ifa_flags & IFF_LOOPBACK};
-    if (out->family == AF_INET)
-        memcpy(&out->address, &((const struct sockaddr_in *)address)->sin_addr, 4);
-    else if (out->family == AF_INET6)
-        out->address = ((const struct sockaddr_in6 *)address)->sin6_addr;
+    *out = (gc_interface){.family = family,
+                          .address = gc_sockaddr_from(given->ifa_addr),
+                          .has_carrier = given->ifa_flags & IFF_RUNNING};
+    out->is_loopback = gc_sockaddr_is_loopback(&out->address);
     snprintf(out->name, sizeof out->name, "%s", given->ifa_name);
-    return !(out->family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&out->address)) &&
-           inet_ntop(out->family, &out->address, out->host, sizeof out->host);
+    if (family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&out->address.v6.sin6_addr))
+        return false;
+    memcpy(out->host, gc_sockaddr_contact(&out->address).host, sizeof out->host);
+    return true;
 }
 
 gc_status gc_interfaces_list(gc_interfaces *list)
@@ -75,18 +73,21 @@ static bool matches(const gc_interface *interface, const char *pattern)
     subnet wanted;
     if (!parse_subnet(pattern, &wanted))
         return fnmatch(pattern, interface->name, 0) == 0;
+    if (wanted.family != interface->family)
+        return false;
+    const uint8_t *own = wanted.family == AF_INET ? (const uint8_t *)&interface->address.v4.sin_addr
+                                                  : interface->address.v6.sin6_addr.s6_addr;
     for (int bit = 0; bit < wanted.bits; bit++)
-        if ((wanted.address.s6_addr[bit / 8] ^ interface->address.s6_addr[bit / 8]) &
-            0x80 >> bit % 8)
+        if ((wanted.address.s6_addr[bit / 8] ^ own[bit / 8]) & 0x80 >> bit % 8)
             return false;
-    return wanted.family == interface->family;
+    return true;
 }
 
 /* The number of the first pattern that matches, or -1. */
 static int find_match(const gc_interface *interface, const char *patterns)
 {
     char pattern[GC_ADDRESS_TEXT_SIZE];
-    for (int order = 0; gc_address_list_next(&patterns, pattern); order++)
+    for (int order = 0; interface->has_carrier && gc_address_list_next(&patterns, pattern); order++)
         if (matches(interface, pattern))
             return order;
     return -1;
@@ -102,9 +103,9 @@ static gc_status fail_to_match(const gc_interfaces *list, const char *patterns)
 {
     char known[512] = "";
     for (int i = 0; i < list->count; i++)
-        gc_text_append(known, sizeof known, "%s%s %s", i ? ", " : "", list->items[i].name,
-                       list->items[i].host);
-    return gc_fail_invalid("GC_INTERFACE is \"%s\", which matches no interface that is up: %s",
+        gc_text_append(known, sizeof known, "%s%s %s%s", i ? ", " : "", list->items[i].name,
+                       list->items[i].host, list->items[i].has_carrier ? "" : " (no carrier)");
+    return gc_fail_invalid("GC_INTERFACE is \"%s\", which matches none of: %s",
                            patterns, known);
 }
 
@@ -132,10 +133,38 @@ gc_status gc_interfaces_match(gc_interfaces *list, const char *patterns)
     return GC_OK;
 }
 
-const gc_interface *gc_interfaces_find(const gc_interfaces *list, const char *host)
+const gc_interface *gc_interfaces_find_twin(const gc_interfaces *list, const char *host, int family)
 {
+    const char *name = "";
     for (int i = 0; i < list->count; i++)
         if (strcmp(list->items[i].host, host) == 0)
-            return &list->items[i];
+            name = list->items[i].name;
+    for (int i = 0; i < list->count; i++) {
+        const gc_interface *each = &list->items[i];
+        if (each->family == family && !each->is_loopback && strcmp(each->name, name) == 0)
+            return each;
+    }
     return NULL;
+}
+
+void gc_sockaddrs_add_own(gc_sockaddrs *list, unsigned port)
+{
+    gc_interfaces own;
+    gc_interfaces_list(&own);
+    for (int i = 0; i < own.count; i++)
+        if (!own.items[i].is_loopback)
+            gc_sockaddrs_add(list, own.items[i].address, port);
+    free(own.items);
+}
+
+bool gc_sockaddr_find_twin(const gc_sockaddr *own, gc_sockaddr *twin)
+{
+    gc_interfaces list;
+    gc_interfaces_list(&list);
+    const gc_interface *found = gc_interfaces_find_twin(
+        &list, gc_sockaddr_contact(own).host, own->any.sa_family == AF_INET ? AF_INET6 : AF_INET);
+    if (found)
+        *twin = found->address;
+    free(list.items);
+    return found;
 }
