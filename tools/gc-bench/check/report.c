@@ -7,7 +7,7 @@
 
 enum {
     MOST_PAIRS_NAMED = 20, /* In the summary; the table has them all. */
-    LABEL_SIZE = 160,
+    LABEL_SIZE = 192,
     TEXT_SIZE = 1024
 };
 
