@@ -23,18 +23,20 @@ GC_BEGIN_DECLS
 
 typedef enum gc_kind {
     GC_BARRIER = 1,
-    GC_BROADCAST = 2,      /**< Into recv, from the root's send (or its recv, if send is NULL). */
-    GC_REDUCE = 3,         /**< recv is ignored off the root. */
-    GC_ALLREDUCE = 4,      /**< count elements from send, reduced into every rank's recv. */
-    GC_REDUCE_SCATTER = 5, /**< send has a block for each rank; every rank gives send_counts. */
-    GC_ALLGATHER = 6,      /**< recv has a block for each rank; every rank gives recv_counts. */
-    GC_GATHER = 7,         /**< Each rank sends count elements; the root gives recv_counts. */
-    GC_SCATTER = 8,        /**< Each rank receives count elements; the root gives send_counts. */
-    GC_ALLTOALL = 9,       /**< send and recv both have a block for each rank. */
-    GC_SEND = 10,          /**< As gc_send(), of count elements. Not a collective. */
-    GC_RECEIVE = 11,       /**< As gc_receive(), of up to count elements. Not a collective. */
-    GC_SCAN = 12,          /**< Rank r gets the reduction over ranks 0 to r. */
-    GC_EXCLUSIVE_SCAN = 13 /**< Over ranks 0 to r - 1. On rank 0, recv is ignored. */
+    GC_BROADCAST = 2,       /**< Into recv, from the root's send (or its recv, if send is NULL). */
+    GC_REDUCE = 3,          /**< recv is ignored off the root. */
+    GC_ALLREDUCE = 4,       /**< count elements from send, reduced into every rank's recv. */
+    GC_REDUCE_SCATTER = 5,  /**< send has a block for each rank; every rank gives send_counts. */
+    GC_ALLGATHER = 6,       /**< recv has a block for each rank; every rank gives recv_counts. */
+    GC_GATHER = 7,          /**< Each rank sends count elements; the root gives recv_counts. */
+    GC_SCATTER = 8,         /**< Each rank receives count elements; the root gives send_counts. */
+    GC_ALLTOALL = 9,        /**< send and recv both have a block for each rank. */
+    GC_SEND = 10,           /**< As gc_send(), of count elements. Not a collective. */
+    GC_RECEIVE = 11,        /**< As gc_receive(), of up to count elements. Not a collective. */
+    GC_SCAN = 12,           /**< Rank r gets the reduction over ranks 0 to r. */
+    GC_EXCLUSIVE_SCAN = 13, /**< Over ranks 0 to r - 1. On rank 0, recv is ignored. */
+    /** As gc_quantised_allreduce(). The type must be GC_FLOAT32. */
+    GC_QUANTISED_ALLREDUCE = 14
 } gc_kind;
 
 /*
@@ -105,6 +107,8 @@ typedef struct gc_collective {
      * counts, which are then all 0.
      */
     size_t recv_capacity;
+
+    float *residual; /**< Of a quantised allreduce, borrowed as the buffers are; may be NULL. */
 } gc_collective;
 
 typedef struct gc_request gc_request;
@@ -171,6 +175,18 @@ GC_EXPORT gc_status gc_scatter(gc_group *group, const void *send, void *recv, si
                                gc_type type, int root);
 GC_EXPORT gc_status gc_alltoall(gc_group *group, const void *send, void *recv, size_t count,
                                 gc_type type);
+
+/**
+ * An allreduce for slow links: GC_SUM or GC_AVG of host memory, which travels as 8 bits with a
+ * scale for each 256 elements. All ranks get the same bits, and docs/api.md bounds the error. It is
+ * issued, and fails, as any collective. A group of one only copies.
+ *
+ * @p residual is NULL, or @p count floats of the caller's, which start as zeros and overlap neither
+ * buffer. The call adds them to its input, and leaves in them what it lost, for the next call. They
+ * stay as they were if it fails, and become zeros if any of its result is infinite or NaN.
+ */
+GC_EXPORT gc_status gc_quantised_allreduce(gc_group *group, const float *send, float *recv,
+                                           size_t count, const gc_op *op, float *residual);
 
 GC_END_DECLS
 

@@ -42,6 +42,7 @@ typedef struct gc_call {
     int root; /* 0 where the kind has none. */
     const char *send;
     char *recv;
+    char *residual; /* Of a quantised call; may be NULL. */
     size_t element_size;
     size_t count; /* Of the buffer; where there are blocks, of the largest that this rank knows. */
     gc_blocks send_blocks, recv_blocks;

@@ -1,6 +1,7 @@
 #include "operators/executor.h"
 
 #include "base/error.h"
+#include "reduce/float_mode.h"
 #include "transport/shm/copy.h"
 
 void gc_executor_begin_custom(gc_executor *executor, const gc_call *call,
@@ -89,6 +90,12 @@ static gc_status work(const gc_call *call, const gc_step *step)
     case GC_STEP_FOLD:
         return gc_reducer_fold(reducer, step->left, call->size, step->out, NULL, step->count,
                                (void *)step->right);
+    case GC_STEP_COMPUTE: {
+        gc_float_mode mode = gc_float_mode_enter();
+        step->compute(step->context);
+        gc_float_mode_leave(mode);
+        return GC_OK;
+    }
     default:
         return gc_call_expect(call, step->peer, *(const uint64_t *)step->left);
     }

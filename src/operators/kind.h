@@ -37,6 +37,7 @@ typedef gc_status gc_pull_fn(struct gc_host *host, const gc_call *call, bool *pu
 typedef struct gc_implementation {
     gc_build_fn *build;
     gc_host_fn *on_host;
+    gc_host_fn *run; /* Runs the schedules, if they share state or have work left after them. */
     bool (*suits)(const gc_layout *layout); /* A limit of its own, in place of one on elements. */
     bool is_staged; /* The function is for several hosts. Otherwise it is for one. */
     bool needs_flat_layout, needs_equal_hosts;
@@ -63,6 +64,7 @@ typedef struct gc_kind_info {
     gc_shape send, recv;
     gc_root_role root;
     bool reduces;
+    bool quantises;       /* Its floats travel as 8 bits, in blocks. */
     bool scans;           /* Each rank gets the reduction over those up to itself. */
     bool skips_own;       /* A scan that ends before each rank, so that rank 0 gets nothing. */
     bool synchronises;    /* No rank can finish before all have begun. */

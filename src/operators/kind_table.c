@@ -118,6 +118,14 @@ const gc_kind_info gc_kind_table[GC_KIND_LIMIT] = {
             {GC_ALGORITHM_DIRECT, 8, ANY_SIZE, GC_IF_HALVING_WASTES},
             {GC_ALGORITHM_HALVING, ANY_PEERS, ANY_SIZE, GC_ALWAYS})},
 
+    [GC_QUANTISED_ALLREDUCE] = {
+        .name = "quantised allreduce",
+        .send = GC_ONE_BLOCK, .recv = GC_ONE_BLOCK,
+        .reduces = true, .quantises = true, .synchronises = true,
+        .algorithms = ALGORITHMS(
+            [GC_ALGORITHM_DIRECT] = {.build = gc_quantised_build, .run = gc_quantised_run}),
+        .rules = RULES({GC_ALGORITHM_DIRECT, ANY_PEERS, ANY_SIZE, GC_ALWAYS})},
+
     [GC_REDUCE_SCATTER] = {
         .name = "reduce-scatter",
         .send = GC_BLOCK_PER_RANK, .recv = GC_ONE_BLOCK,

@@ -93,6 +93,11 @@ void gc_schedule_expect(gc_schedule *schedule, int peer, const uint64_t *size)
     add(schedule, &(gc_step){.kind = GC_STEP_EXPECT, .left = size, .peer = peer});
 }
 
+void gc_schedule_compute(gc_schedule *schedule, gc_compute_fn *compute, const void *context)
+{
+    add(schedule, &(gc_step){.kind = GC_STEP_COMPUTE, .compute = compute, .context = context});
+}
+
 void gc_schedule_fence(gc_schedule *schedule)
 {
     add(schedule, &(gc_step){.kind = GC_STEP_FENCE});

@@ -19,8 +19,11 @@ typedef enum gc_step_kind {
     GC_STEP_COMBINE,
     GC_STEP_FINISH,
     GC_STEP_FOLD,
+    GC_STEP_COMPUTE,
     GC_STEP_EXPECT
 } gc_step_kind;
+
+typedef void gc_compute_fn(const void *context);
 
 typedef struct gc_step {
     gc_step_kind kind;
@@ -31,6 +34,10 @@ typedef struct gc_step {
             void *out;
             size_t count;
             int peer;
+        };
+        struct {
+            gc_compute_fn *compute;
+            const void *context;
         };
     };
 } gc_step;
@@ -73,6 +80,9 @@ void gc_schedule_combine(gc_schedule *schedule, const void *left, const void *ri
 void gc_schedule_finish(gc_schedule *schedule, const void *partial, void *out, size_t count);
 /* `inputs` has every rank's elements. */
 void gc_schedule_fold(gc_schedule *schedule, const void *const *inputs, void *out, size_t count);
+
+/* An algorithm's own arithmetic. It runs in the standard floating-point mode. */
+void gc_schedule_compute(gc_schedule *schedule, gc_compute_fn *compute, const void *context);
 
 /* Fails the call unless `size` then holds that of the block which this rank expects from `peer`. */
 void gc_schedule_expect(gc_schedule *schedule, int peer, const uint64_t *size);

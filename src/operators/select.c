@@ -2,6 +2,7 @@
 
 #include "base/bits.h"
 #include "operators/host/algorithms.h"
+#include "reduce/quantise.h"
 
 const char *const gc_algorithm_names[GC_ALGORITHM_COUNT + 1] = {
     [GC_ALGORITHM_AUTO] = "auto",         [GC_ALGORITHM_SHARED] = "shared",
@@ -122,7 +123,10 @@ size_t gc_part_size_select(const gc_call *call)
     if (gc_kind_reduces(call->kind)) {
         size_t elements = gc_least(LARGEST_PART, LANE_SCRATCH / scratch_factor(call)) / blocks /
                           call->reducer.partial_size;
-        return (elements ? elements : 1) * call->element_size;
+        /* A quantised part has as many blocks for one peer as for another. */
+        size_t unit =
+            gc_kind_info_of(call->kind)->quantises ? peers_of(call) * GC_QUANTISED_BLOCK : 1;
+        return (elements < unit ? unit : elements / unit * unit) * call->element_size;
     }
     /* Bruck's algorithm packs the blocks. The others need scratch only for those that they swap. */
     if (call->algorithm == GC_ALGORITHM_BRUCK)

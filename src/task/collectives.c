@@ -75,6 +75,19 @@ gc_status gc_allreduce(gc_group *group, const void *send, void *recv, size_t cou
     return run(group, GC_ALLREDUCE, send, recv, count, type, op, 0);
 }
 
+gc_status gc_quantised_allreduce(gc_group *group, const float *send, float *recv, size_t count,
+                                 const gc_op *op, float *residual)
+{
+    return gc_run(group, &(gc_collective){.struct_size = sizeof(gc_collective),
+                                          .kind = GC_QUANTISED_ALLREDUCE,
+                                          .send = send,
+                                          .recv = recv,
+                                          .count = count,
+                                          .type = GC_FLOAT32,
+                                          .op = op,
+                                          .residual = residual});
+}
+
 gc_status gc_reduce_scatter(gc_group *group, const void *send, void *recv, size_t recv_count,
                             gc_type type, const gc_op *op)
 {

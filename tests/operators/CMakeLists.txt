@@ -2,7 +2,7 @@ add_library(test-trials STATIC payload.c trial.c sweep.c network.c model.c)
 target_link_libraries(test-trials PUBLIC test-job test-simulated groupcomm-internal)
 target_include_directories(test-trials SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
 
-foreach(name collectives order simulated)
+foreach(name collectives order quantised simulated)
   gc_add_cmocka_test(${name} LIBRARIES test-trials)
   gc_add_test(operators.${name}.exhaustive LABELS long TIMEOUT 1800 ENVIRONMENT TEST_EXHAUSTIVE=1
               COMMAND test.operators.${name})

@@ -35,6 +35,8 @@ static void run_everything(gc_task *task, gc_group *world, void *job)
     check_ok(gc_broadcast(world, send, count, GC_BFLOAT16, 0));
     check_ok(gc_reduce(world, send, recv, count, GC_BFLOAT16, GC_SUM, 0));
     check_ok(gc_allreduce(world, send, recv, count, GC_BFLOAT16, GC_SUM));
+    check_ok(gc_quantised_allreduce(world, (float *)send, (float *)send, BYTES / sizeof(float),
+                                    GC_SUM, (float *)recv));
     check_ok(gc_reduce_scatter(world, send, recv, block, GC_BFLOAT16, GC_SUM));
     check_ok(gc_allgather(world, send, recv, block, GC_BFLOAT16));
     check_ok(gc_gather(world, send, recv, block, GC_BFLOAT16, 0));

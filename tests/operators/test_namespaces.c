@@ -1,6 +1,8 @@
 /* Real processes on hosts that share nothing but a network. tests/support/with-hosts runs this. */
 #include "operators/sweep.h"
 
+#include "support/traffic.h"
+
 static void pass_around(gc_task *task, gc_group *world)
 {
     int self = gc_task_self(task), size = gc_group_size(world);
@@ -36,9 +38,36 @@ static void on_three_with_unequal_ranks(void **state)
         (test_job){.size = 7, .body = sweep, .hosts = "abcacaa", .namespaces = true});
 }
 
+static void compare_traffic(gc_task *task, gc_group *world, void *job)
+{
+    (void)task, (void)job;
+    static float values[1 << 19];
+    size_t count = sizeof values / sizeof *values;
+    uint32_t sent[3];
+    for (int turn = 0; turn < 3; turn++) {
+        if (turn == 1)
+            check_ok(gc_allreduce(world, values, values, count, GC_FLOAT32, GC_SUM));
+        if (turn == 2)
+            check_ok(gc_quantised_allreduce(world, values, values, count, GC_SUM, NULL));
+        check_ok(gc_barrier(world));
+        sent[turn] = test_bytes_sent();
+        check_ok(gc_barrier(world));
+    }
+    /* A quarter, with room for what TCP sends twice. */
+    check(sent[2] - sent[1] > count && sent[2] - sent[1] < (sent[1] - sent[0]) / 2.5);
+}
+
+static void quantising_saves_each_host_most_of_its_traffic(void **state)
+{
+    (void)state;
+    test_run_described(
+        (test_job){.size = 7, .body = compare_traffic, .hosts = "abcabca", .namespaces = true});
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(between_two),
-                                       cmocka_unit_test(on_three_with_unequal_ranks)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(between_two), cmocka_unit_test(on_three_with_unequal_ranks),
+        cmocka_unit_test(quantising_saves_each_host_most_of_its_traffic)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -18,6 +18,10 @@ void gc_direct_reduce_scatter(gc_schedule *schedule);
 /* Allgather, gather, scatter and alltoall. */
 void gc_direct_exchange(gc_schedule *schedule);
 
+/* The quantised allreduce. Its schedules work only under the second function, which runs them. */
+void gc_quantised_build(gc_schedule *schedule);
+gc_status gc_quantised_run(struct gc_host *host, const gc_call *call);
+
 void gc_binomial_reduce(gc_schedule *schedule);
 /* Between hosts, along a binomial tree or, as the pipeline, a binary one. */
 void gc_tree_broadcast(gc_schedule *schedule);

@@ -265,7 +265,8 @@ static void run_alone(const gc_call *call)
 
 gc_status gc_channel_run(gc_channel *channel, gc_call *call)
 {
-    gc_host_fn *on_host = gc_implementation_of(call->kind, call->algorithm)->on_host;
+    const gc_implementation *code = gc_implementation_of(call->kind, call->algorithm);
+    gc_host_fn *on_host = code->on_host;
     if (on_host)
         return gc_pull_may_pay(call) ? gc_pull_or(&channel->host, call, on_host)
                                      : on_host(&channel->host, call);
@@ -273,6 +274,8 @@ gc_status gc_channel_run(gc_channel *channel, gc_call *call)
         run_alone(call);
         return GC_OK;
     }
+    if (code->run)
+        return code->run(&channel->host, call);
     GC_TRY(start(channel, call, NULL));
     return finish(channel);
 }

@@ -256,6 +256,25 @@ static gc_status read_buffers_to_learn(gc_plan *plan, const gc_collective *given
     return check_buffers(plan, &send, &recv);
 }
 
+static gc_status read_quantised(gc_call *call, const gc_collective *given)
+{
+    if (given->memory != GC_MEMORY_HOST)
+        return gc_fail(GC_ERR_UNSUPPORTED, "it needs host memory");
+    if (given->type != GC_FLOAT32)
+        return gc_fail(GC_ERR_INVALID, "it takes float32 elements, not %s",
+                       gc_type_name(given->type));
+    if (given->op != GC_SUM && given->op != GC_AVG)
+        return gc_fail(GC_ERR_INVALID, "its operation must be \"sum\" or \"avg\", not \"%s\"",
+                       call->reducer.name);
+    size_t size = gc_call_bytes(call);
+    gc_span residual = {(uintptr_t)given->residual, size};
+    if (given->residual && (spans_meet(residual, (gc_span){(uintptr_t)call->send, size}) ||
+                            spans_meet(residual, (gc_span){(uintptr_t)call->recv, size})))
+        return gc_fail(GC_ERR_INVALID, "residual overlaps send or recv");
+    call->residual = (char *)given->residual;
+    return GC_OK;
+}
+
 void gc_plan_count_exchange(const gc_members *members, const gc_plan *plan, gc_call *exchange)
 {
     gc_members_blank_call(members, GC_ALLTOALL, exchange);
@@ -343,6 +362,8 @@ static gc_status read_data(const gc_members *members, const gc_collective *given
     }
     bool learns = call->kind == GC_ALLTOALL && given->received_counts;
     GC_TRY(learns ? read_buffers_to_learn(plan, given) : read_buffers(plan, given));
+    if (gc_kind_info_of(call->kind)->quantises)
+        GC_TRY(read_quantised(call, given));
     plan->type = plan->signature.type = given->type;
     if (given->type_name)
         sign_type_name(given->type_name, &plan->signature);
