@@ -13,6 +13,7 @@ static const struct argp_option flags[] = {
     {"seed", 's', "N", 0, "Seeds the weights, the order of the images and dropout", 0},
     {"save", 'o', "FILE", 0, "Write the weights as safetensors", 0},
     {"device", 'D', "NAME", 0, "cpu (default), or gpu for one GPU to each rank", 0},
+    {"quantise", 'q', NULL, 0, "Send gradients as 8 bits, with error feedback; CPU only", 0},
     {0}};
 
 static double number(struct argp_state *state, const char *name, const char *text, double low,
@@ -40,6 +41,13 @@ static error_t parse_flag(int key, char *text, struct argp_state *state)
         chosen->gpu = strcmp(text, "gpu") == 0;
         if (!chosen->gpu && strcmp(text, "cpu") != 0)
             argp_error(state, "--device needs cpu or gpu, not \"%s\"", text);
+        return 0;
+    case 'q':
+        chosen->quantise = true;
+        return 0;
+    case ARGP_KEY_END:
+        if (chosen->quantise && chosen->gpu)
+            argp_error(state, "--quantise needs --device cpu");
         return 0;
     case 'e':
         chosen->epochs = number(state, "epochs", text, 0, 1e6, false);

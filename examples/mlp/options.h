@@ -12,7 +12,7 @@ typedef struct options {
     double rate;
     size_t batch;
     uint64_t seed;
-    bool gpu;
+    bool gpu, quantise;
 } options;
 
 /* Overwrites what the command line gives, or exits. */

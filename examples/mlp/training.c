@@ -72,12 +72,13 @@ parameter *new_parameter(const char *name, size_t inputs, int ndim, const size_t
 void share_gradient(parameter *finished)
 {
     gc_collective sum = {.struct_size = sizeof sum,
-                         .kind = GC_ALLREDUCE,
+                         .kind = finished->residual ? GC_QUANTISED_ALLREDUCE : GC_ALLREDUCE,
                          .send = gc_tensor_data(finished->gradient),
                          .recv = gc_tensor_data(finished->gradient),
                          .count = gc_tensor_count(finished->gradient),
                          .type = GC_FLOAT32,
-                         .op = GC_SUM};
+                         .op = GC_SUM,
+                         .residual = finished->residual};
     /* On a GPU, the sum is queued behind the work that makes the gradient. */
     gc_device device = gc_tensor_device(finished->gradient);
     sum.memory = device == GC_DEVICE_CPU ? GC_MEMORY_HOST : GC_MEMORY_CUDA;
@@ -251,6 +252,8 @@ int train(int argc, char **argv, const model *network)
     gc_context_set_seed(NULL, chosen.seed);
     network->create(b.rows, own_seed);
     gc_context_set_seed(NULL, own_seed);
+    for (size_t i = 0; chosen.quantise && i < parameter_count; i++)
+        parameters[i].residual = allocate(gc_tensor_count(parameters[i].value), sizeof(float));
 
     run_epochs(&chosen, network, &b);
     check_replicas(b.loss);
@@ -258,8 +261,10 @@ int train(int argc, char **argv, const model *network)
         save_weights(chosen.save);
 
     network->destroy();
-    for (size_t i = 0; i < parameter_count; i++)
+    for (size_t i = 0; i < parameter_count; i++) {
         gc_optimiser_free(parameters[i].optimiser);
+        free(parameters[i].residual);
+    }
     for (size_t i = 0; i < tensor_count; i++)
         gc_tensor_free(tensors[i]);
     free(b.chosen);

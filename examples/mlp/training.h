@@ -15,6 +15,7 @@ enum {
 typedef struct parameter {
     char name[32];
     gc_tensor *value, *gradient;
+    float *residual; /* With --quantise: what rounding has held back so far. */
     gc_optimiser *optimiser;
     gc_request *reduction;
 } parameter;
