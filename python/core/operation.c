@@ -53,16 +53,18 @@ static bool read_fields(PyObject *handle, PyObject *fields, int size, gc_collect
     *operation = (gc_collective){.struct_size = sizeof *operation};
     int kind;
     long long tag;
-    PyObject *send, *recv, *op, *stream, *send_counts, *recv_counts;
-    if (!PyArg_ParseTuple(fields, "iOOk(kz)OiOOOLd", &kind, &send, &recv, &operation->count,
+    PyObject *send, *recv, *op, *stream, *send_counts, *recv_counts, *residual;
+    if (!PyArg_ParseTuple(fields, "iOOk(kz)OiOOOLOd", &kind, &send, &recv, &operation->count,
                           &operation->type, &operation->type_name, &op, &operation->root,
-                          &send_counts, &recv_counts, &stream, &tag, &operation->timeout))
+                          &send_counts, &recv_counts, &stream, &tag, &residual,
+                          &operation->timeout))
         return false;
     operation->kind = kind;
     operation->peer = operation->root;
     operation->tag = tag;
     operation->send = PyLong_AsVoidPtr(send);
     operation->recv = PyLong_AsVoidPtr(recv);
+    operation->residual = PyLong_AsVoidPtr(residual);
     operation->op = PyLong_AsVoidPtr(op);
     if (stream != Py_None) {
         operation->memory = GC_MEMORY_CUDA;

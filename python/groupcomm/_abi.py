@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from ._errors import InvalidError
 
 BARRIER, BROADCAST, REDUCE, ALLREDUCE, REDUCE_SCATTER, ALLGATHER = range(1, 7)
-GATHER, SCATTER, ALLTOALL, SEND, RECEIVE, SCAN, EXCLUSIVE_SCAN = range(7, 14)
+GATHER, SCATTER, ALLTOALL, SEND, RECEIVE, SCAN, EXCLUSIVE_SCAN, QUANTISED_ALLREDUCE = range(7, 15)
 INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64 = range(1, 9)
 FLOAT16, BFLOAT16, FLOAT32, FLOAT64 = range(9, 13)
 SUM, PROD, MIN, MAX, AVG, AND, OR, XOR = range(1, 9)
@@ -17,7 +17,7 @@ ANY = -1
 ElementType: TypeAlias = tuple[int, str | None]
 RecvCounts: TypeAlias = bytes | tuple[int, int] | None
 Operation: TypeAlias = tuple[
-    int, int, int, int, ElementType, int, int, bytes | None, RecvCounts, int | None, int, float
+    int, int, int, int, ElementType, int, int, bytes | None, RecvCounts, int | None, int, int, float
 ]
 
 _ON_BOOLEANS = {SUM: OR, MAX: OR, PROD: AND, MIN: AND, AND: AND, OR: OR, XOR: XOR}
@@ -54,7 +54,7 @@ BOOLEAN = Element((UINT8, "bool"))
 
 
 def barrier(timeout: float) -> Operation:
-    return (BARRIER, 0, 0, 0, (0, None), 0, 0, None, None, None, 0, timeout)
+    return (BARRIER, 0, 0, 0, (0, None), 0, 0, None, None, None, 0, 0, timeout)
 
 
 def number(type: int) -> Element:

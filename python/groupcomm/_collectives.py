@@ -29,6 +29,7 @@ _OPS = {
 # Stands for an argument that this rank does not use; None is a user's mistake.
 _UNUSED = object()
 _BARRIER = _abi.barrier(0.0)
+_FLOAT32 = _abi.number(_abi.FLOAT32)
 _SIZES = (_abi.number(_abi.INT64), _abi.number(_abi.UINT64))
 
 
@@ -77,6 +78,15 @@ def _borrow_counts(array: Array, size: int, stream: int) -> _core.Buffer:
     return counts
 
 
+def _borrow_residual(array: Array, count: int, stream: int) -> _core.Buffer:
+    residual = borrow(array, "residual", True, stream)
+    if element_of(residual.format, residual.item_size) != _FLOAT32 or residual.count != count:
+        raise InvalidError(f"residual needs {count} float32 elements, as the array has")
+    if residual.device in CUDA_DEVICES:
+        raise InvalidError("residual must be in host memory")
+    return residual
+
+
 class Collectives(Generic[R]):
     """The collectives, which a group runs, `Group.start` starts and `Group.prepare` prepares.
 
@@ -109,6 +119,7 @@ class Collectives(Generic[R]):
         send_counts: Counts = None,
         recv_counts: Counts = None,
         received_counts: Array | None = None,
+        residual: Array | None = None,
     ) -> R:
         group = self._group
         size = group.size
@@ -146,6 +157,9 @@ class Collectives(Generic[R]):
                 learned = _borrow_counts(received_counts, size, stream)
                 incoming = (learned.address, target.count)
                 element = element.whole(target.item_size)  # The library writes the counts.
+            carried = None
+            if residual is not None:
+                carried = _borrow_residual(residual, count * element.parts, stream)
             reads = source or (target if kind != _abi.SCATTER else None)
             writes = target or (source if kind == _abi.BROADCAST else None)
             operation = (
@@ -160,12 +174,13 @@ class Collectives(Generic[R]):
                 incoming,
                 stream if on_gpu else None,
                 0,
+                carried.address if carried else 0,
                 0.0 if timeout is None else seconds(timeout),
             )
         except Exception as error:
             self._refuse(error)
             raise
-        return self._issue(operation, (source, target, learned), size)
+        return self._issue(operation, (source, target, learned, carried), size)
 
     def barrier(self, *, timeout: float | None = None) -> R:
         """Ends once every rank has reached it."""
@@ -191,6 +206,24 @@ class Collectives(Generic[R]):
         """Reduces every rank's `send` into every rank's `recv`; without one, in place."""
         send, recv = (_UNUSED, send) if recv is None else (send, recv)
         return self._collective(_abi.ALLREDUCE, send, recv, stream, timeout, op)
+
+    def quantised_allreduce(
+        self,
+        send: Array,
+        recv: Array | None = None,
+        *,
+        op: Literal["sum", "avg"] = "sum",
+        residual: Array | None = None,
+        timeout: float | None = None,
+    ) -> R:
+        """As `allreduce`, for slow links: float32 in host memory, which travels as 8 bits.
+
+        `residual`, a float32 array as long as `send` that starts as zeros, carries the error over
+        to the next call. A call that fails leaves it as it was.
+        """
+        send, recv = (_UNUSED, send) if recv is None else (send, recv)
+        kind = _abi.QUANTISED_ALLREDUCE
+        return self._collective(kind, send, recv, 0, timeout, op, residual=residual)
 
     def reduce(
         self,
@@ -348,6 +381,7 @@ def message(
         None,
         stream if buffer.device in CUDA_DEVICES else None,
         _abi.ANY if tag is None else tag,
+        0,
         seconds(timeout),
     )
     return operation, buffer

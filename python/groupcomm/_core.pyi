@@ -5,10 +5,10 @@ from typing import TypeAlias, final, type_check_only
 _Type: TypeAlias = tuple[int, str | None]  # With its type_name.
 # A pair is the address of received_counts, and recv_capacity.
 _RecvCounts: TypeAlias = bytes | tuple[int, int] | None
-# kind, send, recv, count, type, op, root or peer, send counts, recv counts, stream, tag, timeout.
-# Counts are packed as size_t. With a stream, the addresses are of CUDA memory.
+# kind, send, recv, count, type, op, root or peer, send counts, recv counts, stream, tag, residual,
+# timeout. Counts are packed as size_t. With a stream, the addresses are of CUDA memory.
 _Operation: TypeAlias = tuple[
-    int, int, int, int, _Type, int, int, bytes | None, _RecvCounts, int | None, int, float
+    int, int, int, int, _Type, int, int, bytes | None, _RecvCounts, int | None, int, int, float
 ]
 _Envelope: TypeAlias = tuple[int, int, int]
 _Ids: TypeAlias = tuple[int, ...]

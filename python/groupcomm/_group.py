@@ -223,7 +223,7 @@ class Group(Collectives[None]):
                 # A long message that has begun to move loses its progress at each slice.
                 patience = min(2 * patience, _LONGEST_STALLED_SEND)
                 left = deadline - _core.running_time()
-        _, _, _, _, _, _, peer, _, _, _, tag, _ = operation
+        _, _, _, _, _, _, peer, _, _, _, tag, _, _ = operation
         raise TimeoutError(f"a send to task {peer} with tag {tag} waited {timeout:g} s")
 
     def receive(

@@ -23,7 +23,7 @@ from torch.nn.parallel import DistributedDataParallel
 from . import register_torch_backend
 from ._errors import InvalidError, MembershipError, TransportError
 from ._torch import NAME, state
-from ._torch.backend import Backend, default_backend
+from ._torch.backend import Backend, backend_of
 
 __all__ = ["ElasticDDP"]
 
@@ -173,7 +173,7 @@ class ElasticDDP:
             hook = sys.excepthook  # Each start would wrap it once more.
             dist.init_process_group(NAME, timeout=self._timeout)
             sys.excepthook = hook
-        if dist.get_backend() != NAME or not (backend := default_backend()):
+        if dist.get_backend() != NAME or not (backend := backend_of()):
             raise InvalidError(f'ElasticDDP needs the backend "{NAME}", not "{dist.get_backend()}"')
         return backend
 

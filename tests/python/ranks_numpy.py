@@ -119,6 +119,33 @@ def scans(task: Task, world: Group) -> None:
     world.update()
 
 
+def quantised(task: Task, world: Group) -> None:
+    def rounded(block: np.ndarray) -> np.ndarray:
+        largest = float(np.abs(block).max())
+        fine = np.rint(block.astype(float) * (126 * 65536 / largest))
+        return ((fine + 32768) // 65536 * (largest / 126)).astype(np.float32)
+
+    # The very bits that docs/algorithms.md describes.
+    rows = np.random.default_rng(0).standard_normal((world.size, 1500), np.float32)
+    blocks = []
+    for index, terms in enumerate(np.split(rows, range(256, 1500, 256), axis=1)):
+        owner = index % world.size
+        blocks.append(rounded(sum(map(rounded, np.delete(terms, owner, 0)), terms[owner])))
+    mine, out = rows[world.rank], np.empty(1500, np.float32)
+    world.quantised_allreduce(mine, out)
+    same(out, np.concatenate(blocks))
+    world.start.quantised_allreduce(in_place := mine.copy()).wait()
+    same(in_place, out)
+
+    # With a residual, the error of many calls together is that of one.
+    error, total = np.abs(out - rows.sum(0)).max(), np.zeros(1500)
+    average = world.prepare.quantised_allreduce(mine, out, op="avg", residual=np.zeros_like(mine))
+    for _ in range(50):
+        average.run()
+        total += out
+    assert np.abs(total * world.size - 50 * rows.sum(0)).max() < 2 * error
+
+
 def learned_counts(task: Task, world: Group) -> None:
     rank, size = world.rank, world.size
     table = np.array([[1, 0, 4], [0, 0, 3], [2, 0, 5]])  # By sender, then receiver.
@@ -379,7 +406,7 @@ def subgroups(task: Task, world: Group) -> None:
 
 def bad_arguments(task: Task, world: Group) -> None:
     """Each is refused with its cause, and the other rank is not left waiting."""
-    four = np.zeros(4)
+    four, floats = np.zeros(4), np.zeros(4, np.float32)
     frozen = np.frombuffer(bytes(32))
     for cause, call in {
         "not C-contiguous": lambda: world.allreduce(np.zeros(8)[::2]),
@@ -403,6 +430,11 @@ def bad_arguments(task: Task, world: Group) -> None:
         "Python objects": lambda: world.broadcast(np.array([None])),
         "complex": lambda: world.allreduce(np.zeros(1, complex), op="max"),
         "opaque": lambda: world.allreduce(np.zeros(1, ">f4")),
+        "float32 elements, not float64": lambda: world.quantised_allreduce(four),
+        "residual needs 4 float32": lambda: world.quantised_allreduce(floats, residual=four),
+        "residual needs 3": lambda: world.quantised_allreduce(floats[:3], residual=floats),
+        "residual is read-only": lambda: world.quantised_allreduce(floats, residual=frozen),
+        "residual overlaps": lambda: world.quantised_allreduce(floats, residual=floats),
         "timeout is -1": lambda: world.allreduce(four, timeout=-1),
     }.items():
         with raises((groupcomm.InvalidError, groupcomm.AbortedError, TypeError), cause):

@@ -17,6 +17,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn.parallel import DistributedDataParallel
 
 import groupcomm
+from groupcomm.ddp import QuantisedState, quantised_hook
 
 groupcomm.register_torch_backend()  # The package is not installed, so has no entry point.
 raises = unittest.TestCase().assertRaisesRegex
@@ -255,6 +256,55 @@ def ddp(rank: int, size: int) -> None:
         model = make_model(rank)  # DDP must spread rank 0's.
         train(DistributedDataParallel(model, bucket_cap_mb=0.01, **options), rank, size)
         check_against_one_process(list(model.parameters()))
+
+
+def quantised(rank: int, size: int) -> None:
+    def flat(tensors) -> torch.Tensor:
+        return torch.cat([tensor.reshape(-1) for tensor in tensors]).double()
+
+    def averaged(tensor: torch.Tensor) -> torch.Tensor:
+        dist.all_reduce(tensor, ReduceOp.AVG)
+        return tensor
+
+    def watched(state: QuantisedState, bucket: dist.GradBucket):
+        lengths.add(bucket.buffer().numel())
+        return quantised_hook(state, bucket)
+
+    for dtype, options in ((torch.float32, {"gradient_as_bucket_view": True}), (torch.float64, {})):
+        network, state, lengths = make_model(0).to(dtype), QuantisedState(), set()
+        inputs = torch.randn(8, 7, dtype=dtype, generator=torch.Generator().manual_seed(rank))
+        weights = list(network.parameters())
+        exact = averaged(flat(torch.autograd.grad(network(inputs).square().mean(), weights)))
+        model = DistributedDataParallel(network, bucket_cap_mb=0.01, **options)
+        model.register_comm_hook(state, watched)
+        owed = torch.zeros_like(exact)
+        for _ in range(4):
+            model.zero_grad()
+            model(inputs).square().mean().backward()
+            found = flat(weight.grad for weight in weights)
+            same(averaged(found.clone()), found)
+            # All that was not delivered is in the residuals, also once the buckets are rebuilt.
+            owed += exact - found
+            held = averaged(flat(state.residuals[weight] for weight in weights))
+            torch.testing.assert_close(held, owed, rtol=0, atol=1e-6)
+            assert 1e-4 < owed.abs().max() < 0.02 * exact.abs().max()
+        assert len(lengths) > 2, lengths
+
+        # A gradient scaler must see one rank's overflow on all, and then no more.
+        for scale in (torch.inf, 1):
+            model.zero_grad()
+            (model(inputs).sum() * (scale if rank == 1 else 1)).backward()
+            assert flat(weight.grad for weight in weights).isfinite().all() == (scale == 1)
+
+    network = nn.Sequential(nn.Embedding(size, 2, sparse=True), nn.Linear(2, 1))
+    model = DistributedDataParallel(network)
+    state = QuantisedState(dist.group.WORLD, error_feedback=False)
+    model.register_comm_hook(state, quantised_hook)
+    model(torch.tensor([rank])).backward()
+    rows = network[1].weight.expand(size, 2) / size
+    torch.testing.assert_close(network[0].weight.grad.to_dense(), rows)
+    same(network[1].bias.grad, torch.ones(1))
+    assert not state.residuals
 
 
 def fsdp2(rank: int, size: int) -> None:

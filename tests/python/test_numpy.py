@@ -25,7 +25,7 @@ class Jobs(unittest.TestCase):
 
     def test_operations(self) -> None:
         scenarios = ("collectives", "element_types", "requests", "messages", "subgroups")
-        self.check(3, *scenarios, "overtaken")
+        self.check(3, *scenarios, "quantised", "overtaken")
 
     def test_scans(self) -> None:
         self.check(3, "scans")
@@ -186,7 +186,7 @@ class Alone(unittest.TestCase):
     def test_numbers_match_the_headers(self) -> None:
         headers = "".join(path.read_text() for path in (HERE / "../../include/gc").glob("*.h"))
         names = [name for name in vars(_abi) if re.fullmatch("[A-Z0-9][A-Z0-9_]+", name)]
-        self.assertEqual(len(names), 35)
+        self.assertEqual(len(names), 36)
         for name in set(names) - {"ANY", "BOOLEAN"}:
             found = re.search(rf"GC_{name} (?:= |\(\([\w *]+\))(\d+)", headers)
             self.assertEqual(int(found[1]), getattr(_abi, name), name)

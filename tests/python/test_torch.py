@@ -30,7 +30,7 @@ class Case(unittest.TestCase):
 class Quick(Case):
     def test_operations(self) -> None:
         scenarios = ["collectives", "asynchronous", "messages", "subgroups", "again", "errors"]
-        scenarios += ["ddp", "fsdp2"]
+        scenarios += ["ddp", "quantised", "fsdp2"]
         self.check(gcrun(3, "ranks_torch.py", *scenarios), 3, *scenarios)
 
     def test_features_in_a_pod(self) -> None:

@@ -184,13 +184,13 @@ def connect(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Back
     return backend
 
 
-def default_backend() -> Backend | None:
-    """The default process group's, if that has one of groupcomm's."""
-    default = dist.group.WORLD
-    if default is None:
+def backend_of(group: dist.ProcessGroup | None = None) -> Backend | None:
+    """The process group's, or the default one's, if that has one of groupcomm's."""
+    group = dist.group.WORLD if group is None else group
+    if group is None:
         return None
-    devices = [device for device in default._device_types if device.type in DEVICES]
-    backends = [default._get_backend(device) for device in devices]
+    devices = [device for device in group._device_types if device.type in DEVICES]
+    backends = [group._get_backend(device) for device in devices]
     # TORCH_DISTRIBUTED_DEBUG=DETAIL wraps them.
     backends = [getattr(backend, "wrapped_pg", backend) for backend in backends]
     return next((backend for backend in backends if isinstance(backend, Backend)), None)

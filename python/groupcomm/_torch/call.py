@@ -140,6 +140,12 @@ class Call:
             return self.writable(tensor, read=True)
         return self._stage(tensor, readable(tensor).detach().cpu())
 
+    def writable_as(self, tensor: Tensor, dtype: torch.dtype) -> Tensor:
+        """The tensor's values in `dtype`, to read and write."""
+        if tensor.dtype == dtype:
+            return self.writable(tensor, read=True)
+        return self._stage(tensor, readable(tensor).to(dtype))
+
     def writable_blocks(self, tensors: Sequence[Tensor]) -> Tensor:
         """One tensor whose consecutive blocks end up in `tensors`."""
         _check_alike(tensors)
@@ -160,6 +166,7 @@ class Call:
         send_counts: Sequence[int] | None = None,
         recv_counts: Sequence[int] | None = None,
         tag: int = 0,
+        residual: Tensor | None = None,
     ) -> None:
         code = 0
         if op is not None and not (code := _OPS.get(op.op, 0)):
@@ -181,6 +188,8 @@ class Call:
                 raise UnsupportedError(f"groupcomm takes CPU and CUDA tensors, not {tensor.device}")
             stream = self.stream(tensor.device)
         self.tensors += tensors
+        if residual is not None:
+            self.tensors.append(residual)
         self.operations.append(
             (
                 kind,
@@ -194,6 +203,7 @@ class Call:
                 None if recv_counts is None else element.pack(recv_counts),
                 stream,
                 tag,
+                0 if residual is None else residual.data_ptr(),
                 self.timeout,
             )
         )

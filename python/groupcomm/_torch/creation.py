@@ -8,7 +8,7 @@ import torch.distributed as dist
 
 from .._errors import UnsupportedError
 from . import NAME, VERSION, rendezvous
-from .backend import Backend, default_backend
+from .backend import Backend, backend_of
 from .job import start_job
 from .process_group import ProcessGroup, ReconfigurableGroup
 from .reconfigure import ReconfigurableBackend
@@ -16,7 +16,7 @@ from .reconfigure import ReconfigurableBackend
 
 def _connect(backend: Backend, options: Any) -> None:
     ranks, size = options.global_ranks_in_group, options.group_size
-    if ranks and (default := default_backend()):
+    if ranks and (default := backend_of()):
         backend.enter(default.job, options.group_id, [default.members[rank] for rank in ranks])
         return
     job = None if ranks else rendezvous.job_behind(options.store)

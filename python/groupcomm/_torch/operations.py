@@ -185,6 +185,15 @@ class Operations:
 
     allreduce_sparse = allreduce
 
+    @_collective("quantised_all_reduce", _c10d.AllreduceOptions)
+    def quantised_average(
+        self, call: Call, tensor: Tensor, residual: Tensor | None, opts: Any
+    ) -> None:
+        """For the hook in `groupcomm.ddp`. PyTorch has no such collective."""
+        buffer = call.writable_as(tensor, torch.float32)
+        kind, op = _abi.QUANTISED_ALLREDUCE, dist.ReduceOp(dist.ReduceOp.AVG)
+        call.add(kind, buffer, buffer, buffer.numel(), op, residual=residual)
+
     @_collective("all_reduce", _c10d.AllreduceCoalescedOptions)
     def allreduce_coalesced(self, call: Call, tensors: Tensors, opts: Any) -> None:
         for tensor in tensors:
