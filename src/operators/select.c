@@ -115,18 +115,28 @@ static size_t scratch_factor(const gc_call *call)
     return within + between + 2; /* Two more for widening and narrowing. */
 }
 
+/*
+ * As large as the scratch allows, to keep a long link full, and with as many blocks for one peer as
+ * for another. Unless a host must first sum its ranks' inputs, all the scratch is 8-bit.
+ */
+static size_t quantised_part_size(const gc_call *call)
+{
+    size_t factor = gc_layout_is_flat(call->layout) ? 1 : scratch_factor(call);
+    size_t most = LANE_SCRATCH / factor, unit = sizeof(float) * GC_QUANTISED_BLOCK * peers_of(call);
+    return most < unit ? unit : most / unit * unit;
+}
+
 size_t gc_part_size_select(const gc_call *call)
 {
+    if (gc_kind_info_of(call->kind)->quantises)
+        return quantised_part_size(call);
     if (call->kind == GC_BROADCAST) /* Smaller parts fill a deep tree sooner. */
         return call->size > 4 ? LARGEST_PART / 2 : LARGEST_PART;
     size_t blocks = gc_call_block_count(call);
     if (gc_kind_reduces(call->kind)) {
         size_t elements = gc_least(LARGEST_PART, LANE_SCRATCH / scratch_factor(call)) / blocks /
                           call->reducer.partial_size;
-        /* A quantised part has as many blocks for one peer as for another. */
-        size_t unit =
-            gc_kind_info_of(call->kind)->quantises ? peers_of(call) * GC_QUANTISED_BLOCK : 1;
-        return (elements < unit ? unit : elements / unit * unit) * call->element_size;
+        return (elements ? elements : 1) * call->element_size;
     }
     /* Bruck's algorithm packs the blocks. The others need scratch only for those that they swap. */
     if (call->algorithm == GC_ALGORITHM_BRUCK)

@@ -22,6 +22,16 @@ static long bytes_held(void)
     return total;
 }
 
+static void check_added(gc_group *world, const test_job *job, const char *remark)
+{
+    int64_t added = bytes_held() - 2 * (long)BYTES;
+    check_ok(gc_allreduce(world, &added, &added, 1, GC_INT64, GC_MAX));
+    if (gc_group_rank(world) == 0)
+        printf("%d ranks on hosts %s%s: %.1f MiB\n", gc_group_size(world), job->hosts, remark,
+               (double)added / (1 << 20));
+    check(added > 0 && added <= MOST_ADDED);
+}
+
 static void run_everything(gc_task *task, gc_group *world, void *job)
 {
     (void)task;
@@ -35,8 +45,6 @@ static void run_everything(gc_task *task, gc_group *world, void *job)
     check_ok(gc_broadcast(world, send, count, GC_BFLOAT16, 0));
     check_ok(gc_reduce(world, send, recv, count, GC_BFLOAT16, GC_SUM, 0));
     check_ok(gc_allreduce(world, send, recv, count, GC_BFLOAT16, GC_SUM));
-    check_ok(gc_quantised_allreduce(world, (float *)send, (float *)send, BYTES / sizeof(float),
-                                    GC_SUM, (float *)recv));
     check_ok(gc_reduce_scatter(world, send, recv, block, GC_BFLOAT16, GC_SUM));
     check_ok(gc_allgather(world, send, recv, block, GC_BFLOAT16));
     check_ok(gc_gather(world, send, recv, block, GC_BFLOAT16, 0));
@@ -49,13 +57,10 @@ static void run_everything(gc_task *task, gc_group *world, void *job)
                                             .count = count,
                                             .type = GC_BFLOAT16,
                                             .op = GC_SUM}));
-
-    int64_t added = bytes_held() - 2 * (long)BYTES;
-    check_ok(gc_allreduce(world, &added, &added, 1, GC_INT64, GC_MAX));
-    if (gc_group_rank(world) == 0)
-        printf("%d ranks on hosts %s: %.1f MiB\n", gc_group_size(world), ((test_job *)job)->hosts,
-               (double)added / (1 << 20));
-    check(added > 0 && added <= MOST_ADDED);
+    check_added(world, job, "");
+    check_ok(gc_quantised_allreduce(world, (float *)send, (float *)send, BYTES / sizeof(float),
+                                    GC_SUM, (float *)recv));
+    check_added(world, job, ", with the quantised allreduce");
     free(send);
 }
 

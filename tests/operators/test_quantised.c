@@ -16,7 +16,8 @@
 enum {
     BLOCK = 256,
     MOST_RANKS = 7,
-    LARGE = 600001 /* More parts than the executor has lanes, and a short last block. */
+    /* With a short last block, and more parts than the executor has lanes if ranks share hosts. */
+    LARGE = 600001
 };
 
 typedef enum flavour {
@@ -141,8 +142,8 @@ static void run_drawn_trials(gc_task *task, gc_group *world, void *context)
         bool feeds_back = seed & 4 || count == LARGE;
         trial drawn = {count, seed & 1 ? GC_AVG : GC_SUM, seed & 2, new_floats(count),
                        feeds_back ? new_floats(count) : NULL};
-        for (int call = 0; call < (count < LARGE ? 3 : 1); call++) {
-            draw_input(seed + call / 2, gc_group_rank(world), count, drawn.input);
+        for (int call = 0; call < (count < LARGE ? 3 : 2); call++) {
+            draw_input(seed + (call + 1) / 2, gc_group_rank(world), count, drawn.input);
             run_trial(world, &drawn);
         }
         free(drawn.input);

@@ -40,7 +40,8 @@ typedef struct exchange {
     const whole_call *whole;
     gc_part part;
     size_t blocks, leaders, own;
-    const char *sums; /* This host's. */
+    const char *sums;     /* This host's. */
+    const char *residual; /* NULL unless it is still to be added to them. */
     /* Each leader's blocks lie together in the first two. The third has the own ones, by sender. */
     gc_quantised *outgoing, *results, *incoming;
 } exchange;
@@ -81,11 +82,27 @@ static char *parking_place(const whole_call *whole, char *recv, gc_span span)
     return span.size == BLOCK_SIZE ? recv + span.offset : (char *)&whole->progress->tail;
 }
 
-static void read_block(const exchange *self, size_t block, float values[GC_QUANTISED_BLOCK])
+static void load(const char *buffer, gc_span span, float *values)
+{
+    memcpy(values, buffer + span.offset, span.size);
+    memset((char *)values + span.size, 0, BLOCK_SIZE - span.size);
+}
+
+static void add(const float *restrict terms, float *restrict sums)
+{
+    for (int i = 0; i < GC_QUANTISED_BLOCK; i++)
+        sums[i] += terms[i];
+}
+
+static void read_block(const exchange *self, size_t block, float *values)
 {
     gc_span span = span_of(self->part.size, block);
-    memcpy(values, self->sums + span.offset, span.size);
-    memset((char *)values + span.size, 0, BLOCK_SIZE - span.size);
+    load(self->sums, span, values);
+    if (self->residual) {
+        float residual[GC_QUANTISED_BLOCK];
+        load(self->residual, span, residual);
+        add(residual, values);
+    }
 }
 
 static void write_result(const gc_call *call, const gc_quantised *result, char *recv, gc_span span)
@@ -130,8 +147,7 @@ static void sum_own_blocks(const void *context)
             if (sender == self->own)
                 continue;
             gc_dequantise(&self->incoming[sender * count + i], 1, terms);
-            for (int j = 0; j < GC_QUANTISED_BLOCK; j++)
-                sums[j] += terms[j];
+            add(terms, sums);
         }
         quantise_block(self, block, sums, self->results);
     }
@@ -205,14 +221,15 @@ void gc_quantised_build(gc_schedule *schedule)
                        .leaders = leaders.size,
                        .own = leaders.index,
                        .sums = part.send,
+                       .residual = call->residual ? call->residual + schedule->part.offset : NULL,
                        .results = gc_schedule_scratch(schedule, results_size)};
     if (!self->results)
         return;
-    if (call->residual) {
+    if (self->residual && host.size > 1) {
         char *corrected = gc_schedule_scratch(schedule, part.size);
-        gc_schedule_combine(schedule, part.send, call->residual + schedule->part.offset, corrected,
-                            part.count);
+        gc_schedule_combine(schedule, part.send, self->residual, corrected, part.count);
         self->sums = corrected;
+        self->residual = NULL;
     }
     if (gc_steps_reduce(schedule, &host, GC_PHASE_TO_LEADER, &self->sums, part.count))
         swap_among_leaders(schedule, &leaders, self);
