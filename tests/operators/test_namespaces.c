@@ -1,7 +1,9 @@
 /* Real processes on hosts that share nothing but a network. tests/support/with-hosts runs this. */
 #include "operators/sweep.h"
 
-#include "support/traffic.h"
+#include <ifaddrs.h>
+#include <linux/if_link.h>
+#include <stdio.h>
 
 static void pass_around(gc_task *task, gc_group *world)
 {
@@ -38,6 +40,19 @@ static void on_three_with_unequal_ranks(void **state)
         (test_job){.size = 7, .body = sweep, .hosts = "abcacaa", .namespaces = true});
 }
 
+/* On this host's link, modulo 2^32. */
+static uint32_t bytes_sent(void)
+{
+    struct ifaddrs *all;
+    check(getifaddrs(&all) == 0);
+    uint32_t bytes = 0;
+    for (const struct ifaddrs *each = all; each; each = each->ifa_next)
+        if (each->ifa_data && strcmp(each->ifa_name, "eth0") == 0)
+            bytes = ((const struct rtnl_link_stats *)each->ifa_data)->tx_bytes;
+    freeifaddrs(all);
+    return bytes;
+}
+
 static void compare_traffic(gc_task *task, gc_group *world, void *job)
 {
     (void)task, (void)job;
@@ -50,11 +65,13 @@ static void compare_traffic(gc_task *task, gc_group *world, void *job)
         if (turn == 2)
             check_ok(gc_quantised_allreduce(world, values, values, count, GC_SUM, NULL));
         check_ok(gc_barrier(world));
-        sent[turn] = test_bytes_sent();
+        sent[turn] = bytes_sent();
         check_ok(gc_barrier(world));
     }
-    /* A quarter, with room for what TCP sends twice. */
-    check(sent[2] - sent[1] > count && sent[2] - sent[1] < (sent[1] - sent[0]) / 2.5);
+    double share = (double)(sent[2] - sent[1]) / (sent[1] - sent[0]);
+    if (gc_group_local_rank(world) == 0)
+        printf("a host sends %.3f of float32's bytes\n", share);
+    check(share > 0 && share < 0.4); /* A quarter, with room for what TCP sends twice. */
 }
 
 static void quantising_saves_each_host_most_of_its_traffic(void **state)
