@@ -41,7 +41,7 @@ class QuantisedState:
                 return whole
         # DDP regroups the parameters after its first step. Each takes its residual along.
         whole = torch.zeros_like(bucket.buffer(), dtype=torch.float32)
-        views = whole.split([gradient.numel() for gradient in bucket.gradients()])
+        views = whole.split([each.numel() * (1 + each.is_complex()) for each in parameters])
         for parameter, view in zip(parameters, views, strict=True):
             if parameter in self.residuals:
                 view.copy_(self.residuals[parameter])

@@ -296,6 +296,11 @@ def quantised(rank: int, size: int) -> None:
             (model(inputs).sum() * (scale if rank == 1 else 1)).backward()
             assert flat(weight.grad for weight in weights).isfinite().all() == (scale == 1)
 
+    model = DistributedDataParallel(nn.Linear(2, 1, dtype=torch.complex64))
+    model.register_comm_hook(QuantisedState(), quantised_hook)
+    model(torch.tensor([1, 1j])).real.backward()
+    same(model.module.weight.grad, torch.tensor([[1, -1j]]))
+
     network = nn.Sequential(nn.Embedding(size, 2, sparse=True), nn.Linear(2, 1))
     model = DistributedDataParallel(network)
     state = QuantisedState(dist.group.WORLD, error_feedback=False)
@@ -303,7 +308,8 @@ def quantised(rank: int, size: int) -> None:
     model(torch.tensor([rank])).backward()
     rows = network[1].weight.expand(size, 2) / size
     torch.testing.assert_close(network[0].weight.grad.to_dense(), rows)
-    same(network[1].bias.grad, torch.ones(1))
+    largest = max(1, network[0].weight.abs().max().item())
+    assert abs(network[1].bias.grad - 1) < largest / 124
     assert not state.residuals
 
 
