@@ -142,7 +142,7 @@ static void run_drawn_trials(gc_task *task, gc_group *world, void *context)
         bool feeds_back = seed & 4 || count == LARGE;
         trial drawn = {count, seed & 1 ? GC_AVG : GC_SUM, seed & 2, new_floats(count),
                        feeds_back ? new_floats(count) : NULL};
-        for (int call = 0; call < (count < LARGE ? 3 : 2); call++) {
+        for (int call = 0; call < (count < LARGE || test_is_exhaustive() ? 3 : 1); call++) {
             draw_input(seed + (call + 1) / 2, gc_group_rank(world), count, drawn.input);
             run_trial(world, &drawn);
         }
