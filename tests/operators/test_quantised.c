@@ -163,8 +163,8 @@ static void errors_are_bounded_and_carried_over(void **state)
 {
     (void)state;
     run_on("aa", NULL, run_drawn_trials);
-    run_on("abcde", NULL, run_drawn_trials);
-    run_on("abacaab", NULL, run_drawn_trials);
+    run_on(test_is_exhaustive() ? "abcde" : "abc", NULL, run_drawn_trials);
+    run_on(test_is_exhaustive() ? "abacaab" : "abaa", NULL, run_drawn_trials);
 }
 
 /* Rounds upwards and, where it can, flushes denormals to zero. */
@@ -268,7 +268,7 @@ static void call_wrongly(gc_task *task, gc_group *world, void *context)
     (void)task, (void)context;
     bool first = gc_group_rank(world) == 0;
     float values[2 * BLOCK] = {0}, *spare = values + BLOCK;
-    for (size_t count = 0; count <= BLOCK; count += BLOCK) {
+    for (size_t count = test_is_exhaustive() ? 0 : BLOCK; count <= BLOCK; count += BLOCK) {
         check_error(first ? gc_allreduce(world, values, values, count, GC_FLOAT32, GC_SUM)
                           : gc_quantised_allreduce(world, values, values, count, GC_SUM, spare),
                     GC_ERR_MISMATCH, "rank 0 has allreduce, but rank 1 has quantised allreduce");
