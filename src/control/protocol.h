@@ -56,10 +56,10 @@ typedef enum gc_message_type {
     GC_MSG_PUBLISH, /* value: its gc_network_choice; a fabric address */
     GC_MSG_RESOLVE, /* task, value: its rank */
     GC_MSG_WATCH,   /* task */
-    GC_MSG_SUSPECT, /* task: nothing moves with it over TCP, in the group or in messages */
+    GC_MSG_SUSPECT, /* task: nothing moves with it, in the group or messages; value: 1 unless TCP */
     GC_MSG_CHECKED, /* call, task: as in the GC_MSG_CHECK, value: gc_check_outcome */
-    GC_MSG_TRIAL_ADDRESS, /* task: the partner; a fabric address */
-    GC_MSG_TRIED, /* task: the partner; text: why the trial failed, or an empty one */
+    GC_MSG_TRIAL_ADDRESS, /* call; a fabric address */
+    GC_MSG_TRIED, /* call, value: a status, step: whether the exchange had begun; text */
     GC_MSG_DECLARE, /* call; gc_wire_operator */
     GC_MSG_FETCH,   /* call; gc_wire_operator with only a name */
 
@@ -68,7 +68,8 @@ typedef enum gc_message_type {
     GC_MSG_WELCOME,   /* task, sequence: the size, value: the leader, epoch: its term; gc_welcome */
     GC_MSG_FATAL,     /* value: a status; text */
     GC_MSG_EXTERNAL_HOST, /* text: where other hosts reach the driver's host */
-    /* task: the partner, or -1 when it is over, value: a gc_network_choice; its address, or none */
+    /* call: its number, or 0 when it is over, task: the partner, value: a gc_network_choice, step:
+     * how long the exchange may take, or 0 for a newcomer's; the partner's address, or none */
     GC_MSG_TRIAL,
     /* value: the gc_network_choice for messages, step: the task's place on its host; text: why the
      * preferred provider is not used. Until one comes, all are 0 or empty. */

@@ -253,7 +253,8 @@ static void give_up_start(gc_job *job, gc_status status)
 {
     gc_failure_set(&job->cannot_start, status, gc_last_error());
     for (int id = 0; id < job->tasks.count; id++)
-        if (gc_job_task_of(job, id)->state == GC_TASK_RUNNING)
+        if (gc_job_task_of(job, id)->state == GC_TASK_RUNNING ||
+            gc_job_task_of(job, id)->trial.waits)
             send_failure_to_start(job, id);
 }
 
@@ -348,6 +349,8 @@ static gc_status name_absent(gc_job *job, gc_task_id requester, const gc_message
     if (member && member->group->epoch == message->epoch) {
         bool update = message->value == GC_SYNC_UPDATE;
         gc_closing_name_absent(member->group, update ? GC_MARK_UPDATING : GC_MARK_VOTED, &names);
+    } else if (gc_job_task_of(job, requester)->trial.waits) {
+        strcpy(names.text, "the outcome of the trial of its host's network");
     } else if (!job->started && may_start_short(job) && job->config.min_size == job->config.size) {
         GC_TRY(start(job));
     } else if (!job->started && !job->cannot_start.status) {
@@ -452,6 +455,9 @@ gc_status gc_job_receive(gc_job *job, gc_task_id task, const gc_message *message
         return out_of_turn(task, message);
     if (message->type == GC_MSG_ENTER)
         return gc_groups_enter(job, task, message);
+    if (message->type == GC_MSG_SUSPECT &&
+        (gc_trials_suspect(job, task, message, now) || message->value))
+        return GC_OK;
     if (message->type == GC_MSG_SUSPECT || message->type == GC_MSG_CHECKED)
         return gc_cuts_receive(job, task, message, now);
     if (message->group == GC_NO_GROUP)

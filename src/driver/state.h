@@ -113,9 +113,10 @@ typedef struct gc_job_group {
 typedef struct gc_job_trial {
     bool waits;      /* It is ready, but its host is not proven. */
     bool is_covered; /* Its host has a trial under way. */
-    bool is_under_way, has_passed;
-    gc_task_id partner;
-    gc_network_choice choice;
+    /* The GC_MSG_TRIAL of the one that is under way. Without one, its `call` is 0. */
+    gc_message order;
+    bool has_reported, has_failed;
+    gc_time rests_until; /* Before its next suspicion counts. */
 } gc_job_trial;
 
 typedef struct gc_job_task {
@@ -159,8 +160,10 @@ typedef struct gc_job_network {
     gc_network_offer first;   /* The first task's, which the others' are compared with. */
     uint32_t reach;           /* Of all tasks that have run. */
     gc_network_choice choice; /* For messages. */
+    uint64_t trials;
     bool passed;              /* A trial has. */
-    char refusal[512];        /* Why the preferred provider is not used, or empty. */
+    char failure[512]; /* The latest that an exchange has reported. */
+    char refusal[GC_ERROR_TEXT_SIZE];        /* Why the preferred provider is not used, or empty. */
     GC_ARRAY(uint64_t) proven; /* Hosts. */
 } gc_job_network;
 
@@ -311,6 +314,8 @@ void gc_networks_vacate(gc_job *job, gc_task_id id);
 /* Has the task arrive, now or when that is known. */
 gc_status gc_trials_ready(gc_job *job, gc_task_id id);
 gc_status gc_trials_receive(gc_job *job, gc_task_id id, const gc_message *message);
+/* Returns false if the GC_MSG_SUSPECT is about another provider. */
+bool gc_trials_suspect(gc_job *job, gc_task_id id, const gc_message *message, gc_time now);
 gc_status gc_trials_task_ended(gc_job *job, gc_task_id id);
 
 /* directory.c: peers' addresses and ends. */

@@ -74,8 +74,8 @@ typedef struct gc_listener {
     gc_transfer *(*match)(void *context, const gc_header *header);
     /* Without this, a transfer that fails makes `poll` fail. */
     void (*ended)(void *context, gc_transfer *transfer);
-    /* Over TCP, the peer may be cut off: it has been silent for a while, or a transfer failed. */
-    void (*suspect)(void *context, int peer);
+    /* The peer may be cut off: it has been silent for a while, or a transfer over TCP failed. */
+    void (*suspect)(void *context, int peer, bool is_tcp);
 } gc_listener;
 
 typedef struct gc_transport gc_transport;

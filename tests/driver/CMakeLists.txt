@@ -1,4 +1,5 @@
 gc_add_cmocka_test(cuts LIBRARIES groupcomm-internal)
+gc_add_cmocka_test(trials LIBRARIES groupcomm-internal)
 gc_add_cmocka_test(scale LIBRARIES groupcomm-internal)
 set(simulated_tasks tasks.c program.c invariants.c)
 gc_add_cmocka_test(schedules SOURCES simulation.c ${simulated_tasks} LIBRARIES groupcomm-internal)

@@ -6,3 +6,5 @@ foreach(name conformance fabric reliable)
 endforeach()
 gc_add_cmocka_test(deaths LIBRARIES test-job groupcomm)
 gc_add_cmocka_test(libfabric LIBRARIES groupcomm-internal)
+gc_add_test(transport.conformance.connected ENVIRONMENT GC_PROVIDER=ofi_rxm
+            COMMAND test.transport.conformance)

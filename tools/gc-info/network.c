@@ -10,6 +10,7 @@
 
 static gc_status try_preferred(const gc_network_settings *settings, gc_network *network)
 {
+    GC_TRY(gc_trial_check_interfaces(settings, GC_NETWORK_PREFERRED));
     GC_TRY(gc_network_locate(settings, GC_LOOPBACK, GC_NETWORK_PREFERRED, 0, network));
     return gc_trial_run_alone(network, TRIAL_LIMIT);
 }

@@ -100,9 +100,9 @@ static void need_address(void *self, int rank)
     channel->unresolved[channel->unresolved_count++] = rank;
 }
 
-static void suspect(void *self, int rank)
+static void suspect(void *self, int rank, bool is_tcp)
 {
-    gc_membership_suspect(((gc_channel *)self)->membership, rank);
+    gc_membership_suspect(((gc_channel *)self)->membership, rank, is_tcp);
 }
 
 /* Asks the driver for the addresses that sends wait for, and passes on those that have come. */
@@ -211,8 +211,8 @@ void gc_channel_suspect_cut(const gc_channel *channel)
 {
     const gc_transfer *awaited = channel->executor.awaited;
     if (awaited && !gc_executor_is_done(&channel->executor) &&
-        gc_transport_is_tcp(channel->routes[awaited->peer]))
-        gc_membership_suspect(channel->membership, awaited->peer);
+        channel->routes[awaited->peer] == channel->remote)
+        gc_membership_suspect(channel->membership, awaited->peer, gc_transport_is_tcp(channel->remote));
 }
 
 static gc_status send_heap(void *self, int rank, int memory)
@@ -272,7 +272,8 @@ static void run_alone(const gc_call *call)
 
 gc_status gc_channel_run(gc_channel *channel, gc_call *call)
 {
-    gc_host_fn *on_host = gc_implementation_of(call->kind, call->algorithm)->on_host;
+    const gc_implementation *code = gc_implementation_of(call->kind, call->algorithm);
+    gc_host_fn *on_host = code->on_host;
     if (on_host)
         return gc_pull_may_pay(call) ? gc_pull_or(&channel->host, call, on_host)
                                      : on_host(&channel->host, call);
@@ -280,6 +281,8 @@ gc_status gc_channel_run(gc_channel *channel, gc_call *call)
         run_alone(call);
         return GC_OK;
     }
+    if (code->run)
+        return code->run(&channel->host, call);
     GC_TRY(start(channel, call, NULL));
     return finish(channel);
 }

@@ -315,10 +315,10 @@ void gc_membership_report_stall(gc_membership *membership, int peer, gc_time tim
     unlock(membership, GC_OK);
 }
 
-void gc_membership_suspect(gc_membership *membership, int rank)
+void gc_membership_suspect(gc_membership *membership, int rank, bool is_tcp)
 {
     gc_group_view *view = &membership->view;
-    gc_message message = {.type = GC_MSG_SUSPECT, .task = view->members.roster.tasks[rank]};
+    gc_message message = {.type = GC_MSG_SUSPECT, .task = view->members.roster.tasks[rank], .value = !is_tcp};
     lock(membership);
     gc_job_view_send(view->job, gc_group_view_address(view, message));
     unlock(membership, GC_OK);

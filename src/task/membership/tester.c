@@ -11,15 +11,9 @@
 #define EXCHANGE_LIMIT (5 * GC_SECOND)
 #define POLL_PERIOD (2 * GC_MILLISECOND)
 
-enum {
-    NO_PARTNER = -1
-};
-
-/* What the driver has said last. Two tasks meet in one trial at most. */
+/* What the driver has said last. */
 typedef struct order {
-    gc_task_id partner;
-    gc_network_choice choice;
-    size_t address_size; /* 0 until the partner's has come. */
+    gc_message message; /* Its `call` is 0 between trials, and its body is in `address`. */
     _Alignas(8) char address[GC_MAX_ADDRESS];
 } order;
 
@@ -36,7 +30,7 @@ struct gc_tester {
 static bool is_current(gc_tester *self, order *own)
 {
     pthread_mutex_lock(&self->lock);
-    bool current = !self->stopping && self->order.partner == own->partner;
+    bool current = !self->stopping && self->order.message.call == own->message.call;
     if (current)
         *own = self->order;
     pthread_mutex_unlock(&self->lock);
@@ -50,11 +44,12 @@ static void pause_briefly(gc_tester *self)
     pthread_mutex_unlock(&self->lock);
 }
 
-/* An empty text means that it passed. */
-static void report(const gc_tester *self, const order *own, const char *text)
+/* The driver ignores a report on a trial that is over. */
+static void report(const gc_tester *self, const order *own, gc_status status, bool has_begun)
 {
-    gc_message outcome = {.type = GC_MSG_TRIED, .task = own->partner};
-    outcome = gc_message_with_text(outcome, text);
+    gc_message outcome = {
+        .type = GC_MSG_TRIED, .call = own->message.call, .value = status, .step = has_begun};
+    outcome = gc_message_with_text(outcome, status == GC_OK ? "" : gc_last_error());
     self->options.send(self->options.context, &outcome);
 }
 
@@ -63,63 +58,61 @@ static gc_status swap_addresses(gc_tester *self, order *own, gc_trial *trial)
     size_t size;
     const void *address = gc_trial_address(trial, &size);
     self->options.send(self->options.context, &(gc_message){.type = GC_MSG_TRIAL_ADDRESS,
-                                                            .task = own->partner,
+                                                            .call = own->message.call,
                                                             .body = address,
                                                             .body_size = (uint32_t)size});
-    gc_time limit = gc_earlier(OPENING_LIMIT, self->options.timeout / 2), start = gc_now();
-    while (is_current(self, own) && gc_now() < start + limit) {
-        if (own->address_size)
-            return gc_trial_begin(trial, own->partner, own->address, own->address_size);
+    gc_time given = (gc_time)own->message.step, start = gc_now();
+    gc_time limit = given ? OPENING_LIMIT + given
+                          : gc_earlier(OPENING_LIMIT, self->options.timeout / 2);
+    while (is_current(self, own) && gc_now() - start < limit) {
+        if (own->message.body_size)
+            return gc_trial_begin(trial, own->message.task, own->address, own->message.body_size);
         pause_briefly(self);
     }
-    return gc_fail(GC_ERR_TIMEOUT, "the other opened no endpoint within %g s", gc_seconds(limit));
+    return gc_fail(GC_ERR_TIMEOUT, "task %d opened no endpoint within %g s", own->message.task,
+                   gc_seconds(limit));
 }
 
-/* A failure waits for the limit. If the partner's end caused it, the driver knows that by then. */
-static gc_status exchange(gc_tester *self, order *own, gc_trial *trial)
+static void exchange(gc_tester *self, order *own, gc_trial *trial)
 {
-    gc_time limit = gc_earlier(EXCHANGE_LIMIT, self->options.timeout / 3), start = gc_now();
+    gc_time given = (gc_time)own->message.step, start = gc_now();
+    gc_time limit = given ? given : gc_earlier(EXCHANGE_LIMIT, self->options.timeout / 3);
     gc_status status = GC_OK;
-    bool has_passed = false;
-    while (is_current(self, own) && (has_passed || gc_now() < start + limit)) {
-        bool passed = false;
-        if (status == GC_OK)
-            status = gc_trial_poll(trial, POLL_PERIOD, &passed);
-        else
-            pause_briefly(self);
-        if (passed && !has_passed)
-            report(self, own, "");
-        has_passed |= passed;
-    }
-    GC_TRY(has_passed ? GC_OK : status);
-    return has_passed ? GC_OK
-                      : gc_fail(GC_ERR_TIMEOUT, "nothing arrived within %g s", gc_seconds(limit));
+    bool passed = false;
+    while (status == GC_OK && !passed && is_current(self, own))
+        status = gc_now() - start < limit ? gc_trial_poll(trial, POLL_PERIOD, &passed)
+                                          : gc_fail(GC_ERR_TIMEOUT, "nothing arrived within %g s",
+                                                    gc_seconds(limit));
+    report(self, own, status, true);
+    while (status == GC_OK && is_current(self, own))
+        status = gc_trial_poll(trial, POLL_PERIOD, &passed);
 }
 
-/* The driver ignores a report on a trial that is over. */
 static void run_trial(gc_tester *self, order *own)
 {
     gc_network network;
     gc_trial *trial = NULL;
-    gc_status status = self->options.locate(self->options.context, own->choice, &network);
+    gc_status status = gc_trial_check_interfaces(self->options.settings, own->message.value);
+    if (status == GC_OK)
+        status = self->options.locate(self->options.context, own->message.value, &network);
     if (status == GC_OK)
         status = gc_trial_open(&network, self->options.self, &trial);
     if (status == GC_OK)
         status = swap_addresses(self, own, trial);
     if (status == GC_OK)
-        status = exchange(self, own, trial);
-    if (status != GC_OK)
-        report(self, own, gc_last_error());
+        exchange(self, own, trial);
+    else
+        report(self, own, status, false);
     gc_trial_close(trial);
 }
 
 static void *run(void *context)
 {
     gc_tester *self = context;
-    order own = {.partner = NO_PARTNER};
+    order own = {0};
     pthread_mutex_lock(&self->lock);
     while (!self->stopping) {
-        if (self->order.partner == own.partner || self->order.partner == NO_PARTNER) {
+        if (!self->order.message.call || self->order.message.call == own.message.call) {
             pthread_cond_wait(&self->changed, &self->lock);
             continue;
         }
@@ -139,8 +132,7 @@ static gc_status create(const gc_tester_options *options, gc_tester **out)
         return gc_fail_memory();
     *self = (gc_tester){.options = *options,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
-                        .changed = PTHREAD_COND_INITIALIZER,
-                        .order.partner = NO_PARTNER};
+                        .changed = PTHREAD_COND_INITIALIZER};
     return gc_thread_start(&self->thread, "gc-trial", run, self);
 }
 
@@ -151,7 +143,7 @@ gc_status gc_tester_receive(gc_tester **tester, const gc_tester_options *options
         GC_TRY(create(options, tester));
     gc_tester *self = *tester;
     pthread_mutex_lock(&self->lock);
-    self->order = (order){message->task, message->value, message->body_size, {0}};
+    self->order.message = *message;
     memcpy(self->order.address, message->body, message->body_size);
     pthread_cond_signal(&self->changed);
     pthread_mutex_unlock(&self->lock);

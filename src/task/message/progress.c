@@ -5,6 +5,7 @@
 #include "task/message/private.h"
 
 #include "base/fork.h"
+#include "transport/fabric/provider.h"
 #include "transport/fabric/transport.h"
 #include "transport/reliable/transport.h"
 #include "transport/shm/transport.h"
@@ -82,20 +83,23 @@ static void stand_by(gc_progress *progress, gc_time due)
     gc_messenger_lock(progress->messenger);
 }
 
-static gc_status locate(gc_messenger *messenger, gc_network *network)
-{
-    messenger->network_changed = false;
-    messenger->opened_network = messenger->network;
-    return messenger->options.locate(messenger->options.context, messenger->network, network);
-}
-
+/* It gives up the lock while it finds the provider, which is slow. */
 static void move_remote(gc_messenger *messenger)
 {
     gc_network network;
-    gc_status status = locate(messenger, &network);
+    gc_network_choice choice = messenger->network;
+    gc_messenger_unlock(messenger);
+    gc_status status = messenger->options.locate(messenger->options.context, choice, &network);
     if (status == GC_OK)
-        gc_reliable_move(messenger->remote.transport, &network);
+        status = gc_provider_find(&network, &(const gc_provider *){NULL});
+    gc_messenger_lock(messenger);
+    if (messenger->network != choice)
+        return;
     gc_messenger_fail_locked(messenger, status, gc_last_error());
+    messenger->network_changed = false;
+    messenger->opened_network = choice;
+    if (!messenger->failure.status)
+        gc_reliable_move(messenger->remote.transport, &network);
 }
 
 static void take_turn(gc_progress *progress)
@@ -103,8 +107,6 @@ static void take_turn(gc_progress *progress)
     gc_messenger *messenger = progress->messenger;
     gc_mailbox *mailbox = &messenger->mailbox;
     gc_time now = gc_now(), due = now + GC_CLOCK_TICK;
-    if (progress == &messenger->remote && messenger->network_changed)
-        move_remote(messenger);
     if (progress->routes_changed && !gc_routes_update(progress))
         due = now + BUSY_DOOR_PAUSE;
     bool moved = gc_messenger_poll(messenger, progress->transport, GC_ANY_PEER);
@@ -114,8 +116,7 @@ static void take_turn(gc_progress *progress)
     if (messenger->flushing)
         pthread_cond_broadcast(&messenger->progressed);
 
-    bool has_work =
-        !TAILQ_EMPTY(&mailbox->callbacks) || mailbox->resumed || messenger->failure.status;
+    bool has_work = !TAILQ_EMPTY(&mailbox->callbacks) || mailbox->resumed || messenger->failure.status;
     if (!has_work && progress->polled) {
         stand_by(progress, due);
     } else if (has_work || moved) {
@@ -163,7 +164,9 @@ static gc_status open_local(gc_messenger *messenger)
 static gc_status open_remote(gc_messenger *messenger)
 {
     gc_network network;
-    GC_TRY(locate(messenger, &network));
+    messenger->network_changed = false;
+    messenger->opened_network = messenger->network;
+    GC_TRY(messenger->options.locate(messenger->options.context, messenger->network, &network));
     gc_transport_options options = transport_options(messenger);
     options.network = &network;
     gc_messenger_unlock(messenger);
@@ -186,7 +189,10 @@ static void *run(void *self)
         gc_messenger_fail_locked(messenger, status, gc_last_error());
     }
     while (!messenger->failure.status)
-        take_turn(progress);
+        if (progress == &messenger->remote && messenger->network_changed)
+            move_remote(messenger);
+        else
+            take_turn(progress);
     gc_messenger_unlock_and_call_back(messenger);
     return NULL;
 }

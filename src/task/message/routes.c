@@ -100,9 +100,9 @@ void gc_routes_publish(void *context)
                 (gc_message){.type = GC_MSG_PUBLISH, .value = messenger->opened_network, .body = address, .body_size = (uint32_t)size});
 }
 
-void gc_routes_suspect(void *context, int peer)
+void gc_routes_suspect(void *context, int peer, bool is_tcp)
 {
-    tell_driver(context, (gc_message){.type = GC_MSG_SUSPECT, .task = peer});
+    tell_driver(context, (gc_message){.type = GC_MSG_SUSPECT, .task = peer, .value = !is_tcp});
 }
 
 /* For a peer that has been heard from, and so has joined since the driver said that it had not. */

@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "base/table.h"
+#include "control/address.h"
 #include "transport/fabric/connector.h"
 #include "transport/fabric/library.h"
 #include "transport/transfers.h"
@@ -43,7 +44,7 @@ typedef struct peer {
     int id, error;
     peer_state state;
     bool is_wanted; /* The user has been asked for its address. */
-    _Alignas(8) char address[GC_MAX_ADDRESS];
+    gc_sockaddr address;
     gc_time next_call;
     struct fi_info *request; /* Its latest, which waits for its address. */
     uint64_t caller;         /* The hash in that. */
@@ -65,7 +66,7 @@ typedef struct connected {
     gc_transfer_queue ended;    /* For the next poll, since the listener is in the middle of a call. */
     int connecting;
     bool needs_pass; /* Over all peers. */
-    gc_time next_events;
+    gc_time next_events, next_call;
     gc_failure failure;
 } connected;
 
@@ -170,7 +171,8 @@ static bool take_frame(connected *self, peer *other, gc_frame *frame)
     size_t size = frame->size - sizeof *header;
     if (size > receive->size - receive->moved) {
         note_error(self, other, EMSGSIZE);
-        STAILQ_INIT(&other->arrived);
+        fail_arriving(self, other, EMSGSIZE);
+        drop_pair(other);
         return false;
     }
     if (size)
@@ -230,16 +232,43 @@ static uint64_t hash_address(const connected *self, const void *address)
     return gc_hash(address, size, 0);
 }
 
+static bool is_same_host(const peer *a, const peer *b)
+{
+    const gc_sockaddr *left = &a->address, *right = &b->address;
+    return left->any.sa_family == AF_INET
+               ? left->v4.sin_addr.s_addr == right->v4.sin_addr.s_addr
+               : IN6_ARE_ADDR_EQUAL(&left->v6.sin6_addr, &right->v6.sin6_addr);
+}
+
+/*
+ * Before libfabric 1.21, a call to a host that is down blocks for seconds. The user must get a turn
+ * between two of those, and most of the time.
+ */
+static gc_status call(connected *self, peer *other)
+{
+    gc_time start = gc_now();
+    gc_status status =
+        gc_connector_call(self->connector, &other->address, &self->card, other, &other->pair);
+    gc_time now = gc_now();
+    if (status != GC_OK)
+        self->next_call = now + (now - start);
+    for (int i = 0; status != GC_OK && i < self->peers.all.count; i++) {
+        peer *each = self->peers.all.items[i];
+        if (is_same_host(each, other))
+            each->next_call = now + CALL_PAUSE + 4 * (now - start);
+    }
+    return status;
+}
+
 static void try_to_connect(connected *self, peer *other)
 {
     gc_status status = GC_OK;
     if (other->state != CONNECTING)
         return;
-    if (self->card.id < other->id && !other->pair && gc_now() >= other->next_call) {
-        status =
-            gc_connector_call(self->connector, other->address, &self->card, other, &other->pair);
-        other->next_call = gc_now() + CALL_PAUSE;
-    } else if (other->request && other->caller == hash_address(self, other->address)) {
+    if (self->card.id < other->id) {
+        if (!other->pair && gc_now() >= other->next_call && gc_now() >= self->next_call)
+            status = call(self, other);
+    } else if (other->request && other->caller == hash_address(self, &other->address)) {
         drop_pair(other); /* The caller has given that up. */
         status = gc_connector_accept(self->connector, other->request, other, &other->pair);
         other->request = NULL;
@@ -386,8 +415,8 @@ static gc_status add_peer(gc_transport *base, int id, const void *address, size_
     peer *other = peer_of(self, id);
     if (other) {
         hang_up(self, other, CONNECTING);
-        memcpy(other->address, address, size);
-        try_to_connect(self, other);
+        memcpy(&other->address, address, size < sizeof other->address ? size : sizeof other->address);
+        self->needs_pass = true; /* So that no sleep comes before the call. */
     }
     return gc_failure_raise(&self->failure);
 }

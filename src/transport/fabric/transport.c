@@ -76,7 +76,7 @@ static void note_failure_with(fabric_transport *self, int id, gc_status status)
     bool is_news = status == GC_ERR_TRANSPORT && !self->failure.status;
     note_failure(self, status);
     if (is_news && listener->suspect && is_tcp(&self->base))
-        listener->suspect(listener->context, id);
+        listener->suspect(listener->context, id, true);
 }
 
 static bool fail_transfer(fabric_transport *self, gc_transfer *transfer, int error)

@@ -1,12 +1,14 @@
 #include "transport/fabric/trial.h"
 
 #include "base/error.h"
+#include "transport/fabric/provider.h"
 #include "transport/fabric/transport.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum {
+    MOST_INTERFACES = 64,
     WORDS = 10000 /* Many packets, so that a wrong MTU shows. */
 };
 
@@ -15,6 +17,19 @@ struct gc_trial {
     gc_transfer send, receive;
     uint32_t sent[WORDS], received[WORDS];
 };
+
+gc_status gc_trial_check_interfaces(const gc_network_settings *settings, gc_network_choice choice)
+{
+    gc_network first, next;
+    GC_TRY(gc_network_locate(settings, GC_LOOPBACK, choice, 0, &first));
+    for (int place = 1; settings->interfaces[0] && place < MOST_INTERFACES; place++) {
+        GC_TRY(gc_network_locate(settings, GC_LOOPBACK, choice, place, &next));
+        if (strcmp(next.host, first.host) == 0)
+            break;
+        GC_TRY(gc_provider_find(&next, &(const gc_provider *){NULL}));
+    }
+    return GC_OK;
+}
 
 gc_status gc_trial_open(const gc_network *network, int self, gc_trial **out)
 {

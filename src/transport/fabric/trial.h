@@ -7,6 +7,9 @@
 
 typedef struct gc_trial gc_trial;
 
+/* Fails unless the provider serves every interface that a host's tasks may spread over. */
+gc_status gc_trial_check_interfaces(const gc_network_settings *settings, gc_network_choice choice);
+
 /* The two ends differ in `self`. */
 gc_status gc_trial_open(const gc_network *network, int self, gc_trial **out);
 /* NULL is ignored. */

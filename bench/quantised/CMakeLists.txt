@@ -1,0 +1,1 @@
+gc_add_program(bench-quantised SOURCES compare.c LIBRARIES groupcomm)
