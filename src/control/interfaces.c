@@ -105,8 +105,7 @@ static gc_status fail_to_match(const gc_interfaces *list, const char *patterns)
     for (int i = 0; i < list->count; i++)
         gc_text_append(known, sizeof known, "%s%s %s%s", i ? ", " : "", list->items[i].name,
                        list->items[i].host, list->items[i].has_carrier ? "" : " (no carrier)");
-    return gc_fail_invalid("GC_INTERFACE is \"%s\", which matches none of: %s",
-                           patterns, known);
+    return gc_fail_invalid("GC_INTERFACE is \"%s\", which matches none of: %s", patterns, known);
 }
 
 gc_status gc_interfaces_match(gc_interfaces *list, const char *patterns)
@@ -121,8 +120,8 @@ gc_status gc_interfaces_match(gc_interfaces *list, const char *patterns)
         gc_interface next = list->items[i];
         bool wanted = next.order >= 0 && !(next.is_loopback && has_other);
         for (int k = 0; k < kept && wanted; k++)
-            wanted = list->items[k].family != next.family ||
-                     strcmp(list->items[k].name, next.name) != 0;
+            wanted =
+                list->items[k].family != next.family || strcmp(list->items[k].name, next.name) != 0;
         if (wanted)
             list->items[kept++] = next;
     }

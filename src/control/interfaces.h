@@ -32,7 +32,8 @@ gc_status gc_interfaces_check_patterns(const char *patterns);
 gc_status gc_interfaces_match(gc_interfaces *list, const char *patterns);
 
 /* The first address of `family` on the interface that has the numeric `host`, or NULL. */
-const gc_interface *gc_interfaces_find_twin(const gc_interfaces *list, const char *host, int family);
+const gc_interface *gc_interfaces_find_twin(const gc_interfaces *list, const char *host,
+                                            int family);
 
 /* Adds this host's addresses, but for those of loopback. */
 void gc_sockaddrs_add_own(gc_sockaddrs *list, unsigned port);

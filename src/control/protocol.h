@@ -59,9 +59,9 @@ typedef enum gc_message_type {
     GC_MSG_SUSPECT, /* task: nothing moves with it, in the group or messages; value: 1 unless TCP */
     GC_MSG_CHECKED, /* call, task: as in the GC_MSG_CHECK, value: gc_check_outcome */
     GC_MSG_TRIAL_ADDRESS, /* call; a fabric address */
-    GC_MSG_TRIED, /* call, value: a status, step: whether the exchange had begun; text */
-    GC_MSG_DECLARE, /* call; gc_wire_operator */
-    GC_MSG_FETCH,   /* call; gc_wire_operator with only a name */
+    GC_MSG_TRIED,         /* call, value: a status, step: whether the exchange had begun; text */
+    GC_MSG_DECLARE,       /* call; gc_wire_operator */
+    GC_MSG_FETCH,         /* call; gc_wire_operator with only a name */
 
     /* From the driver. */
     GC_MSG_CHALLENGE, /* step: the heartbeat timeout, value: gc_challenge_flags; a nonce */
@@ -89,7 +89,7 @@ typedef enum gc_message_type {
     /* call, task, step: for how long, value: as published; its address, or none for a sign of life
      */
     GC_MSG_CHECK,
-    GC_MSG_CUT_OFF, /* task; text: whom it could not reach. Its GC_MSG_GONE follows. */
+    GC_MSG_CUT_OFF,    /* task; text: whom it could not reach. Its GC_MSG_GONE follows. */
     GC_MSG_PEER_ERROR, /* task; the text of its GC_MSG_ERROR */
     GC_MSG_EVENTS,     /* gc_wire_events */
     /* To a launcher, after its welcome. task: the booking's number, value: the first size,
@@ -252,7 +252,7 @@ typedef struct gc_wire_epoch {
     int32_t joined_count;
     int32_t run_count; /* Of the joiners; of all members, for a task new to the group. */
     uint8_t fabric_only;
-    uint8_t network; /* A gc_network_choice. */
+    uint8_t network;  /* A gc_network_choice. */
     uint8_t crowded;  /* The recipient's machine has more tasks than cores. */
     uint8_t rationed; /* One of its CPU quotas has more tasks than CPUs. */
 } gc_wire_epoch;

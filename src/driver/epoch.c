@@ -92,7 +92,7 @@ static gc_status compose(const gc_job_group *group, const gc_roster_run *runs, i
                                  .joined_count = joined_count,
                                  .run_count = run_count,
                                  .fabric_only = group->fabric_only,
-.network = group->network};
+                                 .network = group->network};
     memcpy(out->body + 1, runs, run_bytes);
     if (left_bytes)
         memcpy((char *)(out->body + 1) + run_bytes, left->items, left_bytes);

@@ -18,8 +18,8 @@ gc_network_choice gc_networks_choose(const gc_job *job, uint32_t reach)
     gc_network_choice provider = network->passed && !network->refusal[0] ? GC_NETWORK_PREFERRED : 0;
     if (!(reach & GC_REACH_REMOTE))
         return provider;
-    bool wants_ipv6 = reach & (GC_REACH_LACKS_IPV4 | GC_REACH_PREFERS_IPV6) ||
-                      !(reach & GC_REACH_USES_IPV4);
+    bool wants_ipv6 =
+        reach & (GC_REACH_LACKS_IPV4 | GC_REACH_PREFERS_IPV6) || !(reach & GC_REACH_USES_IPV4);
     return provider |
            (wants_ipv6 && !(reach & GC_REACH_LACKS_IPV6) ? GC_NETWORK_IPV6 : GC_NETWORK_IPV4);
 }
@@ -35,9 +35,8 @@ gc_status gc_networks_check(const gc_job *job, const gc_network_offer *offer)
 static void tell(gc_job *job, gc_task_id id)
 {
     const gc_job_network *network = &job->network;
-    gc_message message = {.type = GC_MSG_NETWORK,
-                          .value = network->choice,
-                          .step = gc_job_task_of(job, id)->place};
+    gc_message message = {
+        .type = GC_MSG_NETWORK, .value = network->choice, .step = gc_job_task_of(job, id)->place};
     gc_job_send(job, id, gc_message_with_text(message, network->refusal));
 }
 

@@ -161,10 +161,10 @@ typedef struct gc_job_network {
     uint32_t reach;           /* Of all tasks that have run. */
     gc_network_choice choice; /* For messages. */
     uint64_t trials;
-    bool passed;              /* A trial has. */
-    char failure[512]; /* The latest that an exchange has reported. */
-    char refusal[GC_ERROR_TEXT_SIZE];        /* Why the preferred provider is not used, or empty. */
-    GC_ARRAY(uint64_t) proven; /* Hosts. */
+    bool passed;                      /* A trial has. */
+    char failure[512];                /* The latest that an exchange has reported. */
+    char refusal[GC_ERROR_TEXT_SIZE]; /* Why the preferred provider is not used, or empty. */
+    GC_ARRAY(uint64_t) proven;        /* Hosts. */
 } gc_job_network;
 
 typedef struct gc_job_quota {

@@ -84,10 +84,10 @@ typedef struct gc_transport_ops gc_transport_ops;
 typedef struct gc_transport_options {
     int self;
     gc_listener listener;
-    struct gc_doorbell *doorbell;  /* Shared memory: what peers ring to wake this one. */
+    struct gc_doorbell *doorbell;     /* Shared memory: what peers ring to wake this one. */
     const struct gc_network *network; /* libfabric: where it opens. */
-    const gc_transport_ops *inner; /* A wrapper: what it opens with these options. */
-    uint64_t key;                  /* A network: a secret that all peers have. */
+    const gc_transport_ops *inner;    /* A wrapper: what it opens with these options. */
+    uint64_t key;                     /* A network: a secret that all peers have. */
 } gc_transport_options;
 
 /*

@@ -180,7 +180,8 @@ static void send_after_unseen_reset(int id)
     size_t size;
     for (int host = 1; host >= 0; host--) {
         network_enter(host);
-        gc_transport_options options = {.self = host, .network = test_network(host ? "10.77.0.2" : "10.77.0.1")};
+        gc_transport_options options = {.self = host,
+                                        .network = test_network(host ? "10.77.0.2" : "10.77.0.1")};
         check_ok(gc_fabric_transport.open(&options, &ends[host]));
         addresses[host] = ends[host]->ops->address(ends[host], &size);
     }

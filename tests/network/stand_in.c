@@ -68,6 +68,8 @@ static ssize_t send_tagged(struct fid_ep *endpoint, const void *buffer, size_t s
 static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **endpoint,
                          void *context)
 {
+    if (info->ep_attr->type != FI_EP_RDM) /* One of the real provider's connections. */
+        return real.domain.endpoint(domain, info, endpoint, context);
     struct fi_info *plain = renamed(info, tcp);
     int error = real.domain.endpoint(domain, plain, endpoint, context);
     real.library.freeinfo(plain);

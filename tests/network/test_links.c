@@ -232,9 +232,9 @@ static void malformed_settings_are_named(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"GC_PORTS", "20000"},         {"GC_PORTS", "9-3"},         {"GC_PORTS", "0-9"},
-        {"GC_PORTS", "1-70000"},       {"GC_PORTS", "1-2x"},        {"GC_INTERFACE", "^docker0"},
-        {"GC_INTERFACE", "10.0.0/8"},  {"GC_INTERFACE", "::1/129"}, {"GC_INTERFACE", "10.0.0.0/"},
+        {"GC_PORTS", "20000"},        {"GC_PORTS", "9-3"},         {"GC_PORTS", "0-9"},
+        {"GC_PORTS", "1-70000"},      {"GC_PORTS", "1-2x"},        {"GC_INTERFACE", "^docker0"},
+        {"GC_INTERFACE", "10.0.0/8"}, {"GC_INTERFACE", "::1/129"}, {"GC_INTERFACE", "10.0.0.0/"},
         {"GC_PROVIDER", "verbs,efa"}, {"GC_PROVIDER", ",tcp"},     {"GC_PROVIDER", "^shm"}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         setenv(cases[i][0], cases[i][1], 1);

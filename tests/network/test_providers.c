@@ -1,4 +1,5 @@
-/* Which provider a job gets, and what the library spares each. Every task is on a host of its own. */
+/* Which provider a job gets, and what the library spares each. Every task is on a host of its own.
+ */
 #include "network/exchange.h"
 #include "network/stand_in.h"
 
@@ -9,7 +10,7 @@ enum {
     LOGGED
 };
 
-static const char *settings[3]; /* GC_PROVIDER, by task. */
+static const char *settings[3]; /* GC_PROVIDER, by task. An empty one sets FI_PROVIDER=shm. */
 static const char *expected;    /* NULL for TCP. */
 static const char *reason;      /* That the log must give. */
 static stage_body *body;
@@ -34,6 +35,8 @@ static void run_task(int id)
     gc_task *task;
     gc_group *world;
     setenv("GC_PROVIDER", settings[id], 1);
+    if (!settings[id][0])
+        setenv("FI_PROVIDER", "shm", 1);
     gc_set_log(GC_LOG_WARNING, look_for_reason, NULL);
     check_ok(stage_join(id, &task));
     check_ok(gc_task_group(task, "world", &world));
@@ -166,9 +169,7 @@ static void shm_is_refused_by_name(void **state)
     (void)state;
     body = fail_on_shm;
     play("shm");
-    setenv("FI_PROVIDER", "shm", 1);
     play("");
-    unsetenv("FI_PROVIDER");
 }
 
 static void a_provider_that_moves_nothing_fails_its_trial(void **state)

@@ -22,6 +22,7 @@ job() {
 expect "provider verbs on rxe0" gc-info
 expect "provider verbs serves rxe0" job
 expect "provider verbs serves rxe0" env FI_PROVIDER=verbs bash -c "$(declare -f job); job"
+expect "provider verbs on rxe0" env FI_PROVIDER=shm GC_PROVIDER=auto gc-info
 expect "because ulimit -l is below 1 GiB" bash -c "ulimit -l 8192 && gc-info"
 expect "not the provider verbs: task 2 does not offer it" job "export GC_PROVIDER=tcp"
 

@@ -72,8 +72,8 @@ static void a_peer_whose_address_changes_is_greeted_once(void **state)
 {
     (void)state;
     gc_transport *lower = test_pair[0].transport, *replaced;
-    check_ok(gc_fabric_transport.open(&(gc_transport_options){.self = 1, .network = test_network("127.0.0.1")},
-                                      &replaced));
+    check_ok(gc_fabric_transport.open(
+        &(gc_transport_options){.self = 1, .network = test_network("127.0.0.1")}, &replaced));
     size_t size;
     const void *address = replaced->ops->address(replaced, &size);
     check_ok(lower->ops->add_peer(lower, 1, address, size));

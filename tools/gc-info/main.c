@@ -1,10 +1,10 @@
 /* gc-info: describes this build and its settings, or draws a topology. */
 #include "../arguments.h"
 #include "base/settings.h"
+#include "network.h"
 #include "operators/select.h"
 #include "reduce/reducer.h"
 #include "topology/tree.h"
-#include "network.h"
 
 #include <argp.h>
 #include <errno.h>

@@ -21,7 +21,8 @@ static gc_status print_provider(const gc_network_settings *settings)
     char reason[2 * GC_ERROR_TEXT_SIZE];
     bool passed = settings->preferred[0] && try_preferred(settings, &network) == GC_OK;
     if (passed)
-        snprintf(reason, sizeof reason, "it passed a trial here; a job also tries it between hosts");
+        snprintf(reason, sizeof reason,
+                 "it passed a trial here; a job also tries it between hosts");
     else if (settings->preferred[0])
         snprintf(reason, sizeof reason, "%s failed a trial here: %s", settings->preferred,
                  gc_last_error());

@@ -272,7 +272,7 @@ gc_task_config gc_handshake_config(const gc_launch *launch, const gc_admission *
                              .timeout = gc_duration(launch->timeout),
                              .heartbeat_period = admission->timeout / 5,
                              .forced_algorithm = launch->algorithm,
-.network = launch->network};
+                             .network = launch->network};
     uint8_t seed[GC_NONCE_SIZE];
     gc_key_for_job(&config.job_key, &admission->key, admission->job_nonce);
     gc_prove(&config.job_key, GC_PURPOSE_TAG, "", 0, seed);

@@ -133,7 +133,7 @@ static gc_status open_fabric(gc_channel *channel)
         .self = channel->members->rank,
         .listener = {.context = channel, .need_address = need_address, .suspect = suspect},
         .network = &network,
-.key = gc_membership_config(channel->membership)->tag_seed};
+        .key = gc_membership_config(channel->membership)->tag_seed};
     GC_TRY(gc_fabric_transport.open(&options, &channel->remote));
     for (int rank = 0; rank < channel->members->roster.size; rank++)
         channel->routes[rank] = channel->remote;
@@ -212,7 +212,8 @@ void gc_channel_suspect_cut(const gc_channel *channel)
     const gc_transfer *awaited = channel->executor.awaited;
     if (awaited && !gc_executor_is_done(&channel->executor) &&
         channel->routes[awaited->peer] == channel->remote)
-        gc_membership_suspect(channel->membership, awaited->peer, gc_transport_is_tcp(channel->remote));
+        gc_membership_suspect(channel->membership, awaited->peer,
+                              gc_transport_is_tcp(channel->remote));
 }
 
 static gc_status send_heap(void *self, int rank, int memory)

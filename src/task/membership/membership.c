@@ -318,7 +318,8 @@ void gc_membership_report_stall(gc_membership *membership, int peer, gc_time tim
 void gc_membership_suspect(gc_membership *membership, int rank, bool is_tcp)
 {
     gc_group_view *view = &membership->view;
-    gc_message message = {.type = GC_MSG_SUSPECT, .task = view->members.roster.tasks[rank], .value = !is_tcp};
+    gc_message message = {
+        .type = GC_MSG_SUSPECT, .task = view->members.roster.tasks[rank], .value = !is_tcp};
     lock(membership);
     gc_job_view_send(view->job, gc_group_view_address(view, message));
     unlock(membership, GC_OK);
@@ -355,7 +356,10 @@ int gc_membership_take_segment(gc_membership *membership, const gc_grant *grant,
 void gc_membership_publish(gc_membership *membership, const void *address, size_t size)
 {
     gc_group_view *view = &membership->view;
-    gc_message message = {.type = GC_MSG_PUBLISH, .value = view->members.network, .body = address, .body_size = (uint32_t)size};
+    gc_message message = {.type = GC_MSG_PUBLISH,
+                          .value = view->members.network,
+                          .body = address,
+                          .body_size = (uint32_t)size};
     lock(membership);
     gc_job_view_send(view->job, gc_group_view_address(view, message));
     unlock(membership, GC_OK);

@@ -147,8 +147,9 @@ static void check_path(gc_session *session, const gc_message *request)
 
 static gc_status take_part_in_trial(gc_session *session, const gc_message *order)
 {
-    gc_tester_options options = {session->config->id, session->config->timeout, &session->config->network, gc_session_send,
-                                 gc_session_locate, session};
+    gc_tester_options options = {session->config->id,       session->config->timeout,
+                                 &session->config->network, gc_session_send,
+                                 gc_session_locate,         session};
     return gc_tester_receive(&session->tester, &options, order);
 }
 

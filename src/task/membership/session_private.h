@@ -22,7 +22,7 @@ struct gc_session {
     gc_door door;
     gc_checker *checker; /* The thread's, as are the next two. */
     gc_tester *tester;
-    bool dismissed;      /* By the driver. */
+    bool dismissed; /* By the driver. */
 
     /* It guards the rest, and every group's view. task/task.h has the lock order. */
     pthread_mutex_t lock;
@@ -31,7 +31,7 @@ struct gc_session {
     gc_driver *hosted_driver;
     bool stopping;
     char host[GC_HOST_TEXT_SIZE];
-    int place; /* Among its host's tasks. */
+    int place;    /* Among its host's tasks. */
     int event_fd; /* -1 until the task subscribes. */
     gc_job_view job;
     GC_ARRAY(gc_early_segment) segments;

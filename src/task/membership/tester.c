@@ -62,8 +62,8 @@ static gc_status swap_addresses(gc_tester *self, order *own, gc_trial *trial)
                                                             .body = address,
                                                             .body_size = (uint32_t)size});
     gc_time given = (gc_time)own->message.step, start = gc_now();
-    gc_time limit = given ? OPENING_LIMIT + given
-                          : gc_earlier(OPENING_LIMIT, self->options.timeout / 2);
+    gc_time limit =
+        given ? OPENING_LIMIT + given : gc_earlier(OPENING_LIMIT, self->options.timeout / 2);
     while (is_current(self, own) && gc_now() - start < limit) {
         if (own->message.body_size)
             return gc_trial_begin(trial, own->message.task, own->address, own->message.body_size);
@@ -80,9 +80,9 @@ static void exchange(gc_tester *self, order *own, gc_trial *trial)
     gc_status status = GC_OK;
     bool passed = false;
     while (status == GC_OK && !passed && is_current(self, own))
-        status = gc_now() - start < limit ? gc_trial_poll(trial, POLL_PERIOD, &passed)
-                                          : gc_fail(GC_ERR_TIMEOUT, "nothing arrived within %g s",
-                                                    gc_seconds(limit));
+        status = gc_now() - start < limit
+                     ? gc_trial_poll(trial, POLL_PERIOD, &passed)
+                     : gc_fail(GC_ERR_TIMEOUT, "nothing arrived within %g s", gc_seconds(limit));
     report(self, own, status, true);
     while (status == GC_OK && is_current(self, own))
         status = gc_trial_poll(trial, POLL_PERIOD, &passed);

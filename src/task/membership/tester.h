@@ -12,7 +12,7 @@ typedef struct gc_tester gc_tester;
 
 typedef struct gc_tester_options {
     gc_task_id self;
-    gc_time timeout; /* The task's, within which its join must end. */
+    gc_time timeout;                     /* The task's, within which its join must end. */
     const gc_network_settings *settings; /* Borrowed. */
     /* These are called on either thread, under no lock. */
     void (*send)(void *context, const gc_message *message);

@@ -96,8 +96,10 @@ void gc_routes_publish(void *context)
     size_t size;
     const void *address =
         messenger->remote.transport->ops->address(messenger->remote.transport, &size);
-    tell_driver(messenger,
-                (gc_message){.type = GC_MSG_PUBLISH, .value = messenger->opened_network, .body = address, .body_size = (uint32_t)size});
+    tell_driver(messenger, (gc_message){.type = GC_MSG_PUBLISH,
+                                        .value = messenger->opened_network,
+                                        .body = address,
+                                        .body_size = (uint32_t)size});
 }
 
 void gc_routes_suspect(void *context, int peer, bool is_tcp)

@@ -63,7 +63,7 @@ typedef struct connected {
     gc_calling_card card;
     gc_table peers;
     gc_transfer_queue untagged; /* Receives. */
-    gc_transfer_queue ended;    /* For the next poll, since the listener is in the middle of a call. */
+    gc_transfer_queue ended; /* For the next poll, since the listener is in the middle of a call. */
     int connecting;
     bool needs_pass; /* Over all peers. */
     gc_time next_events, next_call;
@@ -415,7 +415,8 @@ static gc_status add_peer(gc_transport *base, int id, const void *address, size_
     peer *other = peer_of(self, id);
     if (other) {
         hang_up(self, other, CONNECTING);
-        memcpy(&other->address, address, size < sizeof other->address ? size : sizeof other->address);
+        memcpy(&other->address, address,
+               size < sizeof other->address ? size : sizeof other->address);
         self->needs_pass = true; /* So that no sleep comes before the call. */
     }
     return gc_failure_raise(&self->failure);

@@ -202,8 +202,8 @@ static gc_status add_frames(gc_connector *self, gc_queue_pair *pair)
     }
     if (!(self->info->domain_attr->mr_mode & FI_MR_LOCAL))
         return GC_OK;
-    int result = fi_mr_reg(self->domain, memory, MEMORY_SIZE, FI_SEND | FI_RECV, 0,
-                           (uintptr_t)pair, 0, &pair->region, NULL);
+    int result = fi_mr_reg(self->domain, memory, MEMORY_SIZE, FI_SEND | FI_RECV, 0, (uintptr_t)pair,
+                           0, &pair->region, NULL);
     if (result)
         return gc_fail(GC_ERR_SYSTEM, "libfabric cannot register %d bytes: %s; see ulimit -l",
                        MEMORY_SIZE, gc_fabric_error(result));

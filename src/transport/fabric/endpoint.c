@@ -73,7 +73,8 @@ static gc_status enable_at(void *context, int port, bool *taken)
     *taken = result == -FI_EADDRINUSE;
     GC_TRY(gc_fabric_check(result, "open an endpoint"));
     self->endpoint = endpoint;
-    GC_TRY(gc_fabric_check(fi_ep_bind(endpoint, &self->queue->fid, FI_TRANSMIT | FI_RECV), "bind the queue"));
+    GC_TRY(gc_fabric_check(fi_ep_bind(endpoint, &self->queue->fid, FI_TRANSMIT | FI_RECV),
+                           "bind the queue"));
     GC_TRY(gc_fabric_check(fi_ep_bind(endpoint, &self->peers->fid, 0), "bind the address table"));
     result = fi_enable(endpoint);
     *taken = result == -FI_EADDRINUSE;
@@ -85,14 +86,15 @@ static gc_status build(gc_endpoint *self, gc_ports ports)
     struct fi_av_attr peers = {.type = FI_AV_TABLE};
     GC_TRY(gc_fabric_open(self->provider->info, &self->info, &self->fabric, &self->domain));
     GC_TRY(open_queue(self));
-    GC_TRY(gc_fabric_check(fi_av_open(self->domain, &peers, &self->peers, NULL), "open an address table"));
+    GC_TRY(gc_fabric_check(fi_av_open(self->domain, &peers, &self->peers, NULL),
+                           "open an address table"));
     GC_TRY(gc_ports_listen(self->provider->host[0] ? ports : (gc_ports){0}, enable_at, self));
 
     uint64_t format = self->info->ep_attr->mem_tag_format;
     self->tag_mask = format ? UINT64_MAX >> __builtin_clzll(format) : UINT64_MAX;
     self->address_size = sizeof self->address;
     GC_TRY(gc_fabric_check(fi_getname(&self->endpoint->fid, self->address, &self->address_size),
-                 "name the endpoint"));
+                           "name the endpoint"));
     self->is_tcp = self->provider->uses_sockets;
     self->flushed = (gc_flushed_queue){.queue = self->queue, .lock = &self->lock};
     return self->is_tcp ? gc_flusher_add(&self->flushed) : GC_OK;
@@ -194,9 +196,9 @@ static gc_status register_buffer(gc_endpoint *self, gc_transfer *transfer)
         return gc_fail_memory();
     struct fid_mr *region;
     GC_TRY(gc_fabric_check(fi_mr_reg(self->domain, transfer->buffer, transfer->size,
-                           transfer->sending ? FI_SEND : FI_RECV, 0, ++self->last_key, 0, &region,
-                           NULL),
-                 "register a buffer"));
+                                     transfer->sending ? FI_SEND : FI_RECV, 0, ++self->last_key, 0,
+                                     &region, NULL),
+                           "register a buffer"));
     transfer->registration = self->registrations.items[self->registrations.count++] = region;
     if (!(self->info->domain_attr->mr_mode & FI_MR_ENDPOINT))
         return GC_OK;
@@ -230,7 +232,8 @@ gc_status gc_endpoint_post(gc_endpoint *self, gc_transfer *transfer, uint64_t pe
     pthread_mutex_unlock(&self->lock);
     self->idle_since = 0;
     *accepted = result == 0;
-    return result == -FI_EAGAIN ? GC_OK : gc_fabric_check(result, transfer->sending ? "send" : "receive");
+    return result == -FI_EAGAIN ? GC_OK
+                                : gc_fabric_check(result, transfer->sending ? "send" : "receive");
 }
 
 void gc_endpoint_cancel(gc_endpoint *self, gc_transfer *receive)

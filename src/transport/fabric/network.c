@@ -105,7 +105,8 @@ static gc_status find_sibling(const char *route, int family, gc_interface *sibli
     const gc_interface *found = gc_interfaces_find_twin(&list, route, family);
     *is_beside = found;
     for (int i = 0; i < list.count && !found; i++)
-        if (list.items[i].family == family && !list.items[i].is_loopback && list.items[i].has_carrier)
+        if (list.items[i].family == family && !list.items[i].is_loopback &&
+            list.items[i].has_carrier)
             found = &list.items[i];
     *sibling = found ? *found : (gc_interface){0};
     free(list.items);

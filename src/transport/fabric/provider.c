@@ -11,6 +11,8 @@
 #include <string.h>
 
 #define API_VERSION FI_VERSION(1, 11)
+/* The flag by which one provider finds another that FI_PROVIDER leaves out. No header has it. */
+#define GETINFO_HIDDEN (UINT64_C(1) << 60)
 
 typedef struct entry {
     gc_network network;
@@ -22,7 +24,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static entry *entries;
 
 /* With a `host`, providers that speak IP answer only if they have that address. */
-static int query(const char *name, const char *host, enum fi_ep_type type, int mr_mode, struct fi_info **found)
+static int query(const char *name, const char *host, enum fi_ep_type type, int mr_mode,
+                 struct fi_info **found)
 {
     struct fi_info *hints = gc_libfabric.dupinfo(NULL);
     if (!hints)
@@ -36,7 +39,9 @@ static int query(const char *name, const char *host, enum fi_ep_type type, int m
     hints->domain_attr->mr_mode =
         mr_mode | FI_MR_ALLOCATED | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
     hints->fabric_attr->prov_name = name[0] ? strdup(name) : NULL;
-    int error = gc_libfabric.getinfo(API_VERSION, host, NULL, host ? FI_SOURCE : 0, hints, found);
+    uint64_t flags =
+        (host ? FI_SOURCE : 0) | (name[0] && gc_variable_text("FI_PROVIDER") ? GETINFO_HIDDEN : 0);
+    int error = gc_libfabric.getinfo(API_VERSION, host, NULL, flags, hints, found);
     gc_libfabric.freeinfo(hints);
     return error;
 }
@@ -62,8 +67,9 @@ static const char *fault_of(const char *provider)
 
 static gc_status refuse(const char *provider)
 {
-    return gc_fail(GC_ERR_UNSUPPORTED, "libfabric's provider \"%s\" is refused: %s; set GC_PROVIDER",
-                   provider, fault_of(provider));
+    return gc_fail(GC_ERR_UNSUPPORTED,
+                   "libfabric's provider \"%s\" is refused: %s; set GC_PROVIDER", provider,
+                   fault_of(provider));
 }
 
 static const struct sockaddr *ip_address_of(const struct fi_info *info)
@@ -141,7 +147,8 @@ static gc_status search(const char *name, const gc_network *network, struct fi_i
     for (int turn = 0; turn < (is_tcp ? 1 : 4) && error == -FI_ENODATA; turn++) {
         struct fi_info *list;
         bool has_host = turn < 2;
-        error = query(name, has_host ? network->host : NULL, FI_EP_RDM, turn % 2 ? FI_MR_LOCAL : 0, &list);
+        error = query(name, has_host ? network->host : NULL, FI_EP_RDM, turn % 2 ? FI_MR_LOCAL : 0,
+                      &list);
         if (error)
             continue;
         struct fi_info *found = pick(list, network, has_host);
@@ -151,11 +158,8 @@ static gc_status search(const char *name, const gc_network *network, struct fi_i
     }
     if (!error)
         return GC_OK;
-    bool is_hidden = name[0] && filter;
-    return gc_fail(GC_ERR_TRANSPORT, "libfabric has no provider \"%s\" for address %s: %s%s%s",
-                   name[0] ? name : filter, network->host, gc_fabric_error(error),
-                   is_hidden ? "; it loads only those that FI_PROVIDER allows, which is " : "",
-                   is_hidden ? filter : "");
+    return gc_fail(GC_ERR_TRANSPORT, "libfabric has no provider \"%s\" for address %s: %s",
+                   name[0] ? name : filter, network->host, gc_fabric_error(error));
 }
 
 static void warn_of_tcp_settings(uint32_t version)
@@ -178,7 +182,7 @@ static void describe(struct fi_info *info, uint32_t version, gc_provider *provid
                               .major = FI_MAJOR(version),
                               .minor = FI_MINOR(version),
                               .is_connected = info->ep_attr->type == FI_EP_MSG,
-.uses_sockets = strcmp(name, "tcp") == 0 || strcmp(name, "net") == 0,
+                              .uses_sockets = strcmp(name, "tcp") == 0 || strcmp(name, "net") == 0,
                               .must_not_wait = has_layer(name, "opx") /* It would abort. */};
     if (ip_address_of(info))
         getnameinfo(info->src_addr, info->src_addrlen, provider->host, sizeof provider->host, NULL,
@@ -266,8 +270,10 @@ gc_status gc_provider_check_peer(const gc_provider *provider, const void *addres
         return GC_OK;
     char host[GC_NUMERIC_HOST_SIZE] = "an address of another provider";
     getnameinfo(other,
-                other->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6),
+                other->sa_family == AF_INET ? sizeof(struct sockaddr_in)
+                                            : sizeof(struct sockaddr_in6),
                 host, sizeof host, NULL, 0, NI_NUMERICHOST);
-    return gc_fail(GC_ERR_TRANSPORT, "%s cannot reach %s: the tasks have no version of IP in common",
-                   provider->host, host);
+    return gc_fail(GC_ERR_TRANSPORT,
+                   "%s cannot reach %s: the tasks have no version of IP in common", provider->host,
+                   host);
 }

@@ -401,9 +401,8 @@ static gc_status open_endpoint(const gc_transport_options *options, gc_transport
     fabric_transport *self = malloc(sizeof *self);
     if (!self)
         return gc_fail_memory();
-    *self = (fabric_transport){.base = {&endpoint_ops, options->listener, 0},
-                               .self = options->self,
-                               .pass = 1};
+    *self = (fabric_transport){
+        .base = {&endpoint_ops, options->listener, 0}, .self = options->self, .pass = 1};
     gc_status status = gc_endpoint_open(provider, options->network->ports, &self->endpoint);
     if (status != GC_OK) {
         free(self);

@@ -116,7 +116,7 @@ typedef struct gc_reliable {
     gc_transport base;
     gc_transport_options options; /* Of the network. */
     gc_network network;
-    gc_transport *inner;          /* NULL after a failure to reopen it. */
+    gc_transport *inner; /* NULL after a failure to reopen it. */
     gc_reliable_address address;
     size_t address_size;
     gc_table peers;
