@@ -30,6 +30,6 @@ ip link add name plain0 up type dummy
 ip address add 10.99.0.1/24 dev plain0
 export GC_INTERFACE=plain0
 expect "because verbs failed a trial here" gc-info
-expect "not the provider verbs: a trial with task" job
+expect "not the provider verbs: a trial between tasks" job
 export GC_INTERFACE=roce0
 expect "provider verbs serves rxe0" job

@@ -121,11 +121,20 @@ static struct fi_info *spread(struct fi_info *first, int place)
     return spread(first, place % count);
 }
 
+/* Where verbs has no IP address, libfabric offers its datagrams under rxd, which nobody asked for.
+ */
+static bool is_wanted(const struct fi_info *info, const gc_network *network)
+{
+    const char *name = info->fabric_attr->prov_name;
+    return !fault_of(name) &&
+           !(has_layer(name, "ofi_rxd") && strcmp(network->provider, "verbs") == 0);
+}
+
 static struct fi_info *pick(struct fi_info *list, const gc_network *network, bool has_host)
 {
     struct fi_info *best = NULL;
     for (struct fi_info *each = list; each; each = each->next) {
-        if (fault_of(each->fabric_attr->prov_name) || (best && !is_same_provider(best, each)))
+        if (!is_wanted(each, network) || (best && !is_same_provider(best, each)))
             continue;
         if (has_host && ip_address_of(each))
             return each;
