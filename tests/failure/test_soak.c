@@ -42,6 +42,9 @@ static void hire(int slot)
     board->slots[slot] = (soak_slot){0};
     stage_spawn(slot, run_worker);
     tally.joins++;
+    /* In an emulated machine, nearly every blow would otherwise hit a worker that is starting. */
+    if (getenv("TEST_SLOW_START") && draw(4))
+        takes_steps(slot);
 }
 
 /* Steps that it takes once it is spared prove that it was not evicted before. */

@@ -10,8 +10,8 @@ endfunction()
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT GC_SANITIZE)
   add_rdma_test(choice COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/test_choice.sh $<TARGET_FILE_DIR:gcrun>)
   add_rdma_test(kills ENVIRONMENT TEST_PROVIDER=verbs COMMAND $<TARGET_FILE:test.failure.kills> 200)
-  add_rdma_test(soak ENVIRONMENT GC_PROVIDER=verbs GC_TRANSPORT=fabric
-                COMMAND $<TARGET_FILE:test.failure.soak> 100)
+  add_rdma_test(soak ENVIRONMENT GC_PROVIDER=verbs GC_TRANSPORT=fabric TEST_SLOW_START=1
+                COMMAND $<TARGET_FILE:test.failure.soak> 200)
   foreach(test transport.conformance operators.collectives task.messages)
     add_rdma_test(${test} ENVIRONMENT GC_PROVIDER=verbs COMMAND $<TARGET_FILE:test.${test}>)
   endforeach()
