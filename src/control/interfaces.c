@@ -135,6 +135,8 @@ gc_status gc_interfaces_match(gc_interfaces *list, const char *patterns)
 const gc_interface *gc_interfaces_find_twin(const gc_interfaces *list, const char *host, int family)
 {
     const char *name = "";
+    if (!list->items)
+        return NULL;
     for (int i = 0; i < list->count; i++)
         if (strcmp(list->items[i].host, host) == 0)
             name = list->items[i].name;

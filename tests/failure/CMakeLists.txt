@@ -54,4 +54,4 @@ gc_add_test(failure.soak.long.hosts LABELS long TIMEOUT 900
 # With "ofi_rxm", tcp takes the connected endpoints that verbs does. tests/rdma has verbs itself.
 gc_add_program(test.failure.kills SOURCES test_kills.c LIBRARIES test-soak)
 gc_add_test(failure.kills.fabric COMMAND test.failure.kills 8
-            ENVIRONMENT GC_PROVIDER=ofi_rxm,tcp TEST_PROVIDER=tcp)
+            ENVIRONMENT GC_PROVIDER=ofi_rxm,tcp TEST_PROVIDER=tcp FI_TCP_MAX_RX_SIZE=1024)

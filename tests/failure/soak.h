@@ -33,7 +33,8 @@ extern soak_paths *soak_counted_paths;
 
 typedef struct soak_board {
     soak_slot slots[SOAK_SLOTS];
-    int slot_count; /* Those in use. */
+    int slot_count;        /* Those in use. */
+    int extra_descriptors; /* That a worker may hold, beyond those of one TCP endpoint. */
     atomic_long epoch, step, messages;
     /* Rounds that some worker finished: with every buffer mapped, and with only some. */
     atomic_long mapped_rounds, mixed_rounds;

@@ -86,7 +86,8 @@ static void check_for_leaks(worker *self)
         self->descriptors = count_descriptors(0);
         self->heap = heap;
     }
-    check(count_descriptors(0) <= self->descriptors + 7 + 4 * self->board->slot_count);
+    check(count_descriptors(0) <=
+          self->descriptors + self->board->extra_descriptors + 7 + 4 * self->board->slot_count);
     check(count_segments() <= 2 + 5 * self->board->slot_count);
     check(heap < self->heap + (32 << 20));
 }

@@ -33,6 +33,7 @@ static void the_others_survive_every_kill(void **state)
 {
     (void)state;
     open_board(WORKERS);
+    board->extra_descriptors = 32; /* A trial may be under way, with an endpoint of its own. */
     stage_open((stage_plan){.size = 1, .elastic = true});
     for (int slot = 0; slot < WORKERS; slot++)
         hire(slot);

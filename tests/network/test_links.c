@@ -12,9 +12,9 @@ enum {
 
 typedef struct role {
     int host;
-    const char *interface; /* GC_INTERFACE, or NULL. */
     bool comes_over_ipv6;
-    const char *address; /* That its data must use in the end. */
+    const char *interface; /* GC_INTERFACE, or NULL. */
+    const char *address;   /* That its data must use in the end. */
 } role;
 
 static role roles[4];
@@ -92,10 +92,10 @@ static void sum_over_both_links(gc_task *task, gc_group *world)
 static void ranks_spread_over_the_chosen_interfaces(void **state)
 {
     (void)state;
-    roles[0] = (role){0, "data*", false, "10.78.1.1"};
-    roles[1] = (role){0, "data*", false, "10.78.2.1"};
-    roles[2] = (role){1, "10.78.0.0/16", false, "10.78.1.2"};
-    roles[3] = (role){1, "ib0, data1,10.78.2.2", true, "10.78.2.2"};
+    roles[0] = (role){0, false, "data*", "10.78.1.1"};
+    roles[1] = (role){0, false, "data*", "10.78.2.1"};
+    roles[2] = (role){1, false, "10.78.0.0/16", "10.78.1.2"};
+    roles[3] = (role){1, true, "ib0, data1,10.78.2.2", "10.78.2.2"};
     play((stage_plan){.size = 4}, sum_over_both_links);
 }
 
@@ -118,10 +118,10 @@ static void an_interface_that_is_missing_is_named_beside_those_that_are_not(void
 static void tasks_that_came_over_either_version_agree_on_one(void **state)
 {
     (void)state;
-    roles[0] = (role){0, NULL, false, "10.77.0.1"};
-    roles[1] = (role){1, NULL, true, "10.77.0.2"};
+    roles[0] = (role){0, false, NULL, "10.77.0.1"};
+    roles[1] = (role){1, true, NULL, "10.77.0.2"};
     play((stage_plan){.size = 2}, just_exchange);
-    roles[0] = (role){0, NULL, true, "fd77::1"};
+    roles[0] = (role){0, true, NULL, "fd77::1"};
     roles[1].address = "fd77::2";
     play((stage_plan){.size = 2}, just_exchange);
 }
@@ -140,9 +140,9 @@ static void a_joiner_without_ipv4_moves_the_job_to_ipv6(void **state)
 {
     (void)state;
     network_run(2, "for link in eth0 data1 data2; do ip -4 address flush dev $link; done");
-    roles[0] = (role){0, NULL, false, "fd77::1"};
-    roles[1] = (role){1, NULL, false, "fd77::2"};
-    roles[2] = (role){2, NULL, true, "fd77::3"};
+    roles[0] = (role){0, false, NULL, "fd77::1"};
+    roles[1] = (role){1, false, NULL, "fd77::2"};
+    roles[2] = (role){2, true, NULL, "fd77::3"};
     begin((stage_plan){.size = 2, .elastic = true}, chat_and_take_a_joiner);
     cue_await(UNDER_WAY, 2);
     stage_spawn(2, run_task);
@@ -164,8 +164,8 @@ static void fail_to_meet(gc_task *task, gc_group *world)
 static void tasks_with_no_version_in_common_name_both_addresses(void **state)
 {
     (void)state;
-    roles[0] = (role){0, "data1", false, "10.78.1.1"};
-    roles[1] = (role){1, "fd78::/64", false, "fd78::2"};
+    roles[0] = (role){0, false, "data1", "10.78.1.1"};
+    roles[1] = (role){1, false, "fd78::/64", "fd78::2"};
     play((stage_plan){.size = 2}, fail_to_meet);
 }
 

@@ -8,6 +8,7 @@
 typedef struct gc_members {
     gc_roster roster;
     int rank;
+    gc_network_choice network;
     gc_layout layout;
     gc_layout adjacent_layout; /* For non-commutative functions. */
     gc_tree tree;
@@ -16,7 +17,6 @@ typedef struct gc_members {
     bool hosts_share;  /* The ranks of each host share memory. */
     bool uses_segment; /* This rank shares memory with others. */
     bool uses_fabric;
-    gc_network_choice network;
     gc_group_change change;
 } gc_members;
 

@@ -161,8 +161,8 @@ static gc_status locate_by_settings(const gc_network_settings *settings, int fam
     gc_status status = list_candidates(settings, &list);
     if (status == GC_OK) {
         const gc_interface *found = pick(&list, family, network->place);
-        found = found ? found : pick(&list, list.items[0].family, network->place);
-        strcpy(network->host, found->host);
+        found = found ? found : pick(&list, family == AF_INET ? AF_INET6 : AF_INET, network->place);
+        snprintf(network->host, sizeof network->host, "%s", found ? found->host : "");
         network->host_is_chosen = true;
     }
     free(list.items);
@@ -173,8 +173,9 @@ gc_status gc_network_locate(const gc_network_settings *settings, const char *rou
                             gc_network_choice choice, int place, gc_network *network)
 {
     *network = (gc_network){.host = GC_LOOPBACK, .place = place, .ports = settings->ports};
-    strcpy(network->provider,
-           choice & GC_NETWORK_PREFERRED ? settings->preferred : settings->provider);
+    memcpy(network->provider,
+           choice & GC_NETWORK_PREFERRED ? settings->preferred : settings->provider,
+           GC_PROVIDER_SIZE);
     int family = choice & GC_NETWORK_IPV6 ? AF_INET6 : AF_INET;
     if (settings->interfaces[0])
         return locate_by_settings(settings, family, network);

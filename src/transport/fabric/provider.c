@@ -118,11 +118,10 @@ static struct fi_info *spread(struct fi_info *first, int place)
     for (struct fi_info *each = first; each; each = each->next)
         if (is_same_provider(first, each) && is_new_device(first, each) && count++ == place)
             return each;
-    return spread(first, place % count);
+    return count ? spread(first, place % count) : first;
 }
 
-/* Where verbs has no IP address, libfabric offers its datagrams under rxd, which nobody asked for.
- */
+/* Where verbs has no IP address, libfabric offers its datagrams under rxd instead. */
 static bool is_wanted(const struct fi_info *info, const gc_network *network)
 {
     const char *name = info->fabric_attr->prov_name;
