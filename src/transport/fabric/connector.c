@@ -136,11 +136,7 @@ void gc_connector_close(gc_connector *self)
 {
     if (!self)
         return;
-    gc_strays strays = {0};
-    if (self->provider->uses_sockets && self->address_size) {
-        gc_flusher_remove(&self->flushed);
-        strays = gc_strays_note(self->address, self->address_size);
-    }
+    gc_flusher_remove(&self->flushed);
     while (!LIST_EMPTY(&self->open))
         gc_queue_pair_close(LIST_FIRST(&self->open));
     for (bool drained = LIST_EMPTY(&self->closing); !drained;)
@@ -151,6 +147,9 @@ void gc_connector_close(gc_connector *self)
     }
     for (gc_connector_event event; self->listener && (event = gc_connector_next_event(self)).kind;)
         gc_connector_reject(self, event.request);
+    gc_strays strays = {0}; /* Only now, since reading a queue accepts callers. */
+    if (self->provider->uses_sockets && self->address_size)
+        strays = gc_strays_note(self->address, self->address_size);
     if (self->listener)
         fi_close(&self->listener->fid);
     if (self->queue)
