@@ -108,7 +108,7 @@ bool gc_sockaddr_is_wildcard(const gc_sockaddr *address)
     return IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
 }
 
-static bool is_same_host(const gc_sockaddr *a, const gc_sockaddr *b)
+bool gc_sockaddr_is_same_host(const gc_sockaddr *a, const gc_sockaddr *b)
 {
     return a->any.sa_family == b->any.sa_family &&
            (a->any.sa_family == AF_INET ? a->v4.sin_addr.s_addr == b->v4.sin_addr.s_addr
@@ -120,7 +120,7 @@ void gc_sockaddrs_add(gc_sockaddrs *list, gc_sockaddr address, unsigned port)
     if (list->count == GC_MOST_ADDRESSES)
         return;
     for (int i = 0; i < list->count; i++)
-        if (is_same_host(&list->items[i], &address))
+        if (gc_sockaddr_is_same_host(&list->items[i], &address))
             return;
     int place = list->count++;
     for (; place && list->items[place - 1].any.sa_family > address.any.sa_family; place--)

@@ -48,6 +48,7 @@ bool gc_sockaddr_parse(const char *host, unsigned port, gc_sockaddr *address);
 gc_contact gc_sockaddr_contact(const gc_sockaddr *address);
 bool gc_sockaddr_is_loopback(const gc_sockaddr *address);
 bool gc_sockaddr_is_wildcard(const gc_sockaddr *address);
+bool gc_sockaddr_is_same_host(const gc_sockaddr *a, const gc_sockaddr *b);
 
 /* Drops a repeat, and whatever has no room. */
 void gc_sockaddrs_add(gc_sockaddrs *list, gc_sockaddr address, unsigned port);

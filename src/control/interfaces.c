@@ -48,7 +48,7 @@ static bool parse_subnet(const char *pattern, subnet *out)
     char host[GC_ADDRESS_TEXT_SIZE];
     int length = (int)strcspn(pattern, "/");
     snprintf(host, sizeof host, "%.*s", length, pattern);
-    out->family = strchr(host, ':') ? AF_INET6 : AF_INET;
+    out->family = gc_numeric_host_is_ipv6(host) ? AF_INET6 : AF_INET;
     long most = out->family == AF_INET ? 32 : 128;
     const char *digits = pattern[length] ? pattern + length + 1 : NULL;
     long bits = digits ? strtol(digits, NULL, 10) : most;

@@ -36,6 +36,17 @@ static inline bool gc_transfer_remove(gc_transfer_queue *queue, const gc_transfe
     return each != NULL;
 }
 
+/* Removes the first that has `tag`. NULL if there is none. */
+static inline gc_transfer *gc_transfer_take(gc_transfer_queue *queue, uint64_t tag)
+{
+    gc_transfer *each = queue->first, *before = NULL;
+    for (; each && each->tag != tag; each = each->next)
+        before = each;
+    if (each)
+        gc_transfer_dequeue(queue, before, each);
+    return each;
+}
+
 /* The receive for `header`: the listener's, or else one of `posted`. NULL if there is none yet. */
 static inline gc_transfer *gc_transfer_match(gc_transport *transport, gc_transfer_queue *posted,
                                              const gc_header *header)
@@ -44,14 +55,10 @@ static inline gc_transfer *gc_transfer_match(gc_transport *transport, gc_transfe
         transport->pending++;
         return transport->listener.match(transport->listener.context, header);
     }
-    gc_transfer *each = posted->first, *before = NULL;
-    for (; each && each->tag != header->tag; each = each->next)
-        before = each;
-    if (each) {
-        gc_transfer_dequeue(posted, before, each);
-        each->size = header->size < each->size ? header->size : each->size;
-    }
-    return each;
+    gc_transfer *receive = gc_transfer_take(posted, header->tag);
+    if (receive && header->size < receive->size)
+        receive->size = header->size;
+    return receive;
 }
 
 /* The transfer may be gone on return. */

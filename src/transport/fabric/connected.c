@@ -78,9 +78,7 @@ static void end(connected *self, gc_transfer *transfer, int error)
     else if (!error)
         gc_transfer_end(&self->base, transfer, 0);
     else
-        gc_failure_keep_first(&self->failure,
-                              gc_fail(GC_ERR_TRANSPORT, "the connection to rank %d failed: %s",
-                                      transfer->peer, gc_fabric_error(error)));
+        gc_failure_keep_first(&self->failure, gc_fabric_fail_connection(transfer->peer, error));
 }
 
 static void fail_all(connected *self, gc_transfer_queue *queue, int error)
@@ -150,13 +148,12 @@ static void send_frame(connected *self, peer *other, gc_transfer *send)
 
 static gc_transfer *match(connected *self, peer *other, const frame_header *header)
 {
-    gc_transfer_queue *posted = header->untagged ? &self->untagged : &other->receives;
-    gc_transfer *each = posted->first, *before = NULL;
-    for (; each && !header->untagged && each->tag != header->tag; each = each->next)
-        before = each;
-    if (each)
-        gc_transfer_dequeue(posted, before, each);
-    return each;
+    if (!header->untagged)
+        return gc_transfer_take(&other->receives, header->tag);
+    gc_transfer *first = self->untagged.first;
+    if (first)
+        gc_transfer_dequeue(&self->untagged, NULL, first);
+    return first;
 }
 
 /* Returns false if the first frame has no receive yet. */
@@ -232,14 +229,6 @@ static uint64_t hash_address(const connected *self, const void *address)
     return gc_hash(address, size, 0);
 }
 
-static bool is_same_host(const peer *a, const peer *b)
-{
-    const gc_sockaddr *left = &a->address, *right = &b->address;
-    return left->any.sa_family == AF_INET
-               ? left->v4.sin_addr.s_addr == right->v4.sin_addr.s_addr
-               : IN6_ARE_ADDR_EQUAL(&left->v6.sin6_addr, &right->v6.sin6_addr);
-}
-
 /*
  * Before libfabric 1.21, a call to a host that is down blocks for seconds. The user must get a turn
  * between two of those, and most of the time.
@@ -254,7 +243,7 @@ static gc_status call(connected *self, peer *other)
         self->next_call = now + (now - start);
     for (int i = 0; status != GC_OK && i < self->peers.all.count; i++) {
         peer *each = self->peers.all.items[i];
-        if (is_same_host(each, other))
+        if (gc_sockaddr_is_same_host(&each->address, &other->address))
             each->next_call = now + CALL_PAUSE + 4 * (now - start);
     }
     return status;

@@ -92,6 +92,12 @@ const char *gc_fabric_error(int code)
     return gc_libfabric.strerror(abs(code));
 }
 
+gc_status gc_fabric_fail_connection(int rank, int code)
+{
+    return gc_fail(GC_ERR_TRANSPORT, "the connection to rank %d failed: %s", rank,
+                   gc_fabric_error(code));
+}
+
 gc_status gc_fabric_check_descriptors(const char *what)
 {
     int fd = eventfd(0, EFD_CLOEXEC);

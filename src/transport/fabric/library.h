@@ -23,6 +23,7 @@ gc_status gc_libfabric_run(gc_status (*query)(void *context), void *context);
 
 /* The rest follow it. */
 const char *gc_fabric_error(int code);
+gc_status gc_fabric_fail_connection(int rank, int code);
 /* Fails if `result` is negative, with "libfabric cannot <what>". */
 gc_status gc_fabric_check(ssize_t result, const char *what);
 /* Fails if no descriptor is left, which providers report as some other error or not at all. */

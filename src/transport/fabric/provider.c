@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "control/address.h"
 #include "transport/fabric/library.h"
 
 #include <netdb.h>
@@ -88,12 +89,10 @@ static int merit_of(const struct fi_info *info, const gc_network *network)
         return info->addr_format != FI_SOCKADDR_IB;
     if (network->host_is_chosen)
         return 0;
-    if (address->sa_family == AF_INET)
-        return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
-                   ? 0
-                   : 3;
-    const struct in6_addr *own = &((const struct sockaddr_in6 *)address)->sin6_addr;
-    return IN6_IS_ADDR_LOOPBACK(own) || IN6_IS_ADDR_LINKLOCAL(own) ? 0 : 2;
+    gc_sockaddr own = gc_sockaddr_from(address);
+    if (gc_sockaddr_is_loopback(&own))
+        return 0;
+    return own.any.sa_family == AF_INET ? 3 : IN6_IS_ADDR_LINKLOCAL(&own.v6.sin6_addr) ? 0 : 2;
 }
 
 static bool is_same_provider(const struct fi_info *a, const struct fi_info *b)

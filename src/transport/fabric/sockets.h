@@ -3,8 +3,8 @@
 #define GC_TRANSPORT_FABRIC_SOCKETS_H
 
 #include "base/array.h"
+#include "control/address.h"
 
-#include <netinet/in.h>
 #include <stdint.h>
 
 /*
@@ -33,11 +33,7 @@ void gc_sockets_keep_alive(const void *address, size_t size, bool is_own);
 
 /* From this host to a peer's endpoint, as the provider would connect. */
 typedef struct gc_socket_route {
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } local, remote;
+    gc_sockaddr local, remote;
     socklen_t size;
 } gc_socket_route;
 

@@ -294,8 +294,7 @@ static bool end(fabric_transport *self, gc_transfer *transfer)
     }
     if (transfer->error && !self->base.listener.ended) {
         note_failure_with(self, transfer->peer,
-                          gc_fail(GC_ERR_TRANSPORT, "the connection to rank %d failed: %s",
-                                  transfer->peer, gc_fabric_error(transfer->error)));
+                          gc_fabric_fail_connection(transfer->peer, transfer->error));
     } else if (other && transfer == &other->probe) {
         return false;
     } else if (other && transfer == &other->greeting) {
