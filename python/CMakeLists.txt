@@ -11,6 +11,18 @@ set_target_properties(groupcomm-python PROPERTIES OUTPUT_NAME _core SUFFIX .abi3
                       LIBRARY_OUTPUT_DIRECTORY ${package})
 add_dependencies(groupcomm-python gcrun)
 
+# A module of its own, so that only `import groupcomm.ml` loads OpenBLAS.
+if(TARGET groupcomm-ml)
+  Python_add_library(groupcomm-python-ml MODULE ml/callbacks.c ml/items.c ml/module.c ml/store.c
+                     ml/tensor.c)
+  target_compile_definitions(groupcomm-python-ml PRIVATE Py_LIMITED_API=0x030b0000)
+  target_include_directories(groupcomm-python-ml PRIVATE .)
+  target_link_libraries(groupcomm-python-ml PRIVATE groupcomm-ml Threads::Threads)
+  set_target_properties(groupcomm-python-ml PROPERTIES OUTPUT_NAME _ml SUFFIX .abi3.so
+                        LIBRARY_OUTPUT_DIRECTORY ${package})
+  add_dependencies(groupcomm-python groupcomm-python-ml)
+endif()
+
 if(SKBUILD)
   # A wheel cannot hold links, so the library's file takes the name that the loader asks for.
   set_property(TARGET groupcomm PROPERTY VERSION)
@@ -43,7 +55,7 @@ if(SKBUILD)
   endif()
 else()
   file(MAKE_DIRECTORY ${package})
-  file(GLOB sources CONFIGURE_DEPENDS groupcomm/*.py groupcomm/_torch)
+  file(GLOB sources CONFIGURE_DEPENDS groupcomm/*.py groupcomm/_torch groupcomm/ml)
   foreach(source IN LISTS sources)
     get_filename_component(name ${source} NAME)
     file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)

@@ -10,7 +10,7 @@ typedef struct buffer {
     PyObject *capsule; /* Left unconsumed, so that its own destructor frees the tensor. */
     PyObject *format;
     size_t address, count, item_size;
-    int device;
+    int device, device_id;
     char contiguous, writable;
 } buffer;
 
@@ -50,6 +50,7 @@ static bool read_capsule(buffer *self, PyObject *capsule)
     self->address = (size_t)tensor->data + tensor->byte_offset;
     self->item_size = (size_t)tensor->dtype.bits / 8 * tensor->dtype.lanes;
     self->device = (int)tensor->device.device_type;
+    self->device_id = tensor->device.device_id;
     self->contiguous = (char)(packed || self->count == 0);
     self->writable = true;
     self->format = PyUnicode_FromFormat("dlpack %dx%d", tensor->dtype.code, tensor->dtype.lanes);
@@ -76,17 +77,35 @@ static void dealloc(PyObject *object)
     core_free(object);
 }
 
+static PyObject *get_shape(PyObject *object, void *Py_UNUSED(closure))
+{
+    const buffer *self = (buffer *)object;
+    const DLTensor *tensor = self->capsule ? PyCapsule_GetPointer(self->capsule, "dltensor") : NULL;
+    if (self->capsule && !tensor)
+        return NULL;
+    int ndim = tensor ? tensor->ndim : self->view.ndim;
+    PyObject *shape = PyTuple_New(ndim);
+    for (int axis = 0; shape && axis < ndim; axis++) {
+        PyObject *size = PyLong_FromLong(tensor ? tensor->shape[axis] : self->view.shape[axis]);
+        if (!size || PyTuple_SetItem(shape, axis, size))
+            Py_CLEAR(shape);
+    }
+    return shape;
+}
+
+static PyGetSetDef properties[] = {{.name = "shape", .get = get_shape}, {0}};
 static PyMemberDef members[] = {
     {"address", T_ULONG, offsetof(buffer, address), READONLY, NULL},
     {"count", T_ULONG, offsetof(buffer, count), READONLY, NULL},
     {"item_size", T_ULONG, offsetof(buffer, item_size), READONLY, NULL},
     {"format", T_OBJECT_EX, offsetof(buffer, format), READONLY, NULL},
     {"device", T_INT, offsetof(buffer, device), READONLY, NULL},
+    {"device_id", T_INT, offsetof(buffer, device_id), READONLY, NULL},
     {"contiguous", T_BOOL, offsetof(buffer, contiguous), READONLY, NULL},
     {"writable", T_BOOL, offsetof(buffer, writable), READONLY, NULL},
     {0}};
 static PyType_Slot slots[] = {
-    {Py_tp_new, create}, {Py_tp_dealloc, dealloc}, {Py_tp_members, members}, {0}};
+    {Py_tp_new, create}, {Py_tp_dealloc, dealloc}, {Py_tp_members, members}, {Py_tp_getset, properties}, {0}};
 
 PyType_Spec core_buffer_spec = {.name = "groupcomm._core.Buffer",
                                 .basicsize = sizeof(buffer),

@@ -2,29 +2,12 @@
 #ifndef GROUPCOMM_PYTHON_CORE_H
 #define GROUPCOMM_PYTHON_CORE_H
 
-#include <Python.h>
+#include "api.h"
 
 #include <gc/driver.h>
-#include <gc/groupcomm.h>
 #include <time.h> /* Python.h leaves it out from 3.13 on. */
 
-/*
- * A wheel must run under an older Python than built it. So no format may have a "#", and these
- * must not be used, since with the headers of 3.12 they add no reference.
- */
-#undef Py_RETURN_NONE
-#undef Py_RETURN_TRUE
-#undef Py_RETURN_FALSE
-
 /* The GIL guards every object here, except where noted. */
-
-/* A task, group or driver, which cannot be closed under a call that has let go of the GIL. */
-typedef struct core_handle {
-    PyObject ob_base;
-    void *pointer;             /* NULL once closed. */
-    struct core_handle *owner; /* A group's task. */
-    int users;
-} core_handle;
 
 extern PyTypeObject *core_handle_type, *core_request_type, *core_buffer_type, *core_memory_type;
 extern PyType_Spec core_handle_spec, core_request_spec, core_buffer_spec, core_memory_spec;
@@ -41,13 +24,6 @@ PyObject *core_result(gc_status status);
 void core_free(PyObject *self);
 
 PyObject *core_handle_new(void *pointer, core_handle *owner);
-
-/* A handle in use by one call. */
-typedef struct core_call {
-    core_handle *handle;
-    PyThreadState *thread;
-    bool watched;
-} core_call;
 
 /*
  * Returns the handle's pointer and releases the GIL, or raises. If `watched`, the handle is a

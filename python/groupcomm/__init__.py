@@ -9,6 +9,7 @@ from . import _core
 from ._collectives import Op
 from ._errors import (
     AbortedError,
+    CallbackError,
     DeviceError,
     DriverError,
     Error,
@@ -31,6 +32,7 @@ from ._task import Task, join
 __version__ = _core.version
 __all__ = [
     "AbortedError",
+    "CallbackError",
     "Change",
     "DeviceError",
     "DriverError",

@@ -29,6 +29,8 @@ class Buffer:
     item_size: int
     format: str
     device: int
+    device_id: int
+    shape: tuple[int, ...]
     contiguous: bool
     writable: bool
     def __init__(self, buffer_or_capsule: object, /) -> None: ...

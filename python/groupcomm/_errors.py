@@ -51,6 +51,12 @@ class AbortedError(Error):
     status = "GC_ERR_ABORTED"
 
 
+class CallbackError(Error):
+    """A function of the program's, such as a kvstore's updater, raised."""
+
+    status = "GC_ERR_CALLBACK"
+
+
 class TransportError(Error):
     """The network failed between live tasks."""
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from . import _abi, _core
 from ._arrays import CUDA_DEVICES, Array
@@ -11,6 +11,9 @@ from ._errors import InvalidError, TimeoutError
 from ._prepared import Preparer
 from ._request import Envelope, Issuable, Request
 from ._waiting import SLICE, abandonable, cancellable, on_main_thread, watchable
+
+if TYPE_CHECKING:
+    from ._task import Task
 
 T = TypeVar("T")
 
@@ -87,10 +90,11 @@ class Group(Collectives[None]):
     start: Starter
     prepare: Preparer
 
-    def __init__(self, handle: _core.Handle, timeout: float) -> None:
+    def __init__(self, handle: _core.Handle, task: "Task") -> None:
         self._group = self
         self._handle = handle
-        self._timeout = timeout
+        self._task = task
+        self._timeout = task._timeout
         self._turn = threading.Lock()
         self._door = threading.Lock()  # Held while it is freed, and by whoever asks for its name.
         self._last_started: Request[None] | None = None
@@ -172,7 +176,7 @@ class Group(Collectives[None]):
         handle = self._meet(_core.split, -1 if colour is None else colour, key)
         if not handle:
             return None
-        subgroup = Group(handle, self._timeout)
+        subgroup = Group(handle, self._task)
         self._subgroups = [
             *(g for g in self._subgroups if g._handle.open or g._subgroups),
             subgroup,

@@ -41,6 +41,8 @@ class Task:
         self._driver: _core.Handle | None = None
         self._groups: dict[str, Group] = {}
         self._doors: dict[str, threading.Lock] = {}
+        # Each closes something that uses the task. It is told whether an exception is the cause.
+        self._before_leaving: list[Callable[[bool], None]] = []
         joined.append(self)
 
     def __repr__(self) -> str:
@@ -57,6 +59,7 @@ class Task:
         with contextlib.suppress(Error):
             for group in list(self._groups.values()):
                 group._abort_started(f"task {self.id} raised {kind.__name__}")
+            self._close_users(True)
             self.leave()
 
     def _enter(self, name: str, members: bytes | None, topology: int, fanout: int) -> Group:
@@ -66,7 +69,7 @@ class Task:
                 handle = _core.enter_group(self._handle, name, members, topology, fanout)
                 group = self._groups.get(name)
                 if not (group and group._handle.open):
-                    group = Group(handle, self._timeout)
+                    group = Group(handle, self)
                     group._door = self._doors[name]
                     self._groups[name] = group
                 return group
@@ -122,7 +125,14 @@ class Task:
         A program that ends without an uncaught exception leaves by itself.
         """
         if self._handle.open:
-            abandonable(self._leave)
+            try:
+                self._close_users(False)
+            finally:
+                abandonable(self._leave)
+
+    def _close_users(self, failed: bool) -> None:
+        while self._before_leaving:
+            self._before_leaving.pop()(failed)
 
     def _leave(self) -> None:
         try:
@@ -163,10 +173,15 @@ def join(
     return Task(handle, number, limit, launched=driver is None and size is None)
 
 
+def crashed() -> bool:
+    """At exit: whether an exception went uncaught."""
+    return hasattr(sys, "last_value") and not hasattr(sys, "ps1")
+
+
 @atexit.register
 def _leave_all() -> None:
     # After an uncaught exception the task just ends, and the others learn that it died.
-    if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
+    if crashed():
         return
     mismatch = None
     for task in joined[::-1]:

@@ -1,0 +1,95 @@
+"""One thread at a time in a store, and waits that Ctrl-C can end."""
+
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from .._waiting import SLICE, on_main_thread
+
+T = TypeVar("T")
+
+
+class _Errand:
+    def __init__(self, call: Callable[[], Any]) -> None:
+        self.call = call
+        self.result: Any = None
+        self.error: BaseException | None = None
+        self.ended = False
+        self.bell = threading.Lock()
+        self.bell.acquire()
+
+    def wait(self) -> None:
+        while not self.ended:
+            self.bell.acquire(timeout=SLICE)
+
+
+class Turns:
+    """Nothing ends a store's wait, so the main thread has a helper wait in its place.
+
+    If a signal's handler raises meanwhile, the call goes on, and the main thread's next turn comes
+    after it. Unlike `abandonable`'s, the helper stays: a step of training cannot afford to start a
+    thread, and from Python 3.12 on none can start at exit.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._errands: queue.SimpleQueue[_Errand | None] = queue.SimpleQueue()
+        self._unattended: _Errand | None = None
+        threading.Thread(target=self._help, name="groupcomm-kvstore", daemon=True).start()
+
+    def _help(self) -> None:
+        while errand := self._errands.get():
+            try:
+                with self._lock:
+                    errand.result = errand.call()
+            except BaseException as error:  # noqa: BLE001  # The waiter raises it.
+                errand.error = error
+            errand.ended = True
+            errand.bell.release()
+            del errand
+
+    @property
+    def busy(self) -> bool:
+        return self._lock.locked() or bool(self._unattended and not self._unattended.ended)
+
+    def _catch_up(self) -> Any:
+        """Waits for the last errand. Its failure is raised even if its own caller has gone."""
+        errand = self._unattended
+        if not errand:
+            return None
+        errand.wait()
+        self._unattended = None
+        if errand.error:
+            raise errand.error
+        return errand.result
+
+    def take(self, call: Callable[[], T]) -> T:
+        """Makes a `call` that does not wait for other nodes."""
+        if self._unattended and on_main_thread():
+            self._catch_up()
+        with self._lock:
+            return call()
+
+    def wait(self, call: Callable[[], T]) -> T:
+        if not on_main_thread():
+            return self.take(call)
+        self._catch_up()
+        errand = _Errand(call)
+        # In this order, an interrupt between the two cannot leave an errand that nobody runs.
+        self._errands.put(errand)
+        self._unattended = errand
+        return self._catch_up()
+
+    def finish(self, call: Callable[[], None], patience: float | None) -> None:
+        """Makes the last `call`. With `patience`, waits only that long, and raises no failure."""
+        errand, earlier = _Errand(call), self._unattended
+        self._errands.put(errand)
+        self._errands.put(None)
+        self._unattended = None
+        if patience is not None:
+            errand.bell.acquire(timeout=patience)
+            return
+        errand.wait()
+        if error := (earlier and earlier.error) or errand.error:
+            raise error
