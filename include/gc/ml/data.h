@@ -1,15 +1,17 @@
-/* Data sets: LIBSVM, CSV and IDX files, plain or gzipped, shared out over a group. */
+/* Data sets, shared out over a group: LIBSVM, CSV and IDX files, or the members' own arrays. */
 #ifndef GROUPCOMM_ML_DATA_H
 #define GROUPCOMM_ML_DATA_H
 
+#include <gc/collective.h>
 #include <gc/group.h>
 
 GC_BEGIN_DECLS
 
 #define GC_DATASET_MAX_FEATURES 67108864
 #define GC_DATASET_MAX_CLASSES 4096
+#define GC_DATASET_MAX_NAME 255 /**< Bytes in the name of a class. */
 
-/** One rank's rows: a consecutive part of a file. It never changes, so threads may share it. */
+/** One rank's rows: a consecutive part of the whole. It never changes, so threads may share it. */
 typedef struct gc_dataset gc_dataset;
 
 typedef enum gc_index_base {
@@ -31,8 +33,11 @@ typedef struct gc_dataset_options {
     /** The training set, for a test set: indices and named columns then mean the same in both. */
     const gc_dataset *like;
     gc_index_base index_base; /**< LIBSVM. */
-    bool classes;             /**< Labels name classes, so they must be whole numbers. */
+    bool classes;             /**< Labels are classes: whole numbers, or in CSV also names. */
     GC_SKIP_PADDING;
+    const char *weights_path; /**< A text file with each row's weight on a line. */
+    /** CSV: the rows' weights, as a name or a number from 1. With `like`, a name may be absent. */
+    const char *weight_column;
 } gc_dataset_options;
 
 typedef enum gc_dataset_layout {
@@ -64,6 +69,13 @@ typedef struct gc_dataset_info {
     const uint32_t *columns; /**< From zero, and ascending in each row. */
     const size_t *row_starts;
     const uint8_t *bytes;
+    /** A row of weight n counts as n rows, and one of weight 0 adds no class. NULL if all are 1. */
+    const double *weights;
+
+    /* The same on every rank. */
+    double total_weight;
+    /** If the labels were names: those, in strcmp()'s order. A label is then a place here. */
+    const char *const *class_names;
 } gc_dataset_info;
 
 /**
@@ -77,6 +89,37 @@ typedef struct gc_dataset_info {
  */
 GC_EXPORT gc_status gc_dataset_load(gc_group *group, const gc_dataset_options *options,
                                     gc_dataset **dataset);
+
+/** One member's rows. With none, only struct_size and flags matter. */
+typedef struct gc_dataset_arrays {
+    size_t struct_size;
+    size_t rows, features;
+    const void *values; /**< Row after row, or the stored values of sparse rows. */
+    /** For sparse rows (CSR), rows + 1 places in values and columns; otherwise NULL. */
+    const void *row_starts;
+    const void *columns;   /**< From zero, in any order, and once in a row. */
+    const double *labels;  /**< NULL for rows that only need predictions. */
+    const double *weights; /**< From 0 up; NULL if all are 1. */
+    gc_type value_type;    /**< GC_FLOAT64 or GC_FLOAT32. */
+    gc_type index_type;    /**< Of row_starts and columns: GC_INT32 or GC_INT64. */
+    uint64_t flags;        /**< Of gc_dataset_flag. */
+} gc_dataset_arrays;
+
+typedef enum gc_dataset_flag {
+    GC_DATASET_CLASSES = 1 /**< Labels are classes, so they must be whole numbers. */
+} gc_dataset_flag;
+
+/**
+ * A collective that makes a data set of every member's own rows, in the order of their ranks; with
+ * a NULL @p group, of the caller's. It copies the arrays, as doubles. The classes are those of all
+ * members. The caller frees @p dataset.
+ *
+ * This failure is the same on every member, with the same text, and leaves the group usable:
+ * @retval GC_ERR_INVALID A number is not finite, an index or a weight is out of range, no row has
+ *                        any weight, or the members' rows differ in width, layout or labelling.
+ */
+GC_EXPORT gc_status gc_dataset_create(gc_group *group, const gc_dataset_arrays *arrays,
+                                      gc_dataset **dataset);
 
 /** Fills in @p info, whose struct_size the caller has set. Fails only on a bad argument. */
 GC_EXPORT gc_status gc_dataset_describe(const gc_dataset *dataset, gc_dataset_info *info);
