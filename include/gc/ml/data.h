@@ -2,8 +2,8 @@
 #ifndef GROUPCOMM_ML_DATA_H
 #define GROUPCOMM_ML_DATA_H
 
-#include <gc/collective.h>
 #include <gc/group.h>
+#include <gc/type.h>
 
 GC_BEGIN_DECLS
 
@@ -74,7 +74,7 @@ typedef struct gc_dataset_info {
 
     /* The same on every rank. */
     double total_weight;
-    /** If the labels were names: those, in strcmp()'s order. A label is then a place here. */
+    /** If the labels were names: those, in strcmp()'s order, then NULL. Labels are places here. */
     const char *const *class_names;
 } gc_dataset_info;
 

@@ -157,7 +157,7 @@ static gc_status invert(gc_session *session, const gc_curvature *curvature, size
     gc_curvature c = *curvature;
     if (!c.blocks)
         return each(session, c.width * c.outputs, [=] __device__(size_t i) {
-            c.diagonal[i] = 1 / gc_usable_curvature(c.diagonal[i], &c, 1);
+            c.diagonal[i] = 1 / gc_usable_curvature(c.diagonal[i], &c, i / c.outputs, 1);
         });
     if (first >= c.block_count)
         return GC_OK;

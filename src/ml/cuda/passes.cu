@@ -27,8 +27,9 @@ struct gpu_state {
 static void close_state(void *opaque)
 {
     gpu_state *s = (gpu_state *)opaque;
-    void *arrays[] = {s->values,        s->offsets,       s->columns, s->losses.targets,
-                      s->losses.scores, s->losses.slopes, s->factors, s->sums};
+    void *arrays[] = {s->values,         s->offsets,       s->columns,
+                      s->losses.targets, s->losses.scores, s->losses.slopes,
+                      s->factors,        s->sums,          s->losses.row_factors};
     for (void *array : arrays)
         gc_cuda_release(s->session->device, array);
     free(s);
@@ -119,6 +120,11 @@ static gc_status fill_state(gpu_state *s)
     if (!s->rows)
         return GC_OK;
     GC_TRY(gc_cuda_copy(s->session, problem->targets, s->losses.targets, s->rows * sizeof(double)));
+    if (problem->factors) {
+        GC_TRY(allocate(s, s->rows, &s->losses.row_factors));
+        GC_TRY(gc_cuda_copy(s->session, problem->factors, s->losses.row_factors,
+                            s->rows * sizeof(double)));
+    }
     if (problem->data.layout == GC_DATASET_SPARSE)
         return upload_sparse(s);
     return problem->data.layout == GC_DATASET_BYTES ? upload_dense(s, problem->data.bytes, 255)
@@ -213,6 +219,20 @@ static gc_status sum_gradient(void *opaque, double *loss, double *gradient)
         [=] __device__(size_t, size_t row, size_t) { return losses.derive(row, false, factors); },
         loss));
     return multiply(s, true, s->values, factors, gradient);
+}
+
+static gc_status sum_rows(void *opaque, const double *factors, double *sums)
+{
+    gpu_state *s = (gpu_state *)opaque;
+    s->holds_curvatures = false;
+    GC_TRY(gc_cuda_copy(s->session, factors, s->factors,
+                        s->rows * s->losses.outputs * sizeof *factors));
+    return multiply(s, true, s->values, s->factors, sums);
+}
+
+static double *scores_of(void *opaque)
+{
+    return ((gpu_state *)opaque)->losses.scores;
 }
 
 static gc_status find_curvatures(gpu_state *s)
@@ -345,6 +365,6 @@ static gc_status sum_block(void *opaque, size_t output, double threshold, double
     return GC_OK;
 }
 
-const gc_linear_passes gc_cuda_passes = {open_state,    close_state, set_weights,  set_direction,
-                                         search,        advance,     sum_gradient, sum_diagonal,
-                                         sum_curvature, sum_block};
+const gc_linear_passes gc_cuda_passes = {open_state, close_state,  set_weights,   set_direction,
+                                         search,     advance,      sum_gradient,  sum_rows,
+                                         scores_of,  sum_diagonal, sum_curvature, sum_block};

@@ -16,10 +16,14 @@ struct row_losses {
     size_t outputs;
     double negative_weight, positive_weight;
     double *targets, *scores, *slopes;
+    double *row_factors; /* NULL if all are 1. */
 
     __device__ double weight(size_t row) const
     {
-        return kind != GC_LINEAR_LOGISTIC ? 1 : targets[row] ? positive_weight : negative_weight;
+        double factor = row_factors ? row_factors[row] : 1;
+        if (outputs > 1 || kind == GC_LINEAR_SQUARED)
+            return factor;
+        return factor * (targets[row] ? positive_weight : negative_weight);
     }
 
     __device__ double score(size_t i, double step) const
@@ -45,20 +49,50 @@ struct row_losses {
     /* From the scores to scores + step slopes. */
     __device__ double change(size_t row, double step) const
     {
+        if (weight(row) == 0)
+            return 0;
         if (kind == GC_LINEAR_SQUARED)
-            return step * slopes[row] * (2 * (scores[row] - targets[row]) + step * slopes[row]);
+            return weight(row) * step * slopes[row] *
+                   (2 * (scores[row] - targets[row]) + step * slopes[row]);
+        if (kind == GC_LINEAR_SQUARED_HINGE) {
+            double sum = 0;
+            for (size_t k = 0, i = row * outputs; k < outputs; k++, i++) {
+                double sign = gc_side_of(targets[row], outputs, k);
+                sum += gc_hinge_change(sign * scores[i] - 1, step * (sign * slopes[i]));
+            }
+            return weight(row) * sum;
+        }
         split_loss here = split(row, 0), there = split(row, step);
         return weight(row) *
                (there.behind - here.behind + (log1p(there.others) - log1p(here.others)));
     }
 
+    __device__ double derive_hinge(size_t row, bool second, double *factors) const
+    {
+        double sum = 0;
+        for (size_t k = 0, i = row * outputs; k < outputs; k++, i++) {
+            double sign = gc_side_of(targets[row], outputs, k);
+            double missing = sign * scores[i] < 1 ? 1 - sign * scores[i] : 0;
+            factors[i] = 2 * weight(row) * (second ? missing > 0 : -sign * missing);
+            sum += missing * missing;
+        }
+        return weight(row) * sum;
+    }
+
     /* Returns the loss, and stores its first or second derivatives by the row's scores. */
     __device__ double derive(size_t row, bool second, double *factors) const
     {
+        if (weight(row) == 0) {
+            for (size_t k = 0; k < outputs; k++)
+                factors[row * outputs + k] = 0;
+            return 0;
+        }
+        if (kind == GC_LINEAR_SQUARED_HINGE)
+            return derive_hinge(row, second, factors);
         if (kind == GC_LINEAR_SQUARED) {
             double error = scores[row] - targets[row];
-            factors[row] = second ? 2 : 2 * error;
-            return error * error;
+            factors[row] = weight(row) * (second ? 2 : 2 * error);
+            return weight(row) * (error * error);
         }
         split_loss loss = split(row, 0);
         double all = 1 + loss.others;
@@ -69,7 +103,8 @@ struct row_losses {
         } else {
             for (size_t k = 0; k < outputs; k++) {
                 double p = exp(scores[row * outputs + k] - loss.top) / all;
-                factors[row * outputs + k] = second ? p * (1 - p) : p - (k == (size_t)targets[row]);
+                factors[row * outputs + k] =
+                    weight(row) * (second ? p * (1 - p) : p - (k == (size_t)targets[row]));
             }
         }
         return weight(row) * (loss.behind + log1p(loss.others));

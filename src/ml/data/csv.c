@@ -120,13 +120,51 @@ static field_summary summarise_fields(const gc_csv *reader, gc_line line, const 
     return seen;
 }
 
+/* A column's number, from 1. */
+static bool is_position(const char *column, size_t used, size_t *place)
+{
+    uint64_t number = 0;
+    if (*gc_parse_digits(column, &number) != '\0' || strlen(column) > 19 || number - 1 >= used)
+        return false;
+    *place = number - 1;
+    return true;
+}
+
+static field field_at(const gc_csv *reader, gc_line line, size_t place)
+{
+    const char *at = line.start;
+    for (; at && place > 0; place--)
+        take_field(&at, line.end, reader->delimiter);
+    return at ? take_field(&at, line.end, reader->delimiter) : (field){line.end, line.end};
+}
+
+static gc_status find_weight(const gc_csv *reader, gc_line line, size_t used,
+                             const gc_dataset_options *options, size_t *weight)
+{
+    const char *column = options->weight_column, *at = line.start;
+    *weight = NO_FIELD;
+    if (!column || is_position(column, used, weight))
+        return GC_OK;
+    for (size_t i = 0; at && reader->has_header; i++) {
+        if (!is_named(take_field(&at, line.end, reader->delimiter), column))
+            continue;
+        if (*weight != NO_FIELD)
+            return gc_fail(GC_ERR_FORMAT, "several columns are named \"%s\"", column);
+        *weight = i;
+    }
+    /* A test file may do without, if its header shows that it does. */
+    if (*weight != NO_FIELD || (options->like && reader->has_header))
+        return GC_OK;
+    return gc_fail(GC_ERR_FORMAT, "there is no weight column \"%s\" among the %zu columns", column,
+                   used);
+}
+
 static gc_status find_label(const gc_csv *reader, const field_summary *seen,
                             const char *label_column, size_t *label)
 {
     if (seen->label_names > 1)
         return gc_fail(GC_ERR_FORMAT, "several columns could be the label; choose the label "
                                       "column by its name or number");
-    uint64_t number = 0;
     if (seen->label_names == 1)
         *label = seen->named_label;
     else if (!label_column && !reader->has_header)
@@ -138,10 +176,7 @@ static gc_status find_label(const gc_csv *reader, const field_summary *seen,
         *label = NO_FIELD;
     else if (strcmp(label_column, "last") == 0)
         *label = seen->used - 1;
-    else if (*gc_parse_digits(label_column, &number) == '\0' && strlen(label_column) <= 19 &&
-             number - 1 < seen->used)
-        *label = number - 1;
-    else
+    else if (!is_position(label_column, seen->used, label))
         return gc_fail(GC_ERR_FORMAT, "there is no label column \"%s\" among the %zu columns",
                        label_column, seen->used);
     return GC_OK;
@@ -163,8 +198,10 @@ static gc_status keep_names(const gc_csv *reader, gc_line line, gc_dataset *data
     return GC_OK;
 }
 
-gc_status gc_csv_start(gc_csv *reader, gc_line line, const char *label_column, gc_dataset *dataset)
+gc_status gc_csv_start(gc_csv *reader, gc_line line, const gc_dataset_options *options,
+                       gc_dataset *dataset)
 {
+    const char *label_column = options->label_column;
     reader->delimiter = find_delimiter(line);
     reader->field_count = count_fields(line, reader->delimiter);
     if (reader->field_count > GC_DATASET_MAX_FEATURES)
@@ -179,8 +216,17 @@ gc_status gc_csv_start(gc_csv *reader, gc_line line, const char *label_column, g
         return gc_fail(GC_ERR_FORMAT, "0, 1, 2, ... could be a header or a row; remove it, or "
                                       "start the file with a header of names");
     reader->has_header = seen.numbers == 0 || seen.label_names > 0;
-    size_t label;
+    size_t label, weight;
     GC_TRY(find_label(reader, &seen, label_column, &label));
+    GC_TRY(find_weight(reader, line, seen.used, options, &weight));
+    dataset->weighted = weight != NO_FIELD;
+    if (dataset->weighted && weight == label)
+        return gc_fail(GC_ERR_FORMAT, "column %zu cannot be both label and weight", label + 1);
+    if (seen.numbers > 0 && seen.label_names > 0 && !label_column) {
+        field heading = field_at(reader, line, label);
+        snprintf(reader->doubtful_heading, sizeof reader->doubtful_heading, "%.*s",
+                 (int)(heading.end - heading.start), heading.start);
+    }
 
     reader->roles = calloc(reader->field_count + 1, 1);
     if (!reader->roles)
@@ -189,6 +235,7 @@ gc_status gc_csv_start(gc_csv *reader, gc_line line, const char *label_column, g
         /* pandas and R put row names under an empty heading. */
         bool row_name = i == 0 && reader->has_header && seen.starts_empty;
         reader->roles[i] = i == label       ? GC_CSV_LABEL
+                           : i == weight    ? GC_CSV_WEIGHT
                            : row_name       ? GC_CSV_ROW_NAME
                            : i >= seen.used ? GC_CSV_EMPTY
                                             : GC_CSV_FEATURE;
@@ -217,23 +264,74 @@ static gc_status parse_field(const gc_csv *reader, size_t column, const char **a
     if (is_number(text, value))
         return GC_OK;
     char what[48];
-    snprintf(what, sizeof what, "the %s in column %zu",
-             reader->roles[column] == GC_CSV_LABEL ? "label" : "value", column + 1);
+    static const char *const nouns[] = {
+        [GC_CSV_FEATURE] = "value", [GC_CSV_LABEL] = "label", [GC_CSV_WEIGHT] = "weight"};
+    snprintf(what, sizeof what, "the %s in column %zu", nouns[reader->roles[column]], column + 1);
     return gc_fail_number(what, text.start, text.end);
+}
+
+/* Neither a number, however spelt, nor one of the usual marks for a missing one. */
+static bool is_name(field text)
+{
+    static const char *const marks[] = {"", "?", "-", "NA", "N/A", "NaN", "null", "inf", "-inf"};
+    for (size_t i = 0; i < sizeof marks / sizeof *marks; i++)
+        if (is_named(text, marks[i]))
+            return false;
+    double value;
+    const char *end = gc_parse_number(text.start, &value);
+    size_t length = text.end - text.start;
+    bool has_comma = end && end < text.end && *end == ',';
+    bool overflows = !end && strspn(text.start, "0123456789+-.eE") >= length &&
+                     strspn(text.start, "+-.eE") < length && !strchr("eE", *text.start);
+    bool typographic = strncmp(text.start, "\xe2\x88\x92", 3) == 0;
+    return end != text.end && !has_comma && !overflows && !typographic && *text.start != '#';
+}
+
+bool gc_csv_has_name(const gc_csv *reader, gc_line line)
+{
+    const unsigned char *label = memchr(reader->roles, GC_CSV_LABEL, reader->field_count);
+    return label && is_name(field_at(reader, line, label - reader->roles));
+}
+
+static gc_status parse_name(const gc_csv *reader, size_t column, field text, gc_dataset *dataset,
+                            double *label)
+{
+    if (!is_name(text))
+        return gc_fail(GC_ERR_FORMAT,
+                       "the label in column %zu, \"%s\", is missing or a number, but the first "
+                       "row's is a name",
+                       column + 1, gc_excerpt_of(text.start, text.end).text);
+    if (is_named(text, reader->doubtful_heading))
+        return gc_fail(GC_ERR_FORMAT,
+                       "\"%s\" is a class, so the first line may be no header; choose the label "
+                       "column by its number",
+                       reader->doubtful_heading);
+    /* Within quotes, a quote is doubled. A name that is cut short here is too long anyway. */
+    char name[GC_DATASET_MAX_NAME + 1], *end = name;
+    for (const char *at = text.start; at < text.end && end < name + sizeof name; at++) {
+        *end++ = *at;
+        at += *at == '"' && at[1] == '"';
+    }
+    return gc_names_add(&dataset->names, name, end, label);
 }
 
 gc_status gc_csv_add_row(const gc_csv *reader, gc_line line, gc_dataset *dataset)
 {
     size_t value_count = dataset->value_count + dataset->info.features;
     GC_TRY(gc_big_array_reserve(&dataset->values, value_count, sizeof(double)));
-    double label = 0, *value = (double *)dataset->values.items + dataset->value_count;
+    double label = 0, weight = 1, *value = (double *)dataset->values.items + dataset->value_count;
     const char *at = line.start;
     for (size_t i = 0; at || i < reader->field_count; i++) {
         gc_csv_role role = i < reader->field_count ? reader->roles[i] : GC_CSV_EMPTY;
         if (!at && role != GC_CSV_EMPTY)
             return fail_width(reader, line);
-        if (role == GC_CSV_FEATURE || role == GC_CSV_LABEL) {
-            double *place = role == GC_CSV_LABEL ? &label : value++;
+        if (role == GC_CSV_LABEL && dataset->named) {
+            field text = take_field(&at, line.end, reader->delimiter);
+            GC_TRY(parse_name(reader, i, text, dataset, &label));
+        } else if (role <= GC_CSV_WEIGHT) {
+            double *place = role == GC_CSV_FEATURE ? value++
+                            : role == GC_CSV_LABEL ? &label
+                                                   : &weight;
             GC_TRY(parse_field(reader, i, &at, line.end, place));
         } else if (at) {
             field text = take_field(&at, line.end, reader->delimiter);
@@ -246,5 +344,7 @@ gc_status gc_csv_add_row(const gc_csv *reader, gc_line line, gc_dataset *dataset
         }
     }
     dataset->value_count = value_count;
+    if (dataset->weighted)
+        GC_TRY(gc_dataset_set_weight(dataset, dataset->info.rows, weight));
     return gc_dataset_end_row(dataset, label);
 }

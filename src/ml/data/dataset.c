@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,6 +40,47 @@ gc_status gc_dataset_add_class(gc_dataset *dataset, double label)
     memmove(place + 1, place, (count - position) * sizeof *place);
     *place = label == 0 ? 0 : label; /* Never -0. */
     dataset->info.class_count++;
+    return GC_OK;
+}
+
+typedef struct pair {
+    uint32_t index;
+    double value;
+} pair;
+
+static int compare_pairs(const void *left, const void *right)
+{
+    uint32_t a = ((const pair *)left)->index, b = ((const pair *)right)->index;
+    return (a > b) - (a < b);
+}
+
+gc_status gc_sort_row(uint32_t *indices, double *values, size_t count)
+{
+    if (count < 2)
+        return GC_OK;
+    pair *pairs = malloc(count * sizeof *pairs);
+    if (!pairs)
+        return gc_fail_memory();
+    for (size_t i = 0; i < count; i++)
+        pairs[i] = (pair){indices[i], values[i]};
+    qsort(pairs, count, sizeof *pairs, compare_pairs);
+    for (size_t i = 0; i < count; i++) {
+        indices[i] = pairs[i].index;
+        values[i] = pairs[i].value;
+    }
+    free(pairs);
+    for (size_t i = 1; i < count; i++)
+        if (indices[i] == indices[i - 1])
+            return gc_fail(GC_ERR_FORMAT, "the index %" PRIu32 " is repeated", indices[i]);
+    return GC_OK;
+}
+
+gc_status gc_dataset_set_weight(gc_dataset *dataset, size_t row, double weight)
+{
+    if (!(weight >= 0 && isfinite(weight)))
+        return gc_fail(GC_ERR_FORMAT, "the weight %g is negative or not finite", weight);
+    GC_TRY(gc_big_array_reserve(&dataset->weights, row + 1, sizeof weight));
+    ((double *)dataset->weights.items)[row] = weight;
     return GC_OK;
 }
 
@@ -131,6 +173,8 @@ void gc_dataset_free(gc_dataset *dataset)
     gc_big_array_free(&dataset->values);
     gc_big_array_free(&dataset->columns);
     gc_big_array_free(&dataset->row_starts);
+    gc_big_array_free(&dataset->weights);
+    gc_names_clear(&dataset->names);
     free(dataset->column_names);
     free(dataset);
 }

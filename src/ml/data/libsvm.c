@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 static bool ends_word(const char *at, const char *end)
@@ -38,38 +37,6 @@ static gc_status explain_pair(const char *start, const char *line_end)
     return gc_fail_number(what, colon + 1, end);
 }
 
-typedef struct pair {
-    uint32_t index;
-    double value;
-} pair;
-
-static int compare_pairs(const void *left, const void *right)
-{
-    uint32_t a = ((const pair *)left)->index, b = ((const pair *)right)->index;
-    return (a > b) - (a < b);
-}
-
-static gc_status sort_row(uint32_t *indices, double *values, size_t count)
-{
-    if (count < 2)
-        return GC_OK;
-    pair *pairs = malloc(count * sizeof *pairs);
-    if (!pairs)
-        return gc_fail_memory();
-    for (size_t i = 0; i < count; i++)
-        pairs[i] = (pair){indices[i], values[i]};
-    qsort(pairs, count, sizeof *pairs, compare_pairs);
-    for (size_t i = 0; i < count; i++) {
-        indices[i] = pairs[i].index;
-        values[i] = pairs[i].value;
-    }
-    free(pairs);
-    for (size_t i = 1; i < count; i++)
-        if (indices[i] == indices[i - 1])
-            return gc_fail(GC_ERR_FORMAT, "the index %" PRIu32 " is repeated", indices[i]);
-    return GC_OK;
-}
-
 static gc_status parse_pairs(const char *at, const char *end, uint32_t *indices, double *values,
                              size_t *parsed)
 {
@@ -94,7 +61,7 @@ static gc_status parse_pairs(const char *at, const char *end, uint32_t *indices,
         least = index + 1;
     }
     *parsed = count;
-    return ascending ? GC_OK : sort_row(indices, values, count);
+    return ascending ? GC_OK : gc_sort_row(indices, values, count);
 }
 
 gc_status gc_libsvm_add_row(gc_libsvm *reader, gc_line line, gc_dataset *dataset)

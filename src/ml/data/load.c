@@ -4,7 +4,6 @@
 #include "ml/data/readers.h"
 #include "ml/data/spmd.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,41 +60,6 @@ static gc_status compare_copies(gc_group *group, const gc_source *source, const 
     return GC_OK;
 }
 
-/* Each round takes every rank's lowest class that is not known to all yet. */
-static gc_status merge_classes(gc_group *group, gc_dataset *dataset, const char *path)
-{
-    for (size_t known = 0; gc_spmd_size(group) > 1; known++) {
-        double lowest = known < dataset->info.class_count ? dataset->classes[known] : INFINITY;
-        GC_TRY(gc_spmd_reduce(group, &lowest, 1, GC_FLOAT64, GC_MIN));
-        if (lowest == INFINITY)
-            break;
-        gc_status status = gc_fail_in_file(gc_dataset_add_class(dataset, lowest), path);
-        GC_TRY(gc_spmd_status(group, status));
-    }
-    return GC_OK;
-}
-
-/* An empty share has arrays too, so that nobody needs a case for it. */
-static gc_status publish_arrays(gc_dataset *dataset)
-{
-    gc_dataset_info *info = &dataset->info;
-    GC_TRY(gc_big_array_reserve(&dataset->labels, 1, 1));
-    GC_TRY(gc_big_array_reserve(&dataset->values, 1, 1));
-    info->classes = dataset->classes;
-    info->labels = dataset->labels.items;
-    if (info->layout == GC_DATASET_BYTES)
-        info->bytes = dataset->values.items;
-    else
-        info->values = dataset->values.items;
-    if (info->layout == GC_DATASET_SPARSE) {
-        GC_TRY(gc_big_array_reserve(&dataset->columns, 1, 1));
-        GC_TRY(gc_big_array_reserve(&dataset->row_starts, 1, sizeof(size_t)));
-        info->columns = dataset->columns.items;
-        info->row_starts = dataset->row_starts.items;
-    }
-    return GC_OK;
-}
-
 static gc_status load(gc_group *group, const gc_dataset_options *options, gc_source *source,
                       gc_dataset *dataset)
 {
@@ -115,13 +79,12 @@ static gc_status load(gc_group *group, const gc_dataset_options *options, gc_sou
     GC_TRY(kind.is_idx ? gc_read_idx(group, source, options, dataset)
                        : gc_read_text(group, source, kind.newline, options, dataset));
 
-    size_t values_before;
-    GC_TRY(gc_spmd_offset(group, info->rows, &info->first_row, &info->total_rows));
-    GC_TRY(gc_spmd_offset(group, dataset->value_count, &values_before, &info->total_values));
-    if (info->total_rows == 0)
-        return gc_fail(GC_ERR_FORMAT, "%s: there are no rows", path);
-    GC_TRY(merge_classes(group, dataset, path));
-    return gc_spmd_status(group, publish_arrays(dataset));
+    if (options->weight_column && !options->like && !dataset->weighted)
+        return gc_fail(GC_ERR_FORMAT, "%s: only a CSV file can have a weight column", path);
+    GC_TRY(gc_fail_in_file(gc_dataset_count(group, dataset), path));
+    if (options->weights_path)
+        GC_TRY(gc_read_weights(group, options->weights_path, dataset));
+    return gc_fail_in_file(gc_dataset_agree(group, dataset), path);
 }
 
 gc_status gc_dataset_load(gc_group *group, const gc_dataset_options *options, gc_dataset **dataset)
@@ -132,6 +95,8 @@ gc_status gc_dataset_load(gc_group *group, const gc_dataset_options *options, gc
         return gc_fail_invalid("gc_dataset_load needs a path, and a place for the data set");
     if ((unsigned)given.index_base > GC_INDEX_FROM_ONE)
         return gc_fail_invalid("%d is not a gc_index_base", given.index_base);
+    if (given.weights_path && given.weight_column)
+        return gc_fail_invalid("the weights come from a file or from a column, not from both");
     gc_source source = {0};
     gc_dataset *loaded = calloc(1, sizeof *loaded);
     gc_status status = load(group, &given, &source, loaded);

@@ -11,6 +11,9 @@ gc_status gc_read_text(gc_group *group, gc_source *source, char newline,
 gc_status gc_read_idx(gc_group *group, gc_source *source, const gc_dataset_options *options,
                       gc_dataset *dataset);
 
+/* Needs the rows to have been counted. */
+gc_status gc_read_weights(gc_group *group, const char *path, gc_dataset *dataset);
+
 /* Where part `part` of `parts` starts among `total` items. */
 static inline uint64_t gc_share_start(uint64_t total, int part, int parts)
 {

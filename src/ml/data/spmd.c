@@ -44,3 +44,23 @@ gc_status gc_spmd_offset(gc_group *group, size_t mine, size_t *before, size_t *t
     free(counts);
     return status;
 }
+
+gc_status gc_spmd_gather(gc_group *group, double *values, size_t count)
+{
+    if (!group)
+        return GC_OK;
+    size_t *counts = calloc(gc_group_size(group), sizeof *counts);
+    gc_status status = gc_spmd_status(group, counts ? GC_OK : gc_fail_memory());
+    if (status == GC_OK)
+        status = gc_gather(group, &count, counts, 1, GC_OPAQUE(sizeof count), 0);
+    if (status == GC_OK)
+        status = gc_run(group, &(gc_collective){.struct_size = sizeof(gc_collective),
+                                                .kind = GC_GATHER,
+                                                .send = values,
+                                                .recv = values,
+                                                .count = count,
+                                                .recv_counts = counts,
+                                                .type = GC_FLOAT64});
+    free(counts);
+    return status;
+}

@@ -32,4 +32,7 @@ static inline gc_status gc_spmd_status(gc_group *group, gc_status status)
 /* The sum of `mine` over the lower ranks, and over all. */
 gc_status gc_spmd_offset(gc_group *group, size_t mine, size_t *before, size_t *total);
 
+/* Appends the other ranks' `values` to rank 0's, which has the room. */
+gc_status gc_spmd_gather(gc_group *group, double *values, size_t count);
+
 #endif

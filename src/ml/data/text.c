@@ -108,8 +108,8 @@ static gc_status find_columns(text_reader *reader)
         bool in_comment = comment && gc_parse_number(line.start, &value) &&
                           gc_csv_count_fields(header) == gc_csv_count_fields(line);
         reader->line_count -= in_comment;
-        status = gc_csv_start(&reader->csv, in_comment ? header : line,
-                              reader->options->label_column, reader->dataset);
+        status = gc_csv_start(&reader->csv, in_comment ? header : line, reader->options,
+                              reader->dataset);
         if (reader->csv.has_header) {
             reader->body_offset = in_comment ? line_offset : reader->lines.offset;
             reader->header_lines = reader->line_count;
@@ -117,6 +117,19 @@ static gc_status find_columns(text_reader *reader)
     }
     free(comment);
     return status;
+}
+
+/* A line that cannot be read is left for the rank that will number it. */
+static bool first_label_is_name(text_reader *reader)
+{
+    gc_line line = {0};
+    gc_status status = start_at(reader, reader->body_offset);
+    while (status == GC_OK) {
+        status = next_line(reader, &line);
+        if (status == GC_OK && (!line.start || is_row(reader, line)))
+            return line.start && gc_csv_has_name(&reader->csv, line);
+    }
+    return false;
 }
 
 static gc_status compare_names(const char *names, const char *expected)
@@ -142,6 +155,7 @@ static gc_status read_head(text_reader *reader, uint64_t *size)
     if (reader->is_csv) {
         GC_TRY(find_columns(reader));
         GC_TRY(compare_names(reader->dataset->column_names, like ? like->column_names : NULL));
+        reader->dataset->named = reader->options->classes && first_label_is_name(reader);
     }
     return size ? gc_source_estimate_size(reader->source, size) : GC_OK;
 }

@@ -34,8 +34,9 @@ typedef struct gc_curvature {
     double *diagonal; /* Laid out as the weights. */
     /* Row-major and `width` square, or NULL. An inverse's form is the back end's own. */
     double *blocks;
-    size_t block_count; /* One for each output, or one for all. */
-    double *scratch;    /* With blocks: room for the weights. */
+    size_t block_count;  /* One for each output, or one for all. */
+    double *scratch;     /* With blocks: room for the weights. */
+    bool free_intercept; /* Lambda leaves out the last of the `width`. */
 } gc_curvature;
 
 typedef struct gc_linear_algebra {
@@ -65,9 +66,11 @@ typedef struct gc_linear_algebra {
 
 extern const gc_linear_algebra gc_linear_cpu_algebra;
 
-GC_PER_ELEMENT double gc_usable_curvature(double sum, const gc_curvature *c, double ridge)
+/* The objective's curvature, from the loss's at place i of the `width`. */
+GC_PER_ELEMENT double gc_usable_curvature(double sum, const gc_curvature *c, size_t i, double ridge)
 {
-    double curvature = sum * c->row_share * ridge + c->lambda;
+    double lambda = c->free_intercept && i + 1 == c->width ? 0 : c->lambda;
+    double curvature = sum * c->row_share * ridge + lambda;
     return curvature >= DBL_MIN && curvature <= DBL_MAX ? curvature : 1;
 }
 
@@ -79,7 +82,7 @@ GC_PER_ELEMENT double gc_block_diagonal(const gc_curvature *c, size_t block, siz
     /* Enough to outweigh rounding where columns depend on each other. */
     double ridge = 1 + 16 * DBL_EPSILON * (double)(c->width + 16);
     /* A rare feature that the sample missed would otherwise look flat. */
-    return gc_usable_curvature(sampled < exact / 2 ? exact : sampled, c, ridge);
+    return gc_usable_curvature(sampled < exact / 2 ? exact : sampled, c, i, ridge);
 }
 
 #endif

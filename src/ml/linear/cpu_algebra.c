@@ -83,7 +83,7 @@ static gc_status invert(gc_session *session, const gc_curvature *c, size_t first
     for (size_t number = first; c->blocks && number < c->block_count; number += stride)
         factorise(c, number);
     for (size_t i = 0; !c->blocks && i < c->width * c->outputs; i++)
-        c->diagonal[i] = 1 / gc_usable_curvature(c->diagonal[i], c, 1);
+        c->diagonal[i] = 1 / gc_usable_curvature(c->diagonal[i], c, i / c->outputs, 1);
     return GC_OK;
 }
 

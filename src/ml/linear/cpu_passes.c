@@ -59,11 +59,11 @@ static void multiply(cpu_state *state, const double *weights, double *scores)
                state->scratch);
 }
 
-static void sum_factors(cpu_state *state, bool squared, double *sums)
+static void sum_factors(cpu_state *state, const double *factors, bool squared, double *sums)
 {
     const gc_linear_problem *problem = state->problem;
     double *last = sums + problem->data.features * problem->outputs;
-    gc_product_transposed(&problem->data, problem->outputs, state->factors, squared, sums,
+    gc_product_transposed(&problem->data, problem->outputs, factors, squared, sums,
                           problem->intercept ? last : NULL, state->scratch);
 }
 
@@ -104,8 +104,19 @@ static gc_status sum_gradient(void *opaque, double *loss, double *gradient)
     cpu_state *state = opaque;
     *loss = gc_loss_derivatives(state->problem, state->scores, state->factors);
     state->holds_curvatures = false;
-    sum_factors(state, false, gradient);
+    sum_factors(state, state->factors, false, gradient);
     return GC_OK;
+}
+
+static gc_status sum_rows(void *opaque, const double *factors, double *sums)
+{
+    sum_factors(opaque, factors, false, sums);
+    return GC_OK;
+}
+
+static double *scores_of(void *opaque)
+{
+    return ((cpu_state *)opaque)->scores;
 }
 
 static void find_curvatures(cpu_state *state)
@@ -117,8 +128,9 @@ static void find_curvatures(cpu_state *state)
 
 static gc_status sum_diagonal(void *opaque, double *diagonal)
 {
-    find_curvatures(opaque);
-    sum_factors(opaque, true, diagonal);
+    cpu_state *state = opaque;
+    find_curvatures(state);
+    sum_factors(state, state->factors, true, diagonal);
     return GC_OK;
 }
 
@@ -170,6 +182,8 @@ const gc_linear_passes gc_linear_cpu_passes = {
     .search = search,
     .advance = advance,
     .gradient = sum_gradient,
+    .sum_rows = sum_rows,
+    .scores = scores_of,
     .diagonal = sum_diagonal,
     .curvature = sum_curvature,
     .block = sum_block,

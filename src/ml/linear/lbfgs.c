@@ -64,6 +64,11 @@ static size_t slot_of_age(const gc_lbfgs *memory, size_t age)
     return (memory->ring.next + memory->capacity - 1 - age) % memory->capacity;
 }
 
+double *gc_lbfgs_pair(const gc_lbfgs *memory, size_t age)
+{
+    return move_in(memory, slot_of_age(memory, age));
+}
+
 /* Scales the preconditioner to the curvature that the latest step met. */
 static gc_status rescale(const gc_lbfgs *memory, gc_objective *objective,
                          const gc_preconditioner *preconditioner, double *direction,

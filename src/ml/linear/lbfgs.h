@@ -26,6 +26,9 @@ size_t gc_lbfgs_capacity(const gc_linear_problem *problem);
 
 void gc_lbfgs_forget(gc_lbfgs *memory);
 
+/* The pair that is `age` older than the latest. */
+double *gc_lbfgs_pair(const gc_lbfgs *memory, size_t age);
+
 gc_status gc_lbfgs_remember(gc_lbfgs *memory, gc_objective *objective, double step,
                             const double *direction, const double *old_gradient,
                             const double *new_gradient);

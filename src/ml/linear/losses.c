@@ -35,55 +35,128 @@ double gc_softmax_loss(const double *scores, size_t classes, size_t target, doub
     return scores[best] - scores[target] + log1p(others);
 }
 
+/* How far a score falls short of a margin of 1. */
+static inline double shortfall(double margin)
+{
+    return margin < 1 ? 1 - margin : 0;
+}
+
+/* Returns the loss of a row that counts `weight` times. */
+static inline double derive(const gc_linear_problem *problem, const double *scores, double target,
+                            double weight, double *derivatives)
+{
+    size_t outputs = problem->outputs;
+    double loss = 0;
+    if (weight == 0) {
+        memset(derivatives, 0, outputs * sizeof *derivatives);
+    } else if (problem->loss == GC_LINEAR_SQUARED) {
+        double error = *scores - target;
+        loss = error * error;
+        *derivatives = 2 * weight * error;
+    } else if (problem->loss == GC_LINEAR_LOGISTIC) {
+        double sign = 2 * target - 1, margin = sign * *scores, odds = decay(-fabs(margin));
+        loss = (margin < 0 ? -margin : 0) + log1p(odds);
+        *derivatives = -sign * weight * (margin < 0 ? 1 : odds) / (1 + odds);
+    } else if (problem->loss == GC_LINEAR_SOFTMAX) {
+        loss = gc_softmax_loss(scores, outputs, (size_t)target, derivatives);
+        derivatives[(size_t)target] -= 1;
+        for (size_t k = 0; weight != 1 && k < outputs; k++)
+            derivatives[k] *= weight;
+    } else {
+        for (size_t k = 0; k < outputs; k++) {
+            double sign = gc_side_of(target, outputs, k), missing = shortfall(sign * scores[k]);
+            loss += missing * missing;
+            derivatives[k] = -2 * sign * weight * missing;
+        }
+    }
+    return weight * loss;
+}
+
 double gc_loss_derivatives(const gc_linear_problem *problem, const double *scores,
                            double *derivatives)
 {
     /* In extra precision, because the last steps change only the sum's last digits. */
     long double sum = 0;
-    size_t outputs = problem->outputs;
-    for (size_t row = 0; row < problem->data.rows; row++) {
-        double target = problem->targets[row];
-        if (problem->loss == GC_LINEAR_SQUARED) {
-            double error = scores[row] - target;
-            sum += error * error;
-            derivatives[row] = 2 * error;
-        } else if (problem->loss == GC_LINEAR_LOGISTIC) {
-            double sign = 2 * target - 1, weight = problem->class_weights[(int)target];
-            double margin = sign * scores[row], odds = decay(-fabs(margin));
-            sum += weight * ((margin < 0 ? -margin : 0) + log1p(odds));
-            derivatives[row] = -sign * weight * (margin < 0 ? 1 : odds) / (1 + odds);
-        } else {
-            double *derivative = derivatives + row * outputs;
-            sum += gc_softmax_loss(scores + row * outputs, outputs, (size_t)target, derivative);
-            derivative[(size_t)target] -= 1;
-        }
-    }
+    for (size_t row = 0, first = 0; row < problem->data.rows; row++, first += problem->outputs)
+        sum += derive(problem, scores + first, problem->targets[row], gc_loss_factor(problem, row),
+                      derivatives + first);
     return (double)sum;
 }
 
 void gc_loss_curvatures(const gc_linear_problem *problem, const double *scores, double *curvatures)
 {
     size_t outputs = problem->outputs;
-    for (size_t row = 0; row < problem->data.rows; row++) {
-        if (problem->loss == GC_LINEAR_SQUARED) {
-            curvatures[row] = 2;
+    for (size_t row = 0; row < problem->data.rows;
+         row++, scores += outputs, curvatures += outputs) {
+        double weight = gc_loss_factor(problem, row);
+        if (weight == 0) {
+            memset(curvatures, 0, outputs * sizeof *curvatures);
+        } else if (problem->loss == GC_LINEAR_SQUARED) {
+            *curvatures = 2 * weight;
         } else if (problem->loss == GC_LINEAR_LOGISTIC) {
-            double odds = decay(-fabs(scores[row]));
-            curvatures[row] =
-                problem->class_weights[(int)problem->targets[row]] * odds / (1 + odds) / (1 + odds);
-        } else {
-            double *curvature = curvatures + row * outputs;
-            gc_softmax_loss(scores + row * outputs, outputs, 0, curvature);
+            double odds = decay(-fabs(*scores));
+            *curvatures = weight * odds / (1 + odds) / (1 + odds);
+        } else if (problem->loss == GC_LINEAR_SOFTMAX) {
+            gc_softmax_loss(scores, outputs, 0, curvatures);
             for (size_t k = 0; k < outputs; k++)
-                curvature[k] *= 1 - curvature[k];
+                curvatures[k] *= weight * (1 - curvatures[k]);
+        } else {
+            for (size_t k = 0; k < outputs; k++)
+                curvatures[k] =
+                    gc_side_of(problem->targets[row], outputs, k) * scores[k] < 1 ? 2 * weight : 0;
         }
     }
 }
 
+/* The relative entropy to a row's probabilities, from those with the wrong classes' scaled down. */
+static double entropy_slack(double loss, double scale)
+{
+    double wrong = -scale * expm1(-loss);
+    if (scale == 1 || scale == 0)
+        return scale == 1 ? 0 : loss;
+    return fmax(0, wrong * log(scale) + (1 - wrong) * (log1p(-wrong) + loss));
+}
+
+static double row_slack(const gc_linear_problem *problem, size_t row, const double *scores,
+                        const gc_dual_point *dual, double scale)
+{
+    size_t outputs = problem->outputs;
+    double target = problem->targets[row], sum = 0;
+    if (problem->loss == GC_LINEAR_SQUARED) {
+        double apart = (1 - scale) * (*scores - target) + scale * dual->shift / 2;
+        return apart * apart;
+    }
+    if (problem->loss != GC_LINEAR_SQUARED_HINGE) {
+        double probabilities[GC_DATASET_MAX_CLASSES];
+        double loss = outputs == 1
+                          ? gc_logistic_loss((2 * target - 1) * *scores)
+                          : gc_softmax_loss(scores, outputs, (size_t)target, probabilities);
+        return entropy_slack(loss, scale * dual->scales[gc_dual_group(problem, row, 0)]);
+    }
+    for (size_t k = 0; k < outputs; k++) {
+        double apart = (1 - scale * dual->scales[gc_dual_group(problem, row, k)]) *
+                       shortfall(gc_side_of(target, outputs, k) * scores[k]);
+        sum += apart * apart;
+    }
+    return sum;
+}
+
+double gc_loss_slack(const gc_linear_problem *problem, const double *scores,
+                     const gc_dual_point *dual, double scale)
+{
+    double sum = 0;
+    for (size_t row = 0; row < problem->data.rows; row++) {
+        double weight = gc_loss_factor(problem, row);
+        if (weight > 0)
+            sum += weight * row_slack(problem, row, scores + row * problem->outputs, dual, scale);
+    }
+    return sum;
+}
+
 /*
- * A row's loss is a + log(1 + b). Over a run of rows the logarithms add up to that of a product,
- * which saves one for every row and step. The product is kept less one, so that small losses stay
- * exact, and a run is too short for it to overflow with the most classes.
+ * A row's loss is a + log(1 + b). Over a run of rows of equal weight the logarithms add up to that
+ * of a product, which saves one for every row and step. The product is kept less one, so that small
+ * losses stay exact, and a run is too short for it to overflow with the most classes.
  */
 enum {
     RUN_ROWS = 64,
@@ -91,6 +164,7 @@ enum {
 };
 
 typedef struct run_sums {
+    double weight; /* 0 while it has no rows. */
     double linear[POINTS], product[POINTS];
 } run_sums;
 
@@ -100,12 +174,14 @@ static inline void add_loss(run_sums *sums, int point, double a, double b)
     sums->product[point] += b + b * sums->product[point];
 }
 
-static void add_changes(const run_sums *sums, double weight, double changes[GC_SEARCH_STEPS])
+static void end_run(run_sums *sums, double changes[GC_SEARCH_STEPS])
 {
-    double linear = sums->linear[GC_SEARCH_STEPS], product = sums->product[GC_SEARCH_STEPS];
+    if (sums->weight == 0)
+        return;
+    double linear = sums->linear[GC_SEARCH_STEPS], rest = log1p(sums->product[GC_SEARCH_STEPS]);
     for (int i = 0; i < GC_SEARCH_STEPS; i++)
-        changes[i] +=
-            weight * (sums->linear[i] - linear + (log1p(sums->product[i]) - log1p(product)));
+        changes[i] += sums->weight * (sums->linear[i] - linear + (log1p(sums->product[i]) - rest));
+    *sums = (run_sums){0};
 }
 
 /*
@@ -181,35 +257,64 @@ static void search_squared(const gc_linear_problem *problem, const double *score
 {
     double linear = 0, quadratic = 0;
     for (size_t row = 0; row < problem->data.rows; row++) {
-        linear += 2 * (scores[row] - problem->targets[row]) * slopes[row];
-        quadratic += slopes[row] * slopes[row];
+        double weighted = gc_loss_factor(problem, row) * slopes[row];
+        linear += 2 * (scores[row] - problem->targets[row]) * weighted;
+        quadratic += slopes[row] * weighted;
     }
     for (int i = 0; i < GC_SEARCH_STEPS; i++)
         changes[i] = steps[i] * (linear + steps[i] * quadratic);
 }
 
+static void search_hinge(const gc_linear_problem *problem, const double *scores,
+                         const double *slopes, const double *restrict steps,
+                         double *restrict changes)
+{
+    size_t outputs = problem->outputs;
+    for (size_t row = 0; row < problem->data.rows; row++, scores += outputs, slopes += outputs) {
+        double weight = gc_loss_factor(problem, row);
+        for (size_t k = 0; weight > 0 && k < outputs; k++) {
+            double sign = gc_side_of(problem->targets[row], outputs, k);
+            double lead = sign * scores[k] - 1, slope = sign * slopes[k];
+            for (int i = 0; i < GC_SEARCH_STEPS; i++)
+                changes[i] += weight * gc_hinge_change(lead, steps[i] * slope);
+        }
+    }
+}
+
+static void search_entropy(const gc_linear_problem *problem, const double *scores,
+                           const double *slopes, const double *steps, double *changes)
+{
+    size_t rows = problem->data.rows, outputs = problem->outputs;
+    run_sums runs[2] = {0};
+    for (size_t first = 0; first < rows; first += RUN_ROWS) {
+        for (size_t row = first; row < rows && row < first + RUN_ROWS; row++) {
+            size_t target = (size_t)problem->targets[row];
+            double sign = target ? 1 : -1, weight = gc_loss_factor(problem, row);
+            run_sums *run = &runs[outputs == 1 ? target : 0];
+            if (weight == 0)
+                continue;
+            if (weight != run->weight)
+                end_run(run, changes);
+            run->weight = weight;
+            if (outputs == 1)
+                search_logistic_row(sign * scores[row], sign * slopes[row], steps, run);
+            else
+                search_softmax_row(scores + row * outputs, slopes + row * outputs, outputs, target,
+                                   steps, run);
+        }
+        end_run(&runs[0], changes);
+        end_run(&runs[1], changes);
+    }
+}
+
 void gc_loss_changes(const gc_linear_problem *problem, const double *scores, const double *slopes,
                      const double steps[GC_SEARCH_STEPS], double changes[GC_SEARCH_STEPS])
 {
-    if (problem->loss == GC_LINEAR_SQUARED) {
-        search_squared(problem, scores, slopes, steps, changes);
-        return;
-    }
     memset(changes, 0, GC_SEARCH_STEPS * sizeof *changes);
-    size_t rows = problem->data.rows, outputs = problem->outputs;
-    for (size_t first = 0; first < rows; first += RUN_ROWS) {
-        run_sums by_weight[2] = {0};
-        for (size_t row = first; row < rows && row < first + RUN_ROWS; row++) {
-            size_t target = (size_t)problem->targets[row];
-            double sign = target ? 1 : -1;
-            if (problem->loss == GC_LINEAR_LOGISTIC)
-                search_logistic_row(sign * scores[row], sign * slopes[row], steps,
-                                    &by_weight[target]);
-            else
-                search_softmax_row(scores + row * outputs, slopes + row * outputs, outputs, target,
-                                   steps, &by_weight[0]);
-        }
-        add_changes(&by_weight[0], problem->class_weights[0], changes);
-        add_changes(&by_weight[1], problem->class_weights[1], changes);
-    }
+    if (problem->loss == GC_LINEAR_SQUARED)
+        search_squared(problem, scores, slopes, steps, changes);
+    else if (problem->loss == GC_LINEAR_SQUARED_HINGE)
+        search_hinge(problem, scores, slopes, steps, changes);
+    else
+        search_entropy(problem, scores, slopes, steps, changes);
 }

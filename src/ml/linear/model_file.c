@@ -5,12 +5,14 @@
 #include "base/error.h"
 #include "ml/data/big_array.h"
 #include "ml/data/lines.h"
+#include "ml/data/names.h"
 #include "ml/data/number.h"
 #include "ml/data/spmd.h"
 #include "ml/linear/model.h"
 #include "ml/linear/output.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 static void print_model(FILE *file, const void *content)
@@ -19,7 +21,8 @@ static void print_model(FILE *file, const void *content)
     if (model->class_count == 0) {
         fputs("solver_type L2R_L2LOSS_SVR\nnr_class 2", file);
     } else {
-        fprintf(file, "solver_type L2R_LR\nnr_class %zu\nlabel", model->class_count);
+        fprintf(file, "solver_type %s\nnr_class %zu\nlabel",
+                model->flags & GC_LINEAR_MARGINS ? "L2R_L2LOSS_SVC" : "L2R_LR", model->class_count);
         for (size_t k = 0; k < model->class_count; k++)
             fprintf(file, " %.0f", model->classes[k]);
     }
@@ -40,8 +43,12 @@ static void print_model(FILE *file, const void *content)
     }
     if (model->index_base == GC_INDEX_FROM_ZERO)
         fputs("# index_base 0\n", file);
-    if (model->one_against_rest)
+    if (model->positive_name)
+        fprintf(file, "# positive_name %s\n", model->positive_name);
+    else if (model->one_against_rest)
         fprintf(file, "# positive_class %.0f\n", model->positive_class);
+    for (size_t k = 0; model->class_names && k < model->class_count; k++)
+        fprintf(file, "# class_name %.0f %s\n", model->classes[k], model->class_names[k]);
 }
 
 gc_status gc_linear_model_save(const gc_linear_model *model, const char *path)
@@ -57,6 +64,7 @@ typedef struct model_reader {
     bool has_solver, regression, column_for_each_class;
     double class_count, features, bias; /* NaN until given. */
     double labels[GC_DATASET_MAX_CLASSES];
+    char *names[GC_DATASET_MAX_CLASSES], *positive_name;
     gc_linear_model_info shape;
     gc_big_array weights; /* It grows with the file, not with what the header claims. */
 } model_reader;
@@ -110,6 +118,8 @@ static gc_status read_field(model_reader *reader, gc_line line)
         reader->has_solver = true;
         reader->regression = strstr(value, "SVR") != NULL;
         reader->column_for_each_class = strstr(value, "MCSVM_CS") != NULL;
+        bool margins = reader->column_for_each_class || strstr(value, "SVC");
+        reader->shape.flags = margins ? GC_LINEAR_MARGINS : 0;
         return GC_OK;
     }
     value = after_key(line, "label");
@@ -143,14 +153,8 @@ static gc_status check_header(model_reader *reader)
         shape->class_count = 0;
     else if (shape->class_count < 2 || reader->class_count != (double)shape->class_count)
         return fail_format("the header needs two or more labels, as many as nr_class");
-    for (size_t k = 0; k < shape->class_count; k++) {
-        bool repeated = false;
-        for (size_t other = 0; other < k; other++)
-            repeated |= reader->labels[other] == reader->labels[k];
-        if (repeated || !is_whole(reader->labels[k], -INT32_MAX, INT32_MAX))
-            return fail_format("the label %g is repeated, or no whole number", reader->labels[k]);
-    }
     shape->classes = reader->labels;
+    GC_TRY(gc_model_check_classes(GC_ERR_FORMAT, shape));
     shape->features = (size_t)reader->features;
     shape->intercept = reader->bias >= 0;
     shape->outputs =
@@ -190,6 +194,35 @@ static gc_status read_weights(model_reader *reader)
     return GC_OK;
 }
 
+static gc_status keep_name(const char *start, const char *end, char **name)
+{
+    GC_TRY(gc_name_check(GC_ERR_FORMAT, start, end));
+    free(*name);
+    *name = strdup(start);
+    return *name ? GC_OK : gc_fail_memory();
+}
+
+static gc_status read_names(model_reader *reader, gc_line line)
+{
+    gc_linear_model_info *shape = &reader->shape;
+    const char *value = after_key(line, "# positive_name");
+    if (value) {
+        GC_TRY(keep_name(value, line.end, &reader->positive_name));
+        shape->one_against_rest = true;
+        shape->positive_name = reader->positive_name;
+    }
+    value = after_key(line, "# class_name");
+    if (!value)
+        return GC_OK;
+    double label;
+    value = gc_parse_number(value, &label);
+    shape->class_names = (const char *const *)reader->names;
+    for (size_t k = 0; value && gc_is_blank(*value) && k < shape->class_count; k++)
+        if (reader->labels[k] == label)
+            return keep_name(gc_skip_blanks(value), line.end, &reader->names[k]);
+    return fail_format("class_name needs one of the model's labels, and then its name");
+}
+
 static gc_status read_comments(model_reader *reader)
 {
     gc_linear_model_info *shape = &reader->shape;
@@ -197,11 +230,12 @@ static gc_status read_comments(model_reader *reader)
         gc_line line;
         GC_TRY(next_line(reader, &line));
         if (!line.start)
-            return GC_OK;
+            return gc_model_check_classes(GC_ERR_FORMAT, shape);
         if (*line.start != '#')
             return fail_format("there are more weights than nr_feature says");
         if (strcmp(line.start, "# index_base 0") == 0)
             shape->index_base = GC_INDEX_FROM_ZERO;
+        GC_TRY(read_names(reader, line));
         const char *value = after_key(line, "# positive_class");
         if (value) {
             shape->one_against_rest = true;
@@ -239,6 +273,9 @@ gc_status gc_linear_model_load(gc_group *group, const char *path, gc_linear_mode
     if (status == GC_ERR_FORMAT)
         status = fail_format("%s:%zu: %s", path, reader.line_number, gc_last_error());
     gc_big_array_free(&reader.weights);
+    for (size_t k = 0; k < GC_DATASET_MAX_CLASSES; k++)
+        free(reader.names[k]);
+    free(reader.positive_name);
     gc_lines_free(&reader.lines);
     gc_source_close(&source);
 

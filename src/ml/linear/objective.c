@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "ml/data/spmd.h"
+#include "ml/linear/quadratic.h"
 
 #include <float.h>
 #include <math.h>
@@ -10,7 +11,7 @@
 
 typedef struct search_sums {
     double changes[GC_SEARCH_STEPS];
-    uint64_t rows;
+    double rows; /* Their weight. */
 } search_sums;
 
 static gc_status add_gradients(const void *left, const void *right, void *out, size_t count,
@@ -91,6 +92,28 @@ void gc_objective_release(const gc_objective *objective, double *vector)
         objective->session.ops->release(objective->session.device, vector);
 }
 
+void gc_objective_close(gc_objective *objective)
+{
+    if (objective->state)
+        objective->passes->close(objective->state);
+    objective->state = NULL;
+}
+
+gc_status gc_objective_read(gc_objective *objective, size_t count, const double *vector,
+                            double *host)
+{
+    gc_session *session = &objective->session;
+    return gc_objective_local(objective,
+                              session->ops->copy(session, vector, host, count * sizeof *host));
+}
+
+gc_status gc_objective_mirror(gc_objective *objective, const double *weights,
+                              const double *gradient)
+{
+    GC_TRY(gc_objective_read(objective, objective->size, weights, objective->host_weights));
+    return gc_objective_read(objective, objective->size, gradient, objective->host_gradient);
+}
+
 gc_status gc_objective_store(gc_objective *objective, size_t count, const double *host,
                              double *vector)
 {
@@ -116,6 +139,43 @@ gc_status gc_objective_share(gc_objective *objective, gc_kind kind, double *vect
     return unchanged ? GC_OK : gc_objective_store(objective, count, host, vector);
 }
 
+static gc_status add_l1(gc_objective *objective, const double *weights, const double *gradient,
+                        gc_evaluation *found)
+{
+    GC_TRY(gc_objective_mirror(objective, weights, gradient));
+    double norm = 0, lost = 0;
+    found->gradient_squared = 0;
+    for (size_t i = 0; i < objective->size; i++) {
+        double weight = objective->host_weights[i],
+               l1 = i < objective->penalised ? objective->l1 : 0;
+        double slope = gc_least_slope(weight, objective->host_gradient[i], l1);
+        /* Kahan's sum, because the last steps change only its last digits. */
+        double term = l1 * fabs(weight) - lost, next = norm + term;
+        lost = next - norm - term;
+        norm = next;
+        found->gradient_squared += slope * slope;
+    }
+    found->value += norm;
+    return GC_OK;
+}
+
+gc_status gc_objective_regularise(gc_objective *objective, double scale, double l2,
+                                  const double *weights, double *gradient, gc_evaluation *found)
+{
+    size_t penalised = objective->penalised, rest = objective->size - penalised;
+    double squares[2], *last = gradient + penalised, last_squared = 0;
+    gc_dots dots = {2, {weights, gradient}, {weights, gradient}};
+    GC_TRY(GC_ALGEBRA(objective, combine, penalised, scale, gradient, l2, weights, gradient));
+    GC_TRY(GC_ALGEBRA(objective, dots, penalised, &dots, squares));
+    if (rest > 0) {
+        GC_TRY(GC_ALGEBRA(objective, combine, rest, scale, last, 0, NULL, last));
+        GC_TRY(GC_ALGEBRA(objective, dots, rest, &(gc_dots){1, {last}, {last}}, &last_squared));
+    }
+    found->value = found->loss + objective->l2 / 2 * squares[0];
+    found->gradient_squared = squares[1] + last_squared;
+    return objective->l1 > 0 ? add_l1(objective, weights, gradient, found) : GC_OK;
+}
+
 gc_status gc_objective_evaluate(gc_objective *objective, const double *weights, double *gradient,
                                 gc_evaluation *found)
 {
@@ -127,17 +187,13 @@ gc_status gc_objective_evaluate(gc_objective *objective, const double *weights, 
     size_t shared = gc_spmd_size(objective->group) > 1 ? size : 0;
     double *first = gradient + size - shared, *sums;
     GC_TRY(GC_ALGEBRA(objective, fetch, shared + GC_GRADIENT_EXTRA, first, &sums));
-    sums[shared + 1] = (double)objective->problem.data.rows;
+    sums[shared + 1] = objective->own_weight;
     if (objective->group)
         GC_TRY(gc_operator_run(objective->sum_gradients, sums, sums, shared + GC_GRADIENT_EXTRA));
-    double loss = sums[shared], rows = sums[shared + 1], lambda = objective->lambda, squares[2];
+    double rows = sums[shared + 1];
+    found->loss = sums[shared] / rows;
     GC_TRY(gc_objective_store(objective, shared, sums, first));
-
-    gc_dots dots = {2, {weights, gradient}, {weights, gradient}};
-    GC_TRY(GC_ALGEBRA(objective, combine, size, 1 / rows, gradient, lambda, weights, gradient));
-    GC_TRY(GC_ALGEBRA(objective, dots, size, &dots, squares));
-    *found = (gc_evaluation){loss / rows + lambda / 2 * squares[0], squares[1]};
-    return GC_OK;
+    return gc_objective_regularise(objective, 1 / rows, objective->l2, weights, gradient, found);
 }
 
 /* The steps 2^(middle - 10) to 2^(middle + 10), and how each changes the objective. */
@@ -147,21 +203,39 @@ typedef struct step_grid {
     double weights_by_direction, direction_squared;
 } step_grid;
 
+static void add_l1_changes(const gc_objective *objective, const double *steps, int count,
+                           double *changes)
+{
+    for (size_t i = 0; i < objective->penalised; i++) {
+        double weight = objective->host_weights[i], size = fabs(weight);
+        double outwards = weight < 0 ? -objective->host_direction[i] : objective->host_direction[i];
+        for (int n = 0; outwards != 0 && n < count; n++) {
+            double move = steps[n] * outwards;
+            changes[n] += objective->l1 * (move >= -size ? move : -move - 2 * size);
+        }
+    }
+}
+
 static gc_status evaluate_grid(gc_objective *objective, step_grid *grid)
 {
     for (int i = 0; i < GC_SEARCH_STEPS; i++)
         grid->steps[i] = ldexp(1, grid->middle + i - GC_SEARCH_STEPS / 2);
-    search_sums sums = {.rows = objective->problem.data.rows};
+    search_sums sums = {.rows = objective->own_weight};
     gc_status status = objective->passes->search(objective->state, grid->steps, sums.changes);
     GC_TRY(gc_objective_local(objective, status));
     if (objective->group)
         GC_TRY(gc_operator_run(objective->sum_searches, &sums, &sums, 1));
 
+    double l1_changes[GC_SEARCH_STEPS] = {0};
+    if (objective->l1 > 0)
+        add_l1_changes(objective, grid->steps, GC_SEARCH_STEPS, l1_changes);
     grid->best = 0;
     for (int i = 0; i < GC_SEARCH_STEPS; i++) {
         double step = grid->steps[i];
         double growth = step * (grid->weights_by_direction + step / 2 * grid->direction_squared);
-        double change = sums.changes[i] / (double)sums.rows + objective->lambda * growth;
+        double change = sums.changes[i] / sums.rows + objective->l2 * growth;
+        if (objective->l1 > 0)
+            change += l1_changes[i];
         grid->changes[i] = isfinite(change) ? change : INFINITY;
         if (grid->changes[i] < grid->changes[grid->best])
             grid->best = i;
@@ -184,14 +258,63 @@ static double interpolate(const step_grid *grid)
     return isfinite(shift) && here + shift * after < 0 ? step * (1 + shift) : step;
 }
 
+static gc_status search_widely(gc_objective *objective, const gc_line_search *line, step_grid *grid,
+                               double descent, double *step)
+{
+    double least_gain = DBL_EPSILON * line->value;
+    /* A wider search goes one way only, and its grids overlap so that it misses no minimum. */
+    for (int way = 0; abs(grid->middle) < DBL_MAX_EXP - GC_SEARCH_STEPS;) {
+        GC_TRY(evaluate_grid(objective, grid));
+        bool helps = grid->changes[grid->best] < -least_gain;
+        if (helps)
+            *step = line->refine ? interpolate(grid) : grid->steps[grid->best];
+        /* By convexity, no step gains more than its length times the descent. */
+        bool may_gain_below = grid->steps[0] * descent > least_gain;
+        bool too_short = grid->steps[GC_SEARCH_STEPS - 1] * descent <= least_gain;
+        if (helps && way == 0 && !line->refine)
+            break;
+        if (way >= 0 && (too_short || grid->best == GC_SEARCH_STEPS - 1))
+            way = 1;
+        else if (way <= 0 && may_gain_below && (!helps || grid->best == 0))
+            way = -1;
+        else
+            break;
+        grid->middle += way * (GC_SEARCH_STEPS - 3);
+    }
+    return GC_OK;
+}
+
+/* Only a whole step reaches the zeros that the direction aims at, so it need not be the best. */
+static gc_status backtrack(gc_objective *objective, const gc_line_search *line, step_grid *grid,
+                           double descent, double *step)
+{
+    double least_gain = DBL_EPSILON * line->value;
+    for (grid->middle = -GC_SEARCH_STEPS / 2;; grid->middle -= GC_SEARCH_STEPS) {
+        GC_TRY(evaluate_grid(objective, grid));
+        double best = grid->changes[grid->best];
+        bool whole = grid->changes[GC_SEARCH_STEPS - 1] <= best / 2;
+        if (best < -least_gain)
+            *step = whole ? grid->steps[GC_SEARCH_STEPS - 1] : interpolate(grid);
+        if (*step > 0 || !(grid->steps[0] * descent > least_gain))
+            return GC_OK;
+    }
+}
+
 gc_status gc_objective_search(gc_objective *objective, const gc_line_search *line, double *step)
 {
     gc_dots dots = {3,
                     {line->gradient, line->weights, line->direction},
                     {line->direction, line->direction, line->direction}};
-    double along[3];
-    GC_TRY(GC_ALGEBRA(objective, dots, objective->size, &dots, along));
-    double descent = -along[0], least_gain = DBL_EPSILON * line->value;
+    size_t penalised = objective->penalised, rest = objective->size - penalised;
+    double along[3], rise = 0;
+    GC_TRY(GC_ALGEBRA(objective, dots, penalised, &dots, along));
+    if (rest > 0) {
+        dots = (gc_dots){1, {line->gradient + penalised}, {line->direction + penalised}};
+        GC_TRY(GC_ALGEBRA(objective, dots, rest, &dots, &rise));
+    }
+    if (objective->l1 > 0)
+        add_l1_changes(objective, &(double){1}, 1, &rise);
+    double descent = -along[0] - rise;
     *step = 0;
     if (!(descent > 0))
         return GC_OK;
@@ -199,25 +322,7 @@ gc_status gc_objective_search(gc_objective *objective, const gc_line_search *lin
     GC_TRY(gc_objective_local(objective, status));
 
     step_grid grid = {.weights_by_direction = along[1], .direction_squared = along[2]};
-    /* A wider search goes one way only, and its grids overlap so that it misses no minimum. */
-    for (int way = 0; abs(grid.middle) < DBL_MAX_EXP - GC_SEARCH_STEPS;) {
-        GC_TRY(evaluate_grid(objective, &grid));
-        bool helps = grid.changes[grid.best] < -least_gain;
-        if (helps)
-            *step = line->refine ? interpolate(&grid) : grid.steps[grid.best];
-        /* By convexity, no step gains more than its length times the descent. */
-        bool may_gain_below = grid.steps[0] * descent > least_gain;
-        bool too_short = grid.steps[GC_SEARCH_STEPS - 1] * descent <= least_gain;
-        if (helps && way == 0 && !line->refine)
-            break;
-        if (way >= 0 && (too_short || grid.best == GC_SEARCH_STEPS - 1))
-            way = 1;
-        else if (way <= 0 && may_gain_below && (!helps || grid.best == 0))
-            way = -1;
-        else
-            break;
-        grid.middle += way * (GC_SEARCH_STEPS - 3);
-    }
+    GC_TRY((objective->l1 > 0 ? backtrack : search_widely)(objective, line, &grid, descent, step));
     if (*step == 0)
         return GC_OK;
     return gc_objective_local(objective, objective->passes->advance(objective->state, *step));

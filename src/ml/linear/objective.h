@@ -10,7 +10,7 @@
 
 #include <gc/operator.h>
 
-/* A gradient's array has this many more elements, where the loss and the row count travel. */
+/* A gradient's array has this many more elements, where the loss and the rows' weight travel. */
 enum {
     GC_GRADIENT_EXTRA = 2
 };
@@ -18,8 +18,11 @@ enum {
 typedef struct gc_objective {
     gc_group *group;
     gc_operator *sum_gradients, *sum_searches;
-    double lambda;
-    size_t size;        /* Weights. */
+    double l1, l2;                   /* Lambda's two parts. */
+    size_t size, penalised;          /* Weights: all, and the first so many, which lambda covers. */
+    double own_weight, total_weight; /* Of the rows. */
+    /* A mirror on the host, which L1 and a free intercept need; otherwise NULL. */
+    double *host_weights, *host_gradient, *host_direction;
     gc_session session; /* Its own, since the trainer may outlive the thread that made it. */
     gc_linear_problem problem;
     const gc_linear_passes *passes;
@@ -40,6 +43,15 @@ gc_status gc_objective_local(const gc_objective *objective, gc_status status);
 gc_status gc_objective_reallocate(gc_objective *objective, size_t count, double **vector);
 void gc_objective_release(const gc_objective *objective, double *vector);
 
+/* Closes the passes, if they are open. */
+void gc_objective_close(gc_objective *objective);
+
+/* Copies `vector` into host memory. */
+gc_status gc_objective_read(gc_objective *objective, size_t count, const double *vector,
+                            double *host);
+gc_status gc_objective_mirror(gc_objective *objective, const double *weights,
+                              const double *gradient);
+
 /* Writes back what the algebra's fetch() gave. */
 gc_status gc_objective_store(gc_objective *objective, size_t count, const double *host,
                              double *vector);
@@ -49,12 +61,18 @@ gc_status gc_objective_share(gc_objective *objective, gc_kind kind, double *vect
                              int root);
 
 typedef struct gc_evaluation {
-    double value, gradient_squared;
+    double loss; /* The mean. */
+    double value;
+    double gradient_squared; /* With L1, of the least subgradient. */
 } gc_evaluation;
 
-/* The passes' scores must be those of `weights`. */
+/* The passes' scores must be those of `weights`. The gradient leaves out L1. */
 gc_status gc_objective_evaluate(gc_objective *objective, const double *weights, double *gradient,
                                 gc_evaluation *found);
+
+/* Makes `gradient` `scale` times itself plus `l2` times the weights, and completes `found`. */
+gc_status gc_objective_regularise(gc_objective *objective, double scale, double l2,
+                                  const double *weights, double *gradient, gc_evaluation *found);
 
 typedef struct gc_line_search {
     const double *weights, *gradient, *direction;
@@ -62,7 +80,10 @@ typedef struct gc_line_search {
     bool refine; /* Also look past the largest step, and between the steps. */
 } gc_line_search;
 
-/* Finds a step that lowers the objective, or 0, and moves the passes' scores by it. */
+/*
+ * Finds a step that lowers the objective, or 0, and moves the passes' scores by it. With L1, the
+ * mirror holds the line, and the step is at most 1.
+ */
 gc_status gc_objective_search(gc_objective *objective, const gc_line_search *line, double *step);
 
 #endif

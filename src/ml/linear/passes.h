@@ -22,8 +22,10 @@ typedef struct gc_linear_problem {
     gc_linear_loss loss;
     size_t width, outputs;
     bool intercept;
-    const double *targets;   /* For each row: 1 or 0 for logistic, a class's place, or a value. */
-    double class_weights[2]; /* Logistic, by target. */
+    /* For each row: 1 or 0 for two classes with one output, a class's place, or a value. */
+    const double *targets;
+    const double *factors;   /* On each row's loss; NULL if all are 1. */
+    double class_weights[2]; /* Further factors, by a target of 1 or 0. */
 } gc_linear_problem;
 
 typedef struct gc_linear_passes {
@@ -42,6 +44,10 @@ typedef struct gc_linear_passes {
     gc_status (*advance)(void *state, double step);
     /* The loss and its gradient at the scores. */
     gc_status (*gradient)(void *state, double *loss, double *gradient);
+    /* sums = X' factors, where `factors` is host memory, laid out as the scores. */
+    gc_status (*sum_rows)(void *state, const double *factors, double *sums);
+    /* The scores, to be read. */
+    double *(*scores)(void *state);
 
     /* The Hessian's diagonal at the scores, laid out as the weights. */
     gc_status (*diagonal)(void *state, double *diagonal);
@@ -52,6 +58,20 @@ typedef struct gc_linear_passes {
 } gc_linear_passes;
 
 extern const gc_linear_passes gc_linear_cpu_passes;
+
+/* For the losses that set two sides against each other: 1 or -1, as the score should be. */
+GC_PER_ELEMENT double gc_side_of(double target, size_t outputs, size_t output)
+{
+    return target == (double)(outputs == 1 ? 1 : output) ? 1 : -1;
+}
+
+/* How min(0, lead)^2 changes as the lead moves, without cancellation for a small move. */
+GC_PER_ELEMENT double gc_hinge_change(double lead, double move)
+{
+    double here = lead < 0 ? lead : 0, ahead = lead - here;
+    double change = ahead + move < -here ? ahead + move : -here;
+    return change * (2 * here + change);
+}
 
 /*
  * The curvature that row `number` of the whole data set stands for in a sample, or 0. Rows above

@@ -2,8 +2,10 @@
 
 #include "base/error.h"
 #include "ml/data/spmd.h"
+#include "ml/linear/vector.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     MOST_BLOCK_VALUES = 1 << 24,
@@ -28,8 +30,7 @@ gc_status gc_preconditioner_init(gc_preconditioner *preconditioner, gc_objective
     preconditioner->sample = sample;
     c->width = width;
     c->outputs = outputs;
-    c->row_share = 1 / rows;
-    c->lambda = objective->lambda;
+    c->free_intercept = objective->penalised < objective->size;
     GC_TRY(gc_objective_reallocate(objective, width * outputs, &c->diagonal));
     if (!blocks)
         return GC_OK;
@@ -42,6 +43,7 @@ void gc_preconditioner_clear(gc_preconditioner *preconditioner, const gc_objecti
     gc_objective_release(objective, preconditioner->curvature.diagonal);
     gc_objective_release(objective, preconditioner->curvature.blocks);
     gc_objective_release(objective, preconditioner->curvature.scratch);
+    free(preconditioner->on_host.diagonal);
     *preconditioner = (gc_preconditioner){0};
 }
 
@@ -86,9 +88,11 @@ static gc_status update_blocks(gc_preconditioner *preconditioner, gc_objective *
     c->block_count = outputs_curve_alike(c, diagonal) ? 1 : c->outputs;
     for (size_t output = 0; output < c->block_count; output++) {
         GC_TRY(sample_block(preconditioner, objective, output));
-        GC_TRY(gc_objective_share(objective, GC_REDUCE, block_of(c, output), area,
-                                  (int)(output % ranks)));
+        GC_TRY(gc_objective_share(objective, objective->l1 > 0 ? GC_ALLREDUCE : GC_REDUCE,
+                                  block_of(c, output), area, (int)(output % ranks)));
     }
+    if (objective->l1 > 0)
+        return GC_OK;
     GC_TRY(GC_ALGEBRA(objective, invert, c, rank, ranks));
     for (size_t output = 0; output < c->block_count; output++)
         GC_TRY(gc_objective_share(objective, GC_BROADCAST, block_of(c, output), area,
@@ -96,14 +100,52 @@ static gc_status update_blocks(gc_preconditioner *preconditioner, gc_objective *
     return GC_OK;
 }
 
+static gc_status copy_to_host(gc_preconditioner *preconditioner, gc_objective *objective)
+{
+    const gc_curvature *c = &preconditioner->curvature;
+    gc_curvature *host = &preconditioner->on_host;
+    size_t width = c->width, size = objective->size;
+    double *memory = host->diagonal;
+    if (!memory)
+        memory = gc_vector_create(size + (c->blocks ? width * size : 0));
+    if (!memory)
+        return gc_objective_local(objective, gc_fail_memory());
+    *host = *c;
+    host->diagonal = memory;
+    host->blocks = c->blocks ? memory + size : NULL;
+    GC_TRY(gc_objective_read(objective, size, c->diagonal, host->diagonal));
+    if (c->blocks)
+        GC_TRY(
+            gc_objective_read(objective, c->block_count * width * width, c->blocks, host->blocks));
+    for (size_t number = 0; c->blocks && number < c->block_count; number++) {
+        double *block = block_of(host, number);
+        for (size_t i = 0; i < width; i++) {
+            for (size_t j = 0; j < i; j++)
+                block[j * width + i] = block[i * width + j] *= c->row_share;
+            block[i * width + i] = gc_block_diagonal(host, number, i);
+        }
+    }
+    for (size_t i = 0; i < size; i++) {
+        size_t row = i / c->outputs;
+        memory[i] = c->blocks ? block_of(host, i % c->outputs % c->block_count)[row * width + row]
+                              : gc_usable_curvature(memory[i], c, row, 1);
+    }
+    return GC_OK;
+}
+
 gc_status gc_preconditioner_update(gc_preconditioner *preconditioner, gc_objective *objective)
 {
     gc_curvature *c = &preconditioner->curvature;
+    c->row_share = 1 / objective->total_weight;
+    c->lambda = objective->l2;
     GC_TRY(
         gc_objective_local(objective, objective->passes->diagonal(objective->state, c->diagonal)));
     GC_TRY(gc_objective_share(objective, GC_ALLREDUCE, c->diagonal, objective->size, 0));
-    return c->blocks ? update_blocks(preconditioner, objective)
-                     : GC_ALGEBRA(objective, invert, c, 0, 1);
+    if (c->blocks)
+        GC_TRY(update_blocks(preconditioner, objective));
+    if (objective->l1 > 0)
+        return copy_to_host(preconditioner, objective);
+    return c->blocks ? GC_OK : GC_ALGEBRA(objective, invert, c, 0, 1);
 }
 
 /*
@@ -112,7 +154,9 @@ gc_status gc_preconditioner_update(gc_preconditioner *preconditioner, gc_objecti
  */
 static gc_status centre(const gc_curvature *c, gc_objective *objective, double *vector)
 {
-    return c->outputs > 1 ? GC_ALGEBRA(objective, centre, c->width, c->outputs, vector) : GC_OK;
+    return objective->problem.loss == GC_LINEAR_SOFTMAX
+               ? GC_ALGEBRA(objective, centre, c->width, c->outputs, vector)
+               : GC_OK;
 }
 
 gc_status gc_preconditioner_apply(const gc_preconditioner *preconditioner, gc_objective *objective,

@@ -10,6 +10,8 @@
 
 typedef struct gc_preconditioner {
     gc_curvature curvature;
+    /* With L1: the objective's curvature, with whole blocks, and not inverted. */
+    gc_curvature on_host;
     double sample; /* Rows for a block, over all ranks. */
 } gc_preconditioner;
 

@@ -1,6 +1,5 @@
-/* Applying a model: predictions, and how good they are. */
+/* Applying a model: labels or values, scores and probabilities. */
 #include "base/error.h"
-#include "base/sized.h"
 #include "ml/context/blas_threads.h"
 #include "ml/data/dataset.h"
 #include "ml/data/spmd.h"
@@ -9,13 +8,11 @@
 #include "ml/linear/output.h"
 #include "ml/linear/products.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* The caller frees `scores`, on failure too. */
-static gc_status score(const gc_linear_model_info *model, const gc_dataset_info *data,
-                       double **scores)
+gc_status gc_model_score(const gc_linear_model_info *model, const gc_dataset_info *data,
+                         double **scores)
 {
     gc_blas_share_cores(0);
     size_t outputs = model->outputs, size = model->features * outputs;
@@ -33,144 +30,133 @@ static gc_status score(const gc_linear_model_info *model, const gc_dataset_info 
     return allocated ? GC_OK : gc_fail_memory();
 }
 
-/* Ties are broken as LIBLINEAR does on the saved model, where two classes have one score. */
-static size_t choose_class(const gc_linear_model_info *model, const double *scores)
+static gc_status check_kind(const gc_linear_model_info *model, gc_linear_prediction kind)
 {
-    if (model->class_count == 2)
-        return scores[0] > (model->outputs == 2 ? scores[1] : 0) ? 0 : 1;
-    size_t best = 0;
-    for (size_t k = 1; k < model->outputs; k++)
-        best = scores[k] > scores[best] ? k : best;
-    return best;
+    if ((unsigned)kind > GC_LINEAR_PROBABILITIES)
+        return gc_fail_invalid("%d is not a gc_linear_prediction", kind);
+    if (kind == GC_LINEAR_PROBABILITIES &&
+        (model->class_count == 0 || (model->flags & GC_LINEAR_MARGINS)))
+        return gc_fail_invalid("only a logistic or softmax model gives probabilities");
+    return GC_OK;
 }
 
-gc_status gc_linear_predict(const gc_linear_model *model, const gc_dataset *dataset,
-                            double *predictions)
+static size_t width_of(const gc_linear_model_info *model, gc_linear_prediction kind)
+{
+    return kind == GC_LINEAR_LABELS   ? 1
+           : kind == GC_LINEAR_SCORES ? model->outputs
+                                      : model->class_count;
+}
+
+static void predict_row(const gc_linear_model_info *model, gc_linear_prediction kind,
+                        const double *scores, double *out)
+{
+    if (kind == GC_LINEAR_PROBABILITIES) {
+        const double pair[] = {*scores, 0};
+        gc_softmax_loss(model->outputs == 1 ? pair : scores, model->class_count, 0, out);
+    } else if (kind == GC_LINEAR_LABELS && model->class_count > 0) {
+        *out = model->classes[gc_model_choose(model, scores)];
+    } else {
+        memcpy(out, scores, model->outputs * sizeof *out);
+    }
+}
+
+gc_status gc_linear_predict_as(const gc_linear_model *model, const gc_dataset *dataset,
+                               gc_linear_prediction kind, double *predictions)
 {
     if (!model || !dataset || (!predictions && dataset->info.rows > 0))
         return gc_fail_invalid(
             "gc_linear_predict needs a model, a data set and room for the result");
     const gc_linear_model_info *info = &model->info;
+    GC_TRY(check_kind(info, kind));
     double *scores;
-    gc_status status = score(info, &dataset->info, &scores);
+    gc_status status = gc_model_score(info, &dataset->info, &scores);
     for (size_t row = 0; status == GC_OK && row < dataset->info.rows; row++)
-        predictions[row] = info->class_count
-                               ? info->classes[choose_class(info, scores + row * info->outputs)]
-                               : scores[row];
+        predict_row(info, kind, scores + row * info->outputs,
+                    predictions + row * width_of(info, kind));
     free(scores);
     return status;
 }
 
-typedef struct column {
-    const double *values;
-    size_t count;
-} column;
-
-static void print_column(FILE *file, const void *content)
+gc_status gc_linear_predict(const gc_linear_model *model, const gc_dataset *dataset,
+                            double *predictions)
 {
-    const column *numbers = content;
-    for (size_t i = 0; i < numbers->count; i++)
-        fprintf(file, "%.17g\n", numbers->values[i]);
+    return gc_linear_predict_as(model, dataset, GC_LINEAR_LABELS, predictions);
 }
 
-static gc_status gather_rows(gc_group *group, double *values, size_t count, size_t *counts)
+typedef struct table {
+    const gc_linear_model_info *model;
+    gc_linear_prediction kind;
+    const double *values;
+    size_t rows;
+} table;
+
+/* As a field of CSV. */
+static void print_class(FILE *file, const gc_linear_model_info *model, size_t place)
 {
-    if (!group)
-        return GC_OK;
-    GC_TRY(gc_gather(group, &count, counts, 1, GC_OPAQUE(sizeof count), 0));
-    return gc_run(group, &(gc_collective){.struct_size = sizeof(gc_collective),
-                                          .kind = GC_GATHER,
-                                          .send = values,
-                                          .recv = values,
-                                          .count = count,
-                                          .recv_counts = counts,
-                                          .type = GC_FLOAT64});
+    const char *name = model->class_names ? model->class_names[place] : NULL;
+    if (!name) {
+        fprintf(file, "%.0f", model->classes[place]);
+    } else if (!strpbrk(name, ",\"")) {
+        fputs(name, file);
+    } else {
+        fputc('"', file);
+        for (; *name; name++)
+            fprintf(file, *name == '"' ? "\"%c" : "%c", *name);
+        fputc('"', file);
+    }
+}
+
+static void print_table(FILE *file, const void *content)
+{
+    const table *given = content;
+    const gc_linear_model_info *model = given->model;
+    size_t width = width_of(model, given->kind);
+    for (size_t k = 0; given->kind != GC_LINEAR_LABELS && k < width; k++) {
+        if (model->class_count > 0)
+            print_class(file, model, k);
+        else
+            fputs("value", file);
+        fputc(k + 1 < width ? ',' : '\n', file);
+    }
+    for (size_t i = 0; i < given->rows * width; i++) {
+        if (given->kind == GC_LINEAR_LABELS && model->class_names) {
+            size_t place = 0;
+            while (model->classes[place] != given->values[i])
+                place++;
+            print_class(file, model, place);
+        } else {
+            fprintf(file, "%.17g", given->values[i]);
+        }
+        fputc((i + 1) % width ? ',' : '\n', file);
+    }
+}
+
+gc_status gc_linear_save_predictions_as(gc_group *group, const gc_linear_model *model,
+                                        const gc_dataset *dataset, gc_linear_prediction kind,
+                                        const char *path)
+{
+    if (!model || !dataset || !path)
+        return gc_fail_invalid("gc_linear_save_predictions needs a model, a data set and a path");
+    GC_TRY(check_kind(&model->info, kind));
+    const gc_dataset_info *data = &dataset->info;
+    bool writes = gc_spmd_rank(group) == 0;
+    size_t rows = writes && group ? data->total_rows : data->rows;
+    size_t width = width_of(&model->info, kind);
+    double *values = calloc(rows * width + 1, sizeof *values);
+    gc_status status = gc_spmd_status(
+        group, values ? gc_linear_predict_as(model, dataset, kind, values) : gc_fail_memory());
+    if (status == GC_OK)
+        status = gc_spmd_gather(group, values, data->rows * width);
+    table content = {&model->info, kind, values, rows};
+    if (status == GC_OK)
+        status =
+            gc_spmd_status(group, writes ? gc_output_write(path, print_table, &content) : GC_OK);
+    free(values);
+    return status;
 }
 
 gc_status gc_linear_save_predictions(gc_group *group, const gc_linear_model *model,
                                      const gc_dataset *dataset, const char *path)
 {
-    if (!model || !dataset || !path)
-        return gc_fail_invalid("gc_linear_save_predictions needs a model, a data set and a path");
-    const gc_dataset_info *data = &dataset->info;
-    bool writes = gc_spmd_rank(group) == 0;
-    size_t count = writes && group ? data->total_rows : data->rows;
-    double *values = calloc(count + 1, sizeof *values);
-    size_t *counts = calloc(gc_spmd_size(group), sizeof *counts);
-    gc_status status = gc_spmd_status(
-        group, values && counts ? gc_linear_predict(model, dataset, values) : gc_fail_memory());
-    if (status == GC_OK)
-        status = gather_rows(group, values, data->rows, counts);
-    if (status == GC_OK)
-        status = gc_spmd_status(
-            group, writes ? gc_output_write(path, print_column, &(column){values, count}) : GC_OK);
-    free(values);
-    free(counts);
-    return status;
-}
-
-enum {
-    ROWS,
-    UNKNOWN,
-    RIGHT,
-    FIRST_RIGHT,
-    FIRST_CHOSEN,
-    FIRST_LABELLED,
-    LOSS,
-    TALLY_COUNT
-};
-
-static void tally_row(const gc_linear_model_info *model, double *scores, double label,
-                      double tally[TALLY_COUNT])
-{
-    tally[ROWS]++;
-    if (model->class_count == 0) {
-        tally[LOSS] += (*scores - label) * (*scores - label);
-        return;
-    }
-    size_t chosen = choose_class(model, scores), target = gc_model_class_of(model, label);
-    tally[RIGHT] += chosen == target;
-    tally[FIRST_RIGHT] += chosen == 0 && target == 0;
-    tally[FIRST_CHOSEN] += chosen == 0;
-    tally[FIRST_LABELLED] += target == 0;
-    double probabilities[GC_DATASET_MAX_CLASSES];
-    if (target == model->class_count)
-        tally[UNKNOWN]++;
-    else if (model->outputs == 1)
-        tally[LOSS] += gc_logistic_loss(target == 0 ? *scores : -*scores);
-    else
-        tally[LOSS] += gc_softmax_loss(scores, model->outputs, target, probabilities);
-}
-
-static double ratio(bool applies, double part, double whole)
-{
-    return applies && whole > 0 ? part / whole : NAN;
-}
-
-gc_status gc_linear_evaluate(gc_group *group, const gc_linear_model *model,
-                             const gc_dataset *dataset, gc_linear_metrics *metrics)
-{
-    if (!model || !dataset)
-        return gc_fail_invalid("gc_linear_evaluate needs a model and a data set");
-    const gc_linear_model_info *info = &model->info;
-    const gc_dataset_info *data = &dataset->info;
-    double *scores, tally[TALLY_COUNT] = {0};
-    gc_status status = gc_spmd_status(group, score(info, data, &scores));
-    for (size_t row = 0; status == GC_OK && row < data->rows; row++)
-        tally_row(info, scores + row * info->outputs, data->labels[row], tally);
-    free(scores);
-    GC_TRY(status);
-    GC_TRY(gc_spmd_reduce(group, tally, TALLY_COUNT, GC_FLOAT64, GC_SUM));
-
-    bool classes = data->labelled && info->class_count > 0, two = classes && info->class_count == 2;
-    gc_linear_metrics found = {
-        .rows = (size_t)tally[ROWS],
-        .unknown_labels = classes ? (size_t)tally[UNKNOWN] : 0,
-        .accuracy = ratio(classes, tally[RIGHT], tally[ROWS]),
-        .precision = ratio(two, tally[FIRST_RIGHT], tally[FIRST_CHOSEN]),
-        .recall = ratio(two, tally[FIRST_RIGHT], tally[FIRST_LABELLED]),
-        .log_loss = ratio(classes, tally[LOSS], tally[ROWS] - tally[UNKNOWN]),
-        .mean_squared_error = ratio(data->labelled && !classes, tally[LOSS], tally[ROWS]),
-    };
-    return gc_sized_give(metrics, &found, sizeof found, "gc_linear_metrics");
+    return gc_linear_save_predictions_as(group, model, dataset, GC_LINEAR_LABELS, path);
 }

@@ -127,6 +127,8 @@ static void sparse_product_transposed(const gc_dataset_info *data, size_t output
     for (size_t row = 0; row < data->rows; row++, factors += outputs) {
         size_t start = data->row_starts[row], end = data->row_starts[row + 1];
         double factor = *factors;
+        if (outputs == 1 && factor == 0)
+            continue;
         if (outputs > 1) {
             for (size_t i = start; i < end; i++)
                 gc_vector_add(sums + columns[i] * outputs,

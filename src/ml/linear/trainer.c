@@ -4,9 +4,11 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "ml/context/context.h"
+#include "ml/linear/proximal.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static bool is_amount(double value)
 {
@@ -15,17 +17,46 @@ static bool is_amount(double value)
 
 static gc_status check_options(const gc_linear_options *options)
 {
-    if ((unsigned)options->loss > GC_LINEAR_SOFTMAX ||
+    if ((unsigned)options->loss > GC_LINEAR_SQUARED_HINGE ||
         (unsigned)options->method > GC_LINEAR_STEEPEST)
         return gc_fail_invalid("there is no such loss or method");
     if (!is_amount(options->lambda) || !is_amount(options->tolerance) ||
         !is_amount(options->positive_weight) || !is_amount(options->negative_weight))
         return gc_fail_invalid("lambda, the tolerance and the classes' weights must be finite, and "
                                "not negative");
-    if (options->loss != GC_LINEAR_LOGISTIC &&
+    if (options->loss != GC_LINEAR_LOGISTIC && options->loss != GC_LINEAR_SQUARED_HINGE &&
         (options->one_against_rest || options->positive_weight || options->negative_weight))
-        return gc_fail_invalid("only the logistic losses have a positive class or class weights");
+        return gc_fail_invalid(
+            "only the logistic and hinge losses have a positive class or class weights");
+    if (options->positive_name && !options->one_against_rest)
+        return gc_fail_invalid("positive_name needs one_against_rest");
+    if (options->flags & ~(uint64_t)(GC_LINEAR_FREE_INTERCEPT | GC_LINEAR_BALANCED))
+        return gc_fail_invalid("gc_linear_options has an unknown flag");
+    if ((options->flags & GC_LINEAR_BALANCED) && options->loss == GC_LINEAR_SQUARED)
+        return gc_fail_invalid("the squared loss has no classes to balance");
+    if (!(options->l1_ratio >= 0 && options->l1_ratio <= 1))
+        return gc_fail_invalid("the L1 ratio must be from 0 to 1");
+    if (options->l1_ratio > 0 && options->method != GC_LINEAR_LBFGS)
+        return gc_fail_invalid("steepest descent cannot train with L1");
     return GC_OK;
+}
+
+static gc_status keep_options(gc_linear_trainer *trainer, const gc_linear_options *given)
+{
+    GC_TRY(gc_validation_init(&trainer->validation, given));
+    trainer->positive_name = given->positive_name ? strdup(given->positive_name) : NULL;
+    trainer->options = *given;
+    trainer->options.lambdas = trainer->validation.lambdas;
+    trainer->options.positive_name = trainer->positive_name;
+    trainer->options.intercept |= (given->flags & GC_LINEAR_FREE_INTERCEPT) != 0;
+    return given->positive_name && !trainer->positive_name ? gc_fail_memory() : GC_OK;
+}
+
+static void discard(gc_linear_trainer *trainer)
+{
+    gc_validation_clear(&trainer->validation);
+    free(trainer->positive_name);
+    free(trainer);
 }
 
 gc_status gc_linear_trainer_create(gc_task *task, gc_group *group, const gc_linear_options *options,
@@ -43,18 +74,18 @@ gc_status gc_linear_trainer_create(gc_task *task, gc_group *group, const gc_line
     gc_linear_trainer *made = calloc(1, sizeof *made);
     if (!made)
         return gc_fail_memory();
-    made->options = given;
     made->objective = (gc_objective){.group = group,
-                                     .lambda = given.lambda,
                                      .session = {.ops = session->ops, .device = session->device},
                                      .passes = session->ops->linear};
-    gc_status status = group ? gc_objective_declare_operators(&made->objective, task) : GC_OK;
+    gc_status status = keep_options(made, &given);
+    if (status == GC_OK && group)
+        status = gc_objective_declare_operators(&made->objective, task);
     if (status == GC_OK)
         status = session->ops->open(&made->objective.session);
     if (status == GC_OK)
         *trainer = made;
     else
-        free(made);
+        discard(made);
     return status;
 }
 
@@ -63,8 +94,7 @@ void gc_linear_trainer_free(gc_linear_trainer *trainer)
     if (!trainer)
         return;
     gc_objective *objective = &trainer->objective;
-    if (objective->state)
-        objective->passes->close(objective->state);
+    gc_objective_close(objective);
     gc_preconditioner_clear(&trainer->preconditioner, objective);
     double *vectors[] = {trainer->weights,      trainer->memory.pairs, trainer->memory.alphas,
                          trainer->gradient,     trainer->direction,    trainer->next_weights,
@@ -74,9 +104,10 @@ void gc_linear_trainer_free(gc_linear_trainer *trainer)
     objective->session.ops->close(&objective->session);
     gc_linear_model_free(trainer->model);
     gc_used_columns_clear(&trainer->used);
-    free(trainer->targets);
+    gc_rows_clear(&trainer->rows);
+    free(objective->host_weights);
     free(trainer->history);
-    free(trainer);
+    discard(trainer);
 }
 
 gc_status gc_trainer_reserve_history(gc_linear_trainer *trainer, size_t count)
@@ -98,29 +129,18 @@ static void swap(double **a, double **b)
     *b = kept;
 }
 
+void gc_trainer_declare(gc_linear_trainer *trainer, size_t history_count)
+{
+    trainer->history_count = history_count;
+    if (trainer->objective.group)
+        gc_group_set_step(trainer->objective.group,
+                          ((uint64_t)trainer->validation.done << 40) + history_count);
+}
+
 void gc_trainer_commit(gc_linear_trainer *trainer, size_t history_count)
 {
     swap(&trainer->weights, &trainer->next_weights);
-    trainer->history_count = history_count;
-    if (trainer->objective.group)
-        gc_group_set_step(trainer->objective.group, history_count);
-}
-
-static double latest_value(const gc_linear_trainer *trainer)
-{
-    return trainer->history[trainer->history_count - 1];
-}
-
-/* An objective that curves by at least lambda is within |g|^2 / (2 lambda) of its minimum. */
-void gc_trainer_check_convergence(gc_linear_trainer *trainer)
-{
-    const gc_linear_options *options = &trainer->options;
-    double squared = trainer->gradient_squared;
-    double scale = 2 * options->lambda * latest_value(trainer);
-    trainer->gap = scale > 0 ? squared / scale : latest_value(trainer) == 0 ? 0 : INFINITY;
-    trainer->stop = trainer->gap <= options->tolerance             ? GC_LINEAR_CONVERGED
-                    : trainer->history_count > options->iterations ? GC_LINEAR_OUT_OF_ITERATIONS
-                                                                   : GC_LINEAR_RUNNING;
+    gc_trainer_declare(trainer, history_count);
 }
 
 double *gc_trainer_model_row(const gc_linear_trainer *trainer, size_t row)
@@ -148,12 +168,16 @@ gc_status gc_trainer_report(gc_linear_trainer *trainer, gc_linear_progress *prog
         for (size_t k = 0; k < outputs; k++)
             weights[k] = host[row * outputs + k];
     }
+    /* A failure between two fits leaves the second without a history. */
+    bool has_begun = trainer->history_count > 0;
     gc_linear_progress now = {.stop = trainer->stop,
-                              .iterations = trainer->history_count - 1,
-                              .objective = latest_value(trainer),
+                              .iterations = trainer->history_count - has_begun,
+                              .objective = has_begun ? gc_trainer_value(trainer) : NAN,
                               .gap = trainer->gap,
                               .history = trainer->history,
-                              .model = trainer->model};
+                              .model = trainer->model,
+                              .lambda = trainer->lambda};
+    gc_validation_report(&trainer->validation, &now);
     return gc_sized_give(progress, &now, sizeof now, "gc_linear_progress");
 }
 
@@ -178,11 +202,51 @@ static gc_status find_direction(gc_linear_trainer *trainer)
         if (trainer->preconditioner.curvature.blocks)
             gc_lbfgs_forget(&trainer->memory);
     }
+    if (objective->l1 > 0)
+        return gc_proximal_direction(&trainer->memory, objective, &trainer->preconditioner,
+                                     trainer->weights, trainer->gradient, trainer->direction);
     return gc_lbfgs_direction(&trainer->memory, objective, &trainer->preconditioner,
                               trainer->gradient, trainer->direction, trainer->next_weights);
 }
 
-/* Leaves the state as it is unless the objective falls. */
+static gc_status evaluate_step(gc_linear_trainer *trainer, double step, gc_evaluation *next)
+{
+    gc_objective *objective = &trainer->objective;
+    GC_TRY(GC_ALGEBRA(objective, combine, objective->size, 1, trainer->weights, step,
+                      trainer->direction, trainer->next_weights));
+    return gc_objective_evaluate(objective, trainer->next_weights, trainer->next_gradient, next);
+}
+
+static gc_status set_scores(gc_objective *objective, const double *weights)
+{
+    return gc_objective_local(objective, objective->passes->set_weights(objective->state, weights));
+}
+
+/*
+ * Near the optimum, rounding hides a step's gain in the objective while the gradient is still far
+ * above its own rounding, and L1's gap is in proportion to the gradient. So a whole step is taken
+ * if it shrinks the gradient. The objectives of release 0.1 do without, and keep their bits.
+ */
+static gc_status polish(gc_linear_trainer *trainer, gc_evaluation *next, bool *moved)
+{
+    gc_objective *objective = &trainer->objective;
+    const gc_linear_problem *problem = &objective->problem;
+    bool is_old = !objective->host_weights && !problem->data.weights && !trainer->options.flags &&
+                  problem->loss != GC_LINEAR_SQUARED_HINGE;
+    if (is_old || trainer->options.method != GC_LINEAR_LBFGS)
+        return GC_OK;
+    GC_TRY(GC_ALGEBRA(objective, combine, objective->size, 1, trainer->weights, 1,
+                      trainer->direction, trainer->next_weights));
+    GC_TRY(set_scores(objective, trainer->next_weights));
+    GC_TRY(gc_objective_evaluate(objective, trainer->next_weights, trainer->next_gradient, next));
+    double value = gc_trainer_value(trainer);
+    *moved = next->value <= value * (1 + 64 * DBL_EPSILON) &&
+             next->gradient_squared < 0.9 * trainer->at.gradient_squared;
+    next->value = fmin(next->value, value);
+    return *moved ? GC_OK : set_scores(objective, trainer->weights);
+}
+
+/* Leaves the state as it is unless the step helps. */
 static gc_status try_step(gc_linear_trainer *trainer, bool *moved)
 {
     gc_objective *objective = &trainer->objective;
@@ -191,29 +255,30 @@ static gc_status try_step(gc_linear_trainer *trainer, bool *moved)
     gc_line_search line = {.weights = trainer->weights,
                            .gradient = trainer->gradient,
                            .direction = trainer->direction,
-                           .value = latest_value(trainer),
+                           .value = gc_trainer_value(trainer),
                            .refine = remembers};
     double step;
-    gc_evaluation next;
-    *moved = false;
+    gc_evaluation next = {.value = INFINITY};
     GC_TRY(gc_objective_search(objective, &line, &step));
-    if (step == 0)
+    if (step > 0)
+        GC_TRY(evaluate_step(trainer, step, &next));
+    *moved = next.value < line.value;
+    if (!*moved) {
+        if (step > 0)
+            GC_TRY(set_scores(objective, line.weights));
+        step = 1;
+        GC_TRY(polish(trainer, &next, moved));
+    }
+    if (!*moved)
         return GC_OK;
-    GC_TRY(GC_ALGEBRA(objective, combine, objective->size, 1, line.weights, step, line.direction,
-                      trainer->next_weights));
-    GC_TRY(gc_objective_evaluate(objective, trainer->next_weights, trainer->next_gradient, &next));
-    if (!(next.value < line.value))
-        return gc_objective_local(objective,
-                                  objective->passes->set_weights(objective->state, line.weights));
 
     if (remembers)
         GC_TRY(gc_lbfgs_remember(&trainer->memory, objective, step, line.direction,
                                  trainer->gradient, trainer->next_gradient));
     swap(&trainer->gradient, &trainer->next_gradient);
-    trainer->gradient_squared = next.gradient_squared;
+    trainer->at = next;
     trainer->history[trainer->history_count] = next.value;
     gc_trainer_commit(trainer, trainer->history_count + 1);
-    *moved = true;
     return GC_OK;
 }
 
@@ -228,11 +293,7 @@ static gc_status iterate(gc_linear_trainer *trainer)
         trainer->preconditioned_at = 0;
         GC_TRY(try_step(trainer, &moved));
     }
-    if (moved)
-        gc_trainer_check_convergence(trainer);
-    else
-        trainer->stop = GC_LINEAR_AT_PRECISION;
-    return GC_OK;
+    return gc_trainer_check_convergence(trainer, !moved);
 }
 
 gc_status gc_linear_trainer_step(gc_linear_trainer *trainer, gc_linear_progress *progress)
@@ -241,7 +302,11 @@ gc_status gc_linear_trainer_step(gc_linear_trainer *trainer, gc_linear_progress 
         return gc_fail_invalid("gc_linear_trainer_step needs a trainer");
     if (!trainer->ready)
         return gc_fail_invalid("call gc_linear_trainer_resume first, and again after a failure");
-    gc_status status = trainer->stop == GC_LINEAR_RUNNING ? iterate(trainer) : GC_OK;
+    gc_status status = GC_OK;
+    if (trainer->stop == GC_LINEAR_RUNNING)
+        status = iterate(trainer);
+    else if (gc_validation_fits_left(&trainer->validation) > 0)
+        status = gc_trainer_next_fit(trainer);
     trainer->ready = status == GC_OK;
     GC_TRY(gc_trainer_report(trainer, progress));
     return status;

@@ -235,7 +235,8 @@ static void the_preconditioners_agree(void **state)
         diagonal[i] = 20 * erand48(seed);
     const size_t counts[] = {0, 1, CLASSES};
     for (size_t n = 0; n < sizeof counts / sizeof *counts; n++) {
-        gc_curvature c = {width, CLASSES, 0.25, 0.01, diagonal, n ? blocks : NULL, counts[n], NULL};
+        gc_curvature c = {width,     CLASSES, 0.25,  0.01, diagonal, n ? blocks : NULL,
+                          counts[n], NULL,    n != 1};
         double x[2][WEIGHTS];
         for (size_t i = 0; i < WEIGHTS; i++)
             x[0][i] = x[1][i] = erand48(seed) - 0.5;
