@@ -97,8 +97,11 @@ static gc_status work(job *self)
     const gc_linear_model *model = result->progress.model;
     if (self->test)
         TRY(gc_linear_evaluate(self->world, model, self->test, &result->test));
-    if (self->options.predictions)
-        TRY(gc_linear_save_predictions(self->world, model, self->test, self->options.predictions));
+    /* Probabilities go first: if the model has none, no file has changed. */
+    for (int kind = GC_LINEAR_PROBABILITIES; kind >= 0; kind--)
+        if (self->options.predictions[kind])
+            TRY(gc_linear_save_predictions_as(self->world, model, self->test, kind,
+                                              self->options.predictions[kind]));
     maybe_die(&self->options, self->world);
     return GC_OK;
 }

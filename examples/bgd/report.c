@@ -20,6 +20,8 @@ static bool progress_shows;
 void show_progress(const gc_linear_progress *progress, int tasks)
 {
     progress_shows = isatty(STDERR_FILENO);
+    if (progress_shows && progress->fits_left)
+        fprintf(stderr, "%zu fits left  lambda %.3g  ", progress->fits_left, progress->lambda);
     if (progress_shows)
         fprintf(stderr, "iteration %zu  objective %.10g  gap %.2g  %d task%s\033[K\r",
                 progress->iterations, progress->objective, progress->gap, tasks,
@@ -61,31 +63,82 @@ static void put_metrics(json_t *object, const char *set, const gc_linear_metrics
     put_measure(object, set, "precision", metrics->precision);
     put_measure(object, set, "recall", metrics->recall);
     put_measure(object, set, "log_loss", metrics->log_loss);
+    put_measure(object, set, "auc", metrics->auc);
     put_measure(object, set, "mean_squared_error", metrics->mean_squared_error);
+    put_measure(object, set, "r_squared", metrics->r_squared);
 }
 
-static void print_text(const bgd_result *result, size_t features)
+static size_t count_nonzero(const gc_linear_model_info *model)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < model->features * model->outputs; i++)
+        count += model->weights[i] != 0;
+    return count;
+}
+
+static void print_validation(const gc_linear_options *training, const gc_linear_progress *progress)
+{
+    printf("%-25s %s over %zu folds\n", "lambda",
+           training->loss == GC_LINEAR_SQUARED ? "mean squared error" : "accuracy",
+           training->folds);
+    for (size_t i = 0; i < training->lambda_count; i++)
+        printf("%-25.6g %.6g%s\n", training->lambdas[i], progress->validation[i],
+               training->lambdas[i] == progress->lambda ? "  chosen" : "");
+}
+
+static void put_validation(json_t *object, const gc_linear_options *training,
+                           const gc_linear_progress *progress)
+{
+    const char *measure = training->loss == GC_LINEAR_SQUARED ? "mean_squared_error" : "accuracy";
+    json_t *path = json_array();
+    for (size_t i = 0; i < training->lambda_count; i++)
+        json_array_append_new(path, json_pack("{sfso*}", "lambda", training->lambdas[i], measure,
+                                              json_real(progress->validation[i])));
+    json_object_update_new(object,
+                           json_pack("{sfso}", "lambda", progress->lambda, "validation", path));
+}
+
+/* JSON has no place for a name that is not UTF-8, which becomes null. */
+static void put_names(json_t *object, const gc_linear_model_info *model)
+{
+    json_t *names = json_array();
+    for (size_t k = 0; k < model->class_count; k++)
+        json_array_append_new(names, json_pack("o?", json_string(model->class_names[k])));
+    json_object_set_new(object, "classes", names);
+}
+
+static void print_text(const gc_linear_options *training, const bgd_result *result,
+                       const gc_linear_model_info *model)
 {
     const gc_linear_progress *progress = &result->progress;
     if (progress->history) {
-        printf("%zu rows and %zu features on %d task%s\n", result->train.rows, features,
+        printf("%zu rows and %zu features on %d task%s\n", result->train.rows, model->features,
                result->tasks, result->tasks == 1 ? "" : "s");
+        if (progress->validation)
+            print_validation(training, progress);
         printf("stopped after %zu iteration%s: %s\n", progress->iterations,
                progress->iterations == 1 ? "" : "s", stops[progress->stop].sentence);
         printf("%-25s %.10g\n", "objective", progress->objective);
         if (isfinite(progress->gap))
             printf("%-25s %.2g\n", "certified gap", progress->gap);
+        if (training->l1_ratio > 0)
+            printf("%-25s %zu\n", "nonzero weights", count_nonzero(model));
     }
+    for (size_t k = 0; model->class_names && k < model->class_count; k++)
+        printf("%-*s%s%s", k ? 0 : 26, k ? ", " : "classes", model->class_names[k],
+               k + 1 < model->class_count ? "" : "\n");
     put_metrics(NULL, "train", &result->train);
     if (result->test.rows)
         printf("%-25s %zu\n", "test rows", result->test.rows);
     put_metrics(NULL, "test", &result->test);
 }
 
-static bool print_json(const bgd_result *result, size_t features)
+static bool print_json(const gc_linear_options *training, const bgd_result *result,
+                       const gc_linear_model_info *model)
 {
     const gc_linear_progress *progress = &result->progress;
-    json_t *object = json_pack("{sIsi}", "features", (json_int_t)features, "tasks", result->tasks);
+    json_t *object =
+        json_pack("{sIsi}", "features", (json_int_t)model->features, "tasks", result->tasks);
     if (!object)
         return false;
     if (progress->history) {
@@ -97,7 +150,14 @@ static bool print_json(const bgd_result *result, size_t features)
                               "objective", progress->objective, "iterations",
                               (json_int_t)progress->iterations, "stop", stops[progress->stop].name,
                               "gap", json_real(progress->gap), "history", history));
+        if (training->l1_ratio > 0)
+            json_object_set_new(object, "nonzero_weights",
+                                json_integer((json_int_t)count_nonzero(model)));
     }
+    if (progress->validation)
+        put_validation(object, training, progress);
+    if (model->class_names)
+        put_names(object, model);
     put_metrics(object, "train", &result->train);
     if (result->test.rows)
         json_object_set_new(object, "test_rows", json_integer((json_int_t)result->test.rows));
@@ -105,6 +165,24 @@ static bool print_json(const bgd_result *result, size_t features)
     bool printed = json_dumpf(object, stdout, 0) == 0 && putchar('\n') != EOF;
     json_decref(object);
     return printed;
+}
+
+static void warn(const bgd_options *options, const bgd_result *result)
+{
+    const gc_linear_options *training = &options->training;
+    const gc_linear_progress *progress = &result->progress;
+    if (result->test.unknown_labels)
+        fprintf(stderr, "gc-bgd: %s: %zu rows have a label that the model lacks\n",
+                options->test.path, result->test.unknown_labels);
+    if (progress->history && options->default_class_weights)
+        fprintf(stderr,
+                "gc-bgd: weighted-logistic's default weights suit data with 1 positive row in 400; "
+                "here a positive row counts %.3g times a negative one. Give --positive-weight and "
+                "--negative-weight, or use --loss logistic --balanced\n",
+                training->positive_weight / training->negative_weight);
+    if (progress->unfinished_fits)
+        fprintf(stderr, "gc-bgd: %zu fits of cross-validation ran out of iterations\n",
+                progress->unfinished_fits);
 }
 
 gc_status report_result(const bgd_options *options, const bgd_result *result)
@@ -120,12 +198,10 @@ gc_status report_result(const bgd_options *options, const bgd_result *result)
         return status;
 
     erase_progress();
-    if (result->test.unknown_labels)
-        fprintf(stderr, "gc-bgd: %s: %zu rows have a label that the model lacks\n",
-                options->test.path, result->test.unknown_labels);
+    warn(options, result);
     if (!options->json)
-        print_text(result, model.features);
-    if ((options->json && !print_json(result, model.features)) || fflush(stdout) != 0)
+        print_text(&options->training, result, &model);
+    if ((options->json && !print_json(&options->training, result, &model)) || fflush(stdout) != 0)
         return gc_set_error(GC_ERR_IO, "cannot print the result: %s", strerror(errno));
     return GC_OK;
 }
