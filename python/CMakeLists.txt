@@ -13,8 +13,8 @@ add_dependencies(groupcomm-python gcrun)
 
 # A module of its own, so that only `import groupcomm.ml` loads OpenBLAS.
 if(TARGET groupcomm-ml)
-  Python_add_library(groupcomm-python-ml MODULE ml/callbacks.c ml/items.c ml/module.c ml/store.c
-                     ml/tensor.c)
+  Python_add_library(groupcomm-python-ml MODULE ml/callbacks.c ml/items.c ml/linear.c ml/module.c
+                     ml/store.c ml/tensor.c)
   target_compile_definitions(groupcomm-python-ml PRIVATE Py_LIMITED_API=0x030b0000)
   target_include_directories(groupcomm-python-ml PRIVATE .)
   target_link_libraries(groupcomm-python-ml PRIVATE groupcomm-ml Threads::Threads)

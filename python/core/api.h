@@ -37,6 +37,7 @@ typedef struct core_api {
     void *(*call_begin)(core_call *call, PyObject *handle, bool watched);
     bool (*call_end)(core_call *call);
     void *(*handle_peek)(PyObject *object);
+    void (*count_user)(core_handle *handle, int change);
 } core_api;
 
 #define CORE_API "groupcomm._core.api"

@@ -25,6 +25,9 @@ void core_free(PyObject *self);
 
 PyObject *core_handle_new(void *pointer, core_handle *owner);
 
+/* While it has users, neither a handle nor its owner can be closed. NULL is ignored. */
+void core_count_user(core_handle *handle, int change);
+
 /*
  * Returns the handle's pointer and releases the GIL, or raises. If `watched`, the handle is a
  * group, the thread is the main one, and SIGINT aborts the group until core_call_end().

@@ -45,7 +45,7 @@ void *core_handle_take(PyObject *object)
     return pointer;
 }
 
-static void count_user(core_handle *handle, int change)
+void core_count_user(core_handle *handle, int change)
 {
     for (; handle; handle = handle->owner)
         handle->users += change;
@@ -57,9 +57,9 @@ void *core_call_begin(core_call *call, PyObject *handle, bool watched)
     if (!pointer)
         return NULL;
     *call = (core_call){.handle = (core_handle *)handle, .watched = watched};
-    count_user(call->handle, 1);
+    core_count_user(call->handle, 1);
     if (watched && !core_interrupt_arm(pointer)) {
-        count_user(call->handle, -1);
+        core_count_user(call->handle, -1);
         return NULL;
     }
     call->thread = PyEval_SaveThread();
@@ -71,7 +71,7 @@ bool core_call_end(core_call *call)
     if (call->watched)
         core_interrupt_disarm();
     PyEval_RestoreThread(call->thread);
-    count_user(call->handle, -1);
+    core_count_user(call->handle, -1);
     return !call->watched || PyErr_CheckSignals() == 0;
 }
 

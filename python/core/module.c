@@ -40,7 +40,7 @@ static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type)
 static bool add_api(PyObject *module)
 {
     static core_api api = {core_raise,      core_result,   core_free,
-                           core_call_begin, core_call_end, core_handle_peek};
+                           core_call_begin, core_call_end, core_handle_peek, core_count_user};
     PyObject *capsule = PyCapsule_New(&api, CORE_API, NULL);
     bool added = PyModule_AddObjectRef(module, "api", capsule) == 0;
     Py_XDECREF(capsule);

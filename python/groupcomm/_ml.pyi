@@ -1,7 +1,7 @@
 """The ML layer's C API. Every function that may wait releases the GIL; none checks an address."""
 
 from collections.abc import Callable
-from typing import TypeAlias, final
+from typing import Any, TypeAlias, final
 
 from ._core import Handle
 
@@ -58,3 +58,18 @@ class Store:  # For one thread at a time, until it is freed.
     def send_command(self, head: int, body: bytes, /) -> None: ...
 
 def stop_callbacks() -> None: ...  # At exit: a thread that would start one stops for good.
+
+# rows: the fields of gc_dataset_arrays, with addresses for pointers.
+# options: loss, lambda, l1_ratio, tolerance, iterations, intercept, flags, folds, lambdas' address
+# and count.
+# start: a model's features, outputs, weights' and classes' addresses, and number of classes.
+# It returns packed weights and classes, iterations, objective, gap and whether it is unfinished; or
+# with folds, the packed score of each fold and lambda, and how many fits are unfinished.
+def fit_linear(
+    group: Handle | None,
+    watched: bool,
+    rows: tuple[int, ...],
+    options: tuple[float, ...],
+    start: tuple[int, ...] | None,
+    /,
+) -> tuple[Any, ...]: ...

@@ -9,6 +9,7 @@
 extern const core_api *core;
 extern PyTypeObject *ml_tensor_type, *ml_slot_type, *ml_store_type;
 extern PyType_Spec ml_tensor_spec, ml_slot_spec, ml_store_spec;
+extern PyMethodDef ml_linear_methods[];
 
 /* A Tensor that shares the memory of `tensor`. */
 PyObject *ml_tensor_share(const gc_tensor *tensor);

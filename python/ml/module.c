@@ -16,7 +16,7 @@ static bool fill(PyObject *module)
     return core && add_type(module, &ml_tensor_spec, &ml_tensor_type) &&
            add_type(module, &ml_slot_spec, &ml_slot_type) &&
            add_type(module, &ml_store_spec, &ml_store_type) &&
-           ml_callbacks_add(module);
+           PyModule_AddFunctions(module, ml_linear_methods) == 0 && ml_callbacks_add(module);
 }
 
 PyMODINIT_FUNC PyInit__ml(void)

@@ -67,7 +67,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(
         core->call_end(&call);
         if (status == GC_OK) {
             self->task = (core_handle *)Py_NewRef((PyObject *)call.handle->owner);
-            self->task->users++;
+            core->count_user(self->task, 1);
         }
     }
     if (status == GC_OK)
@@ -94,8 +94,7 @@ static PyObject *free_store(PyObject *object, PyObject *barrier)
     PyThreadState *thread = PyEval_SaveThread();
     gc_status status = gc_kvstore_free(store);
     PyEval_RestoreThread(thread);
-    if (self->task)
-        self->task->users--;
+    core->count_user(self->task, -1);
     Py_CLEAR(self->task);
     return conclude(status);
 }
