@@ -14,6 +14,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from .._errors import InvalidError
 from ._samples import Samples, fitting
 from ._trainer import LOGISTIC, SOFTMAX, SQUARED_HINGE, Problem, Solution
+from ._validation import Folds
 
 
 class _Classes:
@@ -105,7 +106,8 @@ class LogisticRegression(_Logistic):
                         "Only binary classification is supported by the solver liblinear"
                     )
                 problem = dataclasses.replace(problem, penalises_intercept=True)
-            start = samples.earlier_solution(len(classes.names) if problem.loss == SOFTMAX else 1)
+            earlier = samples.earlier_solution(len(classes.names) if problem.loss == SOFTMAX else 1)
+            start = earlier and Solution(*earlier, np.arange(len(classes.names)))
             strength = 0 if penalty is None else 1 / (self.C * total)
             self._keep(problem, classes, problem.solve(strength, start))
         return self
@@ -114,8 +116,8 @@ class LogisticRegression(_Logistic):
 class LogisticRegressionCV(_Logistic):
     """Logistic regression with the C and l1_ratio of the best cross-validated accuracy.
 
-    The parameters are those of scikit-learn's class, but `cv` is a number: each class's rows, of
-    all tasks, are dealt out to that many folds in turn. `scores_` is by fold, l1_ratio and C.
+    The parameters are those of scikit-learn's class. If `cv` is a number, each class's rows are
+    dealt out to that many folds in turn. `scores_` is by fold, l1_ratio and C.
     """
 
     solver = "lbfgs"  # The base class's tags ask.
@@ -123,7 +125,7 @@ class LogisticRegressionCV(_Logistic):
         "Cs": [Interval(Integral, 1, None, closed="left"), "array-like"],
         "l1_ratios": ["array-like"],
         "fit_intercept": ["boolean"],
-        "cv": [Interval(Integral, 2, None, closed="left"), None],
+        "cv": ["cv_object"],
         "scoring": [StrOptions({"accuracy"}), None],
         "tol": [Interval(Real, 0, None, closed="left")],
         "max_iter": [Interval(Integral, 0, None, closed="left")],
@@ -136,7 +138,7 @@ class LogisticRegressionCV(_Logistic):
         Cs: Any = 10,
         l1_ratios: Any = (0.0,),
         fit_intercept: bool = True,
-        cv: int | None = None,
+        cv: Any = None,
         scoring: str | None = "accuracy",
         tol: float = 1e-4,
         max_iter: int = 100,
@@ -158,15 +160,14 @@ class LogisticRegressionCV(_Logistic):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Follows the path of Cs in each fold, and then fits the best on all rows."""
         with fitting(self, X, y, sample_weight) as samples:
-            classes, folds = _Classes(samples, self.class_weight), self.cv or 5
+            classes, folds = _Classes(samples, self.class_weight), Folds(samples, self)
             Cs = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else self.Cs
             self.Cs_, self.l1_ratios_ = (np.array(a, float).ravel() for a in (Cs, self.l1_ratios))
             problems, (total, *_) = zip(
                 *(self._pose(samples, classes, ratio) for ratio in self.l1_ratios_), strict=True
             )
-            # C weighs a sum, and a fold's has fewer rows.
-            strengths = folds / (folds - 1) / (self.Cs_ * total)
-            self.scores_ = np.stack([each.validate(strengths, folds) for each in problems], 1)
+            scores = [folds.score(each, 1 / self.Cs_, of_sum=True) for each in problems]
+            self.scores_ = np.stack(scores, 1)
             means = self.scores_.mean(0)
             ratio, best = np.unravel_index(means.argmax(), means.shape)
             self.C_, self.l1_ratio_ = float(self.Cs_[best]), float(self.l1_ratios_[ratio])

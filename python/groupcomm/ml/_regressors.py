@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._errors import InvalidError
 from ._samples import Samples, fitting
 from ._trainer import SQUARED, Problem, Solution
+from ._validation import Folds
 
 _RIDGE_ITERATIONS = 15000  # For a max_iter of None, as in scikit-learn's L-BFGS.
 
@@ -91,7 +92,7 @@ class _Net:
             targets, solutions = _targets(samples), []
             earlier = samples.earlier_solution(len(targets))
             for place, target in enumerate(targets):
-                start = earlier and (earlier[0][[place]], earlier[1][[place]])
+                start = earlier and Solution(earlier[0][[place]], earlier[1][[place]], np.zeros(0))
                 problem = _pose_net(self, samples, target, self.l1_ratio)
                 solutions.append(problem.solve(2 * self.alpha, start))
             _keep_net(self, samples, solutions)
@@ -109,8 +110,8 @@ class Lasso(_Net, linear_model.Lasso):
 class ElasticNetCV(RegressorMixin, BaseEstimator):
     """The elastic net with the alpha and l1_ratio of the least cross-validated squared error.
 
-    The parameters are those of scikit-learn's class, but `cv` is a number: the rows of all tasks
-    are dealt out to that many folds in turn.
+    The parameters are those of scikit-learn's class. If `cv` is a number, the rows of all tasks are
+    dealt out to that many folds in turn.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -120,7 +121,7 @@ class ElasticNetCV(RegressorMixin, BaseEstimator):
         "fit_intercept": ["boolean"],
         "max_iter": [Interval(Integral, 1, None, closed="left")],
         "tol": [Interval(Real, 0, None, closed="left")],
-        "cv": [Interval(Integral, 2, None, closed="left"), None],
+        "cv": ["cv_object"],
     }
 
     def __init__(
@@ -132,7 +133,7 @@ class ElasticNetCV(RegressorMixin, BaseEstimator):
         fit_intercept: bool = True,
         max_iter: int = 1000,
         tol: float = 1e-4,
-        cv: int | None = None,
+        cv: Any = None,
     ) -> None:
         self.l1_ratio = l1_ratio
         self.eps = eps
@@ -168,10 +169,10 @@ class ElasticNetCV(RegressorMixin, BaseEstimator):
         """Follows the path of alphas in each fold, and then fits the best on all rows."""
         with fitting(self, X, y, sample_weight) as samples:
             ratios = np.array(self.l1_ratio, float).ravel()
-            grids = self._grids(samples, ratios)
+            folds, grids = Folds(samples, self), self._grids(samples, ratios)
             problems = [_pose_net(self, samples, samples.y, ratio) for ratio in ratios]
-            paths = zip(problems, grids, strict=True)
-            errors = np.stack([each.validate(2 * grid, self.cv or 5).T for each, grid in paths])
+            paths = zip(problems, 2 * grids, strict=True)
+            errors = np.stack([folds.score(*path, of_sum=False).T for path in paths])
             ratio, best = np.unravel_index(errors.mean(2).argmin(), grids.shape)
             self.alpha_, self.l1_ratio_ = float(grids[ratio, best]), float(ratios[ratio])
             self.mse_path_ = errors if len(ratios) > 1 else errors[0]

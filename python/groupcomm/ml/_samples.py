@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ def _settings(model: BaseEstimator) -> dict[str, object]:
     for name, value in model.get_params().items():
         if isinstance(value, dict):
             found[name] = sorted([str(key), float(each)] for key, each in value.items())
+        elif name == "cv":  # A task's splits are of its own rows.
+            found[name] = int(value) if isinstance(value, Integral) else value is None
         elif name not in ("random_state", "verbose", "n_jobs", "precompute"):
             found[name] = np.asarray(value).tolist()
     return found
@@ -64,7 +67,7 @@ class Samples:
     weights: np.ndarray
     classes: np.ndarray
     """Those of all tasks, ascending."""
-    is_sparse: bool
+    total_rows: int
     dtype: type
     """The one for coefficients."""
 
@@ -82,9 +85,9 @@ class Samples:
         if not any(share["weighs"] for share in shares):
             raise InvalidError("every sample weight is zero, but at least one must be non-zero")
         self.dtype = np.float32 if all(each["single"] for each in filled.values()) else np.float64
-        *layout, self.is_sparse = next(iter(filled.values()))["layout"]
+        self.total_rows = sum(share["rows"] for share in shares)
         if not len(self.y):
-            self._adopt(*layout)
+            self._adopt(*next(iter(filled.values()))["layout"][:3])
         if is_classifier(model):
             self._number_classes([share["classes"] for share in filled.values()])
 

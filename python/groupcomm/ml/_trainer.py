@@ -20,8 +20,10 @@ class Solution(NamedTuple):
     coef: np.ndarray
     """A row for each output."""
     intercept: np.ndarray
-    iterations: int
-    gap: float
+    classes: np.ndarray
+    """Those that the rows have, ascending."""
+    iterations: int = 0
+    gap: float = 0
     """It bounds how far the objective is above its least."""
 
 
@@ -77,31 +79,30 @@ class Problem:
         )
         return self.samples.fitters.run(_ml.fit_linear, rows, options, start)
 
-    def solve(self, strength: float, start: tuple[Any, Any] | None = None) -> Solution:
-        """`start` is the coefficients and intercepts of an earlier solution."""
+    def solve(self, strength: float, start: Solution | None = None) -> Solution:
         features, described = self.samples.X.shape[1], None
         if start:
-            table = np.vstack([start[0].T, start[1]] if self.intercept else [start[0].T])
+            table = np.vstack([start.coef.T, start.intercept] if self.intercept else [start.coef.T])
             table = np.ascontiguousarray(table, np.float64)
-            outputs = table.shape[1]
-            order = range(outputs) if self.loss == SOFTMAX else [] if self.loss == SQUARED else [1, 0]
+            order = {SOFTMAX: start.classes, SQUARED: []}.get(self.loss, [1, 0])
             known = np.array(order, np.float64)
-            described = features, outputs, _address(table), _address(known), len(known)
-        weights, classes, iterations, objective, gap, unfinished = self._run(
+            described = features, table.shape[1], _address(table), _address(known), len(known)
+        weights, labels, iterations, objective, gap, unfinished = self._run(
             strength, 0, None, described
         )
         if unfinished:
             _warn("the fit", self.iterations)
         table = np.frombuffer(weights).reshape(features + bool(self.intercept), -1).T
+        classes = np.frombuffer(labels)
         if self.loss == SOFTMAX:
-            table = table[np.frombuffer(classes).argsort()]
+            table = table[classes.argsort()]
+        coef = table[:, :features].copy()
         intercept = table[:, features].copy() if self.intercept else np.zeros(len(table))
-        return Solution(table[:, :features].copy(), intercept, iterations, gap * objective)
+        return Solution(coef, intercept, np.sort(classes), iterations, gap * objective)
 
-    def validate(self, strengths: np.ndarray, folds: int) -> np.ndarray:
-        """The held-out accuracy, or mean squared error, for each fold and each strength."""
-        path, places = np.unique(-strengths, return_inverse=True)
-        scores, unfinished = self._run(0, folds, -path, None)
+    def validate(self, path: np.ndarray, folds: int) -> np.ndarray:
+        """The held-out accuracy, or mean squared error, by fold and descending strength."""
+        scores, unfinished = self._run(0, folds, path, None)
         if unfinished:
             _warn(f"{unfinished} fits of the cross-validation", self.iterations)
-        return np.frombuffer(scores).reshape(folds, len(path))[:, places]
+        return np.frombuffer(scores).reshape(folds, len(path))
