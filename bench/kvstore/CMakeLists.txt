@@ -1,1 +1,3 @@
 gc_add_program(bench-kvstore SOURCES push_pull.c LIBRARIES groupcomm-ml m)
+gc_add_program(bench-kvstore-checkpoint SOURCES checkpoint.c LIBRARIES groupcomm-ml m)
+gc_add_program(bench-kvstore-idle SOURCES idle.c LIBRARIES groupcomm-ml)

@@ -2,12 +2,9 @@
  * Times a push-pull of 160 float32 keys, 100 MB in all, and between rounds one bare allreduce of
  * as many bytes among the workers. Run it under gcrun, with or without --servers.
  */
-#include <gc/ml.h>
+#include "job.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
 
 enum {
     KEYS = 160,
@@ -18,19 +15,9 @@ enum {
 /* Twenty layers of these, in elements; mxnet_push_pull.py has the same. */
 static const size_t sizes[8] = {64, 256, 1024, 4096, 16384, 65536, 162640, 1000000};
 
-static void must(gc_status status)
-{
-    if (status != GC_OK) {
-        fprintf(stderr, "bench-kvstore: %s\n", gc_last_error());
-        exit(1);
-    }
-}
-
 static double now(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return 1e3 * (double)time.tv_sec + 1e-6 * (double)time.tv_nsec;
+    return 1e3 * seconds(CLOCK_MONOTONIC);
 }
 
 static void measure(gc_kvstore *store, gc_group *workers)
@@ -74,18 +61,12 @@ static void measure(gc_kvstore *store, gc_group *workers)
 
 int main(void)
 {
-    gc_kvstore_options options = {.struct_size = sizeof options};
-    gc_kvstore *store;
-    gc_group *alike;
-    must(gc_task_join(NULL, &options.task));
-    must(gc_task_group(options.task, "world", &options.group));
-    must(gc_kvstore_create("dist_sync", &options, &store));
-    must(gc_group_split(options.group, gc_kvstore_role(store), &alike));
-    if (gc_kvstore_role(store) == GC_KV_WORKER)
-        measure(store, alike);
+    job own = join_job();
+    if (gc_kvstore_role(own.store) == GC_KV_WORKER)
+        measure(own.store, own.alike);
     else
-        must(gc_kvstore_run_server(store, NULL, NULL));
-    must(gc_kvstore_free(store));
-    must(gc_task_leave(options.task));
+        must(gc_kvstore_run_server(own.store, NULL, NULL));
+    must(gc_kvstore_free(own.store));
+    must(gc_task_leave(own.task));
     return 0;
 }
