@@ -96,6 +96,14 @@ GC_EXPORT int gc_group_local_size(const gc_group *group);
  */
 GC_EXPORT gc_status gc_group_status(const gc_group *group);
 
+/**
+ * Gives a descriptor that polls readable while gc_group_update() is due: the group is revoked, or a
+ * task waits to join it. It is the group's, so do not read or close it. Thread-safe.
+ *
+ * @retval GC_ERR_SYSTEM No descriptor is left; the group goes on.
+ */
+GC_EXPORT gc_status gc_group_subscribe(gc_group *group, int *fd);
+
 /** The task that holds @p rank, or -1 if there is none. */
 GC_EXPORT gc_task_id gc_group_member(const gc_group *group, int rank);
 

@@ -9,6 +9,14 @@ gc_status gc_group_status(const gc_group *group)
     return gc_membership_status(group->membership);
 }
 
+gc_status gc_group_subscribe(gc_group *group, int *fd)
+{
+    GC_TRY(gc_group_check(group));
+    if (!fd)
+        return gc_fail(GC_ERR_INVALID, "gc_group_subscribe needs a place for the descriptor");
+    return gc_membership_subscribe(group->membership, fd);
+}
+
 gc_status gc_group_abort(gc_group *group, const char *reason)
 {
     GC_TRY(gc_group_check(group));

@@ -293,6 +293,7 @@ gc_status gc_group_view_receive(gc_group_view *group, const gc_message *message,
         break;
     case GC_MSG_JOINERS:
         group->joiners_wait = message->value;
+        group->job->outputs.interrupt(group->context);
         break;
     default:
         break;

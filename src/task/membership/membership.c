@@ -27,7 +27,9 @@ gc_status gc_membership_create(gc_session *session, gc_membership **out)
     gc_membership *membership = calloc(1, sizeof *membership);
     if (!membership)
         return gc_fail_memory();
-    membership->session = membership->interrupter.session = session;
+    membership->session = session;
+    membership->interrupter =
+        (gc_interrupter){.session = session, .view = &membership->view, .event_fd = -1};
     lock(membership);
     gc_group_view_init(&membership->view, &session->job, &membership->interrupter);
     *out = membership;
@@ -42,6 +44,7 @@ void gc_membership_free(gc_membership *membership)
     gc_session_drop_segments(membership->session, membership->view.id, UINT64_MAX);
     gc_group_view_release(&membership->view);
     unlock(membership, GC_OK);
+    gc_fd_close(&membership->interrupter.event_fd);
     free(membership);
 }
 
@@ -150,6 +153,7 @@ gc_status gc_membership_adopt(gc_membership *membership)
     if (status == GC_OK)
         gc_session_drop_segments(membership->session, membership->view.id,
                                  membership->view.epoch - 1);
+    gc_session_tell_subscriber(&membership->interrupter);
     return unlock(membership, status);
 }
 
@@ -267,6 +271,17 @@ gc_status gc_membership_status(gc_membership *membership)
         return GC_OK;
     lock(membership);
     return unlock(membership, view->state.revoked ? gc_failure_raise(&view->cause) : GC_OK);
+}
+
+gc_status gc_membership_subscribe(gc_membership *membership, int *fd)
+{
+    gc_interrupter *group = &membership->interrupter;
+    lock(membership);
+    gc_status status = group->event_fd < 0 ? gc_event_open(&group->event_fd) : GC_OK;
+    gc_session_tell_subscriber(group);
+    if (status == GC_OK)
+        *fd = group->event_fd;
+    return unlock(membership, status);
 }
 
 gc_status gc_membership_raise(gc_membership *membership)

@@ -54,6 +54,8 @@ gc_status gc_membership_ask_operator(gc_membership *membership, gc_message_type 
 
 /* GC_OK, or the revocation. */
 gc_status gc_membership_status(gc_membership *membership);
+/* As gc_group_subscribe(). */
+gc_status gc_membership_subscribe(gc_membership *membership, int *fd);
 /* Why the epoch is not usable, for a call to return. */
 gc_status gc_membership_raise(gc_membership *membership);
 void gc_membership_await_revocation(gc_membership *membership, gc_time wait);

@@ -48,9 +48,20 @@ static void on_failure(void *self, const gc_failure *failure, bool tell_driver)
         gc_event_raise(session->event_fd);
 }
 
+void gc_session_tell_subscriber(const gc_interrupter *group)
+{
+    if (group->event_fd < 0)
+        return;
+    if (group->view->state.revoked || group->view->joiners_wait)
+        gc_event_raise(group->event_fd);
+    else
+        gc_event_clear(group->event_fd);
+}
+
 static void on_interrupt(void *self)
 {
     const gc_interrupter *group = self;
+    gc_session_tell_subscriber(group);
     if (group->interrupt)
         group->interrupt(group->context);
     pthread_cond_broadcast(&group->session->changed);

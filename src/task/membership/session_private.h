@@ -42,6 +42,8 @@ typedef struct gc_interrupter {
     gc_session *session;
     void (*interrupt)(void *context); /* May be NULL. */
     void *context;
+    const gc_group_view *view;
+    int event_fd; /* -1 until the task subscribes to the group. */
 } gc_interrupter;
 
 static inline void gc_session_lock(gc_session *session)
@@ -65,6 +67,8 @@ static inline bool gc_session_await_change(gc_session *session, gc_time deadline
     return gc_cond_wait_until(&session->changed, &session->lock, deadline);
 }
 
+/* Makes the group's descriptor say whether an update is due. */
+void gc_session_tell_subscriber(const gc_interrupter *group);
 /* Ends the call, whatever it returns. */
 gc_status gc_session_await_reply(gc_session *session, gc_rpc *rpc, gc_time timeout);
 gc_status gc_session_call(gc_session *session, gc_message message, gc_rpc *rpc);
