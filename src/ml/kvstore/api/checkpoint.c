@@ -7,6 +7,11 @@
 
 #define STEP_ENTRY "kvstore.step"
 
+enum {
+    BATCH_KEYS = 2048,
+    BATCH_ELEMENTS = 1 << 20
+};
+
 typedef struct entry_name {
     char text[sizeof GC_KV_STATE_PREFIX + sizeof(gc_kv_label) + 8];
 } entry_name;
@@ -21,15 +26,51 @@ static entry_name name_part(const gc_kv_key *key, int part)
     return name;
 }
 
-static gc_status ask_servers(gc_kvstore *store, gc_kv_kind kind, gc_kv_key *key, gc_kv_state *state)
+/* Fetches or restores the keys from `first` to `end`. They are queued at once, to share frames. */
+static gc_status ask_servers(gc_kvstore *store, gc_kv_kind kind, int first, int end,
+                             gc_kv_state *states)
 {
-    gc_kv_op *op;
-    GC_TRY(gc_kv_op_create(kind, key, &op));
-    op->state = state;
-    gc_status status = gc_kv_engine_submit(store->worker.engine, &op, 1, false);
-    if (op)
-        gc_kv_op_free(op);
+    gc_kv_op *ops[BATCH_KEYS];
+    int count = 0;
+    gc_status status = GC_OK;
+    for (int i = first; status == GC_OK && i < end; i++) {
+        gc_kv_key *key = gc_kv_engine_key(store->worker.engine, i);
+        if (key->declared && (status = gc_kv_op_create(kind, key, &ops[count])) == GC_OK)
+            ops[count++]->state = &states[i];
+    }
+    if (status == GC_OK)
+        status = gc_kv_engine_submit(store->worker.engine, ops, count, false);
+    for (int i = 0; i < count; i++)
+        if (ops[i])
+            gc_kv_op_free(ops[i]);
     return status == GC_OK ? gc_kvstore_wait(store) : status;
+}
+
+/* A state in transit is held twice at each end, so large keys go a few at a time. */
+static gc_status ask_in_batches(gc_kvstore *store, gc_kv_kind kind, gc_kv_state *states)
+{
+    int keys = gc_kv_engine_key_count(store->worker.engine);
+    for (int first = 0, end = 0; first < keys; first = end) {
+        for (size_t size = 0; end < keys && end - first < BATCH_KEYS && size < BATCH_ELEMENTS;)
+            size += gc_kv_layout_count(&gc_kv_engine_key(store->worker.engine, end++)->layout);
+        GC_TRY(ask_servers(store, kind, first, end, states));
+    }
+    return GC_OK;
+}
+
+/* Calls `use` with an empty state for each key, and releases what it leaves in them. */
+static gc_status with_states(gc_kvstore *store, const char *path,
+                             gc_status (*use)(gc_kvstore *, const char *, gc_kv_state *))
+{
+    int keys = gc_kv_engine_key_count(store->worker.engine);
+    gc_kv_state *states = calloc(keys + 1, sizeof *states);
+    if (!states)
+        return gc_fail_memory();
+    gc_status status = use(store, path, states);
+    for (int i = 0; i < keys; i++)
+        gc_kv_state_release(&states[i]);
+    free(states);
+    return status;
 }
 
 static gc_status put_state(const gc_kv_key *key, const gc_kv_state *state, gc_checkpoint *file)
@@ -46,37 +87,40 @@ static gc_status put_state(const gc_kv_key *key, const gc_kv_state *state, gc_ch
     return status;
 }
 
-static gc_status fill_file(gc_kvstore *store, gc_checkpoint *file)
+static gc_status fill_file(gc_kvstore *store, gc_kv_state *states, gc_checkpoint *file)
 {
+    if (store->worker.has_servers)
+        GC_TRY(ask_in_batches(store, GC_KV_FETCH, states));
     for (int i = 0; i < gc_kv_engine_key_count(store->worker.engine); i++) {
         gc_kv_key *key = gc_kv_engine_key(store->worker.engine, i);
         if (!key->declared && !key->inherited)
             continue;
-        gc_kv_state state = {0};
-        gc_status status = store->worker.has_servers
-                               ? ask_servers(store, GC_KV_FETCH, key, &state)
-                               : gc_kv_param_export(&key->param, &store->node.rule, &state);
-        if (status == GC_OK)
-            status = put_state(key, &state, file);
-        gc_kv_state_release(&state);
-        GC_TRY(status);
+        if (!store->worker.has_servers)
+            GC_TRY(gc_kv_param_export(&key->param, &store->node.rule, &states[i]));
+        GC_TRY(put_state(key, &states[i], file));
+        gc_kv_state_release(&states[i]);
     }
     char step[24];
     snprintf(step, sizeof step, "%" PRIu64, store->node.step);
     return gc_checkpoint_put_metadata(file, STEP_ENTRY, step);
 }
 
-gc_status gc_kvstore_save(gc_kvstore *store, const char *path)
+static gc_status save(gc_kvstore *store, const char *path, gc_kv_state *states)
 {
-    GC_REQUIRE(path);
-    GC_TRY(gc_kvstore_wait(store));
     gc_checkpoint *file;
     GC_TRY(gc_checkpoint_create(&file));
-    gc_status status = fill_file(store, file);
+    gc_status status = fill_file(store, states, file);
     if (status == GC_OK)
         status = gc_checkpoint_save(store->node.options.context, file, path);
     gc_checkpoint_free(file);
     return status;
+}
+
+gc_status gc_kvstore_save(gc_kvstore *store, const char *path)
+{
+    GC_REQUIRE(path);
+    GC_TRY(gc_kvstore_wait(store));
+    return with_states(store, path, save);
 }
 
 static gc_status read_steps(const gc_kvstore *store, const gc_checkpoint *file,
@@ -149,11 +193,11 @@ static gc_status read_file(gc_kvstore *store, const char *path, gc_kv_state *sta
 
 static gc_status restore(gc_kvstore *store, gc_kv_state *states)
 {
+    if (store->worker.has_servers)
+        GC_TRY(ask_in_batches(store, GC_KV_RESTORE, states));
     for (int i = 0; i < gc_kv_engine_key_count(store->worker.engine); i++) {
         gc_kv_key *key = gc_kv_engine_key(store->worker.engine, i);
-        if (key->declared && store->worker.has_servers)
-            GC_TRY(ask_servers(store, GC_KV_RESTORE, key, &states[i]));
-        else if (key->declared)
+        if (key->declared && !store->worker.has_servers)
             gc_kv_param_import(&key->param, &store->node.rule, &states[i]);
     }
     /* Every worker restores, so that any may be lost. None may push before all have. */
@@ -182,12 +226,5 @@ gc_status gc_kvstore_load(gc_kvstore *store, const char *path)
     GC_REQUIRE(path);
     if (gc_kvstore_joined_late(store) && !store->worker.has_pushed)
         return GC_OK;
-    gc_kv_state *states = calloc(gc_kv_engine_key_count(store->worker.engine) + 1, sizeof *states);
-    if (!states)
-        return gc_fail_memory();
-    gc_status status = load(store, path, states);
-    for (int i = 0; i < gc_kv_engine_key_count(store->worker.engine); i++)
-        gc_kv_state_release(&states[i]);
-    free(states);
-    return status;
+    return with_states(store, path, load);
 }
