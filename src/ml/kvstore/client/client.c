@@ -19,7 +19,6 @@ typedef struct client {
     gc_kv_routes routes;
     GC_ARRAY(gc_kv_client_request *) requests; /* By key index. */
     int in_flight;
-    size_t withheld; /* The bytes of payloads that are not yet clear to send. */
     uint64_t membership_version;
     uint64_t term; /* Of the latest list of workers. */
     gc_time last_heard, retry_at, backoff;
@@ -40,13 +39,6 @@ static void retry_later(client *self, gc_kv_client_request *request)
         self->retry_at = now + self->backoff;
 }
 
-static gc_status start_transfer(client *self, gc_kv_request_part *part, gc_kind kind)
-{
-    part->attempt.transfers++;
-    return gc_kv_endpoint_transfer(self->endpoint, kind, part->attempt.server, &part->record,
-                                   kind == GC_SEND ? part->payload : part->target, part);
-}
-
 static gc_status send_part(client *self, gc_kv_request_part *part)
 {
     const gc_kv_record *record = &part->record;
@@ -55,20 +47,12 @@ static gc_status send_part(client *self, gc_kv_request_part *part)
         retry_later(self, part->request);
         return GC_OK;
     }
-    part->attempt =
-        (gc_kv_attempt){.server = server, .is_withheld = record->flags & GC_KV_RENDEZVOUS};
-    if (part->attempt.is_withheld)
-        self->withheld += record->bytes;
-    if (record->flags & GC_KV_REPLY_RENDEZVOUS)
-        GC_TRY(start_transfer(self, part, GC_RECEIVE));
-    return gc_kv_request_part_put(part, self->endpoint, server);
-}
-
-static void stop_withholding(client *self, gc_kv_request_part *part)
-{
-    if (part->attempt.is_withheld)
-        self->withheld -= part->record.bytes;
-    part->attempt.is_withheld = false;
+    bool expects = record->flags & GC_KV_REPLY_APART, sends = record->flags & GC_KV_APART;
+    part->attempt = (gc_kv_attempt){.server = server, .transfers = expects + sends};
+    if (expects)
+        GC_TRY(gc_kv_endpoint_expect(self->endpoint, server, record, part->target, part));
+    GC_TRY(gc_kv_request_part_put(part, self->endpoint, server));
+    return sends ? gc_kv_endpoint_send(self->endpoint, server, record, part->payload, part) : GC_OK;
 }
 
 static void finish(client *self, gc_kv_client_request *request)
@@ -88,7 +72,6 @@ static void settle(client *self, gc_kv_request_part *part)
     if (part->attempt.transfers)
         return;
     if (part->attempt.has_failed) {
-        stop_withholding(self, part);
         part->attempt = (gc_kv_attempt){.server = -1};
         retry_later(self, request);
     } else if (part->attempt.is_answered) {
@@ -152,25 +135,22 @@ static gc_status set_workers(client *self, const gc_kv_record *record, const gc_
     return gc_kv_routes_set_workers(&self->routes, &list, record->number);
 }
 
-static gc_status on_record(void *context, gc_task_id source, const gc_kv_record *record,
-                           const char *text, const void *payload)
+static gc_status on_record(void *context, gc_kv_arrival *arrival)
 {
     client *self = context;
+    const gc_kv_record *record = arrival->record;
     if (record->kind == GC_KV_WORKER_LIST)
-        return set_workers(self, record, payload);
-    if (gc_kv_routes_is_lost(&self->routes, source))
+        return set_workers(self, record, arrival->payload);
+    if (gc_kv_routes_is_lost(&self->routes, arrival->source))
         return GC_OK;
     gc_kv_request_part *part = &self->requests.items[record->key_index]->parts[record->share];
-    stop_withholding(self, part);
-    if (record->kind == GC_KV_CLEAR_TO_SEND)
-        return start_transfer(self, part, GC_SEND);
     if (record->status == GC_ERR_TIMEOUT)
-        return gc_fail(GC_ERR_TIMEOUT, "%s", text);
+        return gc_fail(GC_ERR_TIMEOUT, "%s", arrival->text);
     if (record->kind == GC_KV_NOT_PRIMARY) {
         part->attempt.has_failed = true;
     } else {
         part->attempt.is_answered = true;
-        gc_kv_request_part_take_reply(part, record, text, payload);
+        gc_kv_request_part_take_reply(part, record, arrival->text, arrival->payload);
     }
     settle(self, part);
     return GC_OK;
@@ -211,7 +191,7 @@ static gc_status progress(void *state)
     bool busy = !self->in_flight;
     GC_TRY(gc_kv_endpoint_dispatch(self->endpoint, &handlers, self, &busy));
     GC_TRY(follow_servers(self));
-    for (gc_kv_op *op; gc_kv_endpoint_unsent(self->endpoint) + self->withheld < WINDOW_BYTES &&
+    for (gc_kv_op *op; gc_kv_endpoint_unsent(self->endpoint) < WINDOW_BYTES &&
                        (op = gc_kv_engine_take(self->engine));)
         GC_TRY(launch(self, op));
     GC_TRY(gc_kv_endpoint_flush(self->endpoint));

@@ -29,6 +29,8 @@ static gc_status make_payload(gc_context *context, const gc_kv_op *op, gc_kv_req
         record->flags |= GC_KV_AS_CODES;
         range = (gc_kv_range){gc_quantiser_words(layout->quantiser, range.offset),
                               gc_quantiser_words(layout->quantiser, range.count)};
+    } else if (op->kind == GC_KV_PUSH) {
+        record->flags |= GC_KV_AS_DENSE;
     }
     gc_tensor slice = gc_kv_slice(op->body ? op->body : sum->dense, range.offset, range.count);
     return gc_tensor_mirror(context, &slice, GC_DEVICE_CPU, &part->payload);
@@ -80,11 +82,11 @@ static gc_status make_part(gc_context *context, gc_kv_client_request *request, i
     GC_TRY(make_target(request, part));
     record->bytes = gc_tensor_bytes(part->payload);
     if (record->bytes > GC_KV_INLINE_BYTES)
-        record->flags |= GC_KV_RENDEZVOUS;
+        record->flags |= GC_KV_APART;
     if (part->target)
         record->flags |= GC_KV_WANTS_VALUE;
     if (part->target && gc_tensor_bytes(part->target) > GC_KV_INLINE_BYTES)
-        record->flags |= GC_KV_REPLY_RENDEZVOUS;
+        record->flags |= GC_KV_REPLY_APART;
     part->request = request;
     part->attempt.server = -1;
     request->unfinished++;
@@ -150,7 +152,7 @@ void gc_kv_request_part_take_reply(gc_kv_request_part *part, const gc_kv_record 
     gc_kv_op *op = part->request->op;
     if (reply->status != GC_OK)
         gc_failure_keep_first(&part->request->failure, gc_set_error(reply->status, "%s", text));
-    if (!(reply->flags & GC_KV_RENDEZVOUS) && reply->bytes)
+    if (!(reply->flags & GC_KV_APART) && reply->bytes)
         memcpy(part->target->data, payload, reply->bytes);
     if (op->kind == GC_KV_BARRIER)
         op->number = reply->number;

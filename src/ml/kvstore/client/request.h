@@ -9,7 +9,6 @@
 typedef struct gc_kv_attempt {
     gc_task_id server; /* -1 while it is unsent. */
     int transfers;     /* Of payloads, unfinished. */
-    bool is_withheld;  /* The payload is not yet clear to send. */
     bool is_answered, has_failed;
 } gc_kv_attempt;
 

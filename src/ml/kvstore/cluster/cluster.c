@@ -1,12 +1,12 @@
 #include "ml/kvstore/cluster/private.h"
 #include "ml/kvstore/values/value.h"
 
-#include <gc/collective.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-
-/* The time between exchanges, and so the longest that a server overlooks a lost worker. */
-#define PERIOD (50 * GC_MILLISECOND)
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 int gc_kv_tasks_find(const gc_kv_tasks *tasks, gc_task_id task)
 {
@@ -94,6 +94,7 @@ static gc_status gather_members(gc_kv_cluster *cluster, gc_kv_member *gathered, 
         gc_kv_servers_found(cluster, gathered, count);
     else
         gc_kv_servers_claim(cluster, gathered, count);
+    cluster->told = starting ? cluster->self : self;
     gc_status status = merge(cluster, gathered, count);
     pthread_mutex_unlock(&cluster->lock);
     return status;
@@ -112,36 +113,49 @@ static gc_status exchange(gc_kv_cluster *cluster)
     }
 }
 
-static gc_status poll_members(gc_kv_cluster *cluster)
+static void wake_watcher(const gc_kv_cluster *cluster)
 {
-    bool waiting = false;
-    gc_status status = gc_group_poll(cluster->group, &waiting);
-    if (status == GC_ERR_MEMBERSHIP || waiting)
-        status = gc_group_update(cluster->group, NULL);
-    return status == GC_OK ? exchange(cluster) : status;
+    eventfd_write(cluster->news_fd, 1);
+}
+
+/* With the lock held, which it gives up to sleep. False once the watcher is to stop. */
+static bool await_update(gc_kv_cluster *cluster)
+{
+    struct pollfd watched[] = {{cluster->group_fd, POLLIN, 0}, {cluster->news_fd, POLLIN, 0}};
+    while (!cluster->stopping && !watched[0].revents && !cluster->unseen.count &&
+           memcmp(&cluster->self, &cluster->told, sizeof cluster->self) == 0) {
+        pthread_mutex_unlock(&cluster->lock);
+        if (poll(watched, 2, -1) > 0 && watched[1].revents)
+            eventfd_read(cluster->news_fd, &(eventfd_t){0});
+        pthread_mutex_lock(&cluster->lock);
+    }
+    return !cluster->stopping;
 }
 
 static void *watch(void *self)
 {
     gc_kv_cluster *cluster = self;
-    pthread_mutex_t *lock = &cluster->lock;
-    pthread_mutex_lock(lock);
-    while (!cluster->failure.status) {
-        gc_time due = gc_now() + PERIOD;
-        gc_kv_member_state told = cluster->self.state;
-        while (!cluster->stopping && cluster->self.state == told &&
-               gc_cond_wait_until(&cluster->changed, lock, due))
-            continue;
-        if (cluster->stopping)
-            break;
-        pthread_mutex_unlock(lock);
-        gc_status status = poll_members(cluster);
-        pthread_mutex_lock(lock);
+    pthread_mutex_lock(&cluster->lock);
+    while (!cluster->failure.status && await_update(cluster)) {
+        pthread_mutex_unlock(&cluster->lock);
+        gc_status status = gc_group_update(cluster->group, NULL);
+        if (status == GC_OK)
+            status = exchange(cluster);
+        pthread_mutex_lock(&cluster->lock);
         gc_failure_keep_first(&cluster->failure, status);
     }
     publish(cluster);
-    pthread_mutex_unlock(lock);
+    pthread_mutex_unlock(&cluster->lock);
     return NULL;
+}
+
+static gc_status start_watcher(gc_kv_cluster *cluster)
+{
+    GC_TRY(gc_group_subscribe(cluster->group, &cluster->group_fd));
+    cluster->news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (cluster->news_fd < 0)
+        return gc_fail_errno("cannot make an eventfd");
+    return gc_thread_start(&cluster->watcher, "gc-kv-watcher", watch, cluster);
 }
 
 static gc_status describe_job(gc_kv_cluster *cluster)
@@ -171,12 +185,12 @@ static gc_status describe_job(gc_kv_cluster *cluster)
     return GC_OK;
 }
 
-/* With the lock held; -1 if there is none. */
-static gc_task_id find_active_worker(const gc_kv_cluster *cluster)
+/* Another member in one of `roles`, with the lock held; -1 if there is none. */
+static gc_task_id find_active(const gc_kv_cluster *cluster, unsigned roles)
 {
     for (int i = 0; i < cluster->members.count; i++) {
         const gc_kv_member *member = &cluster->members.items[i];
-        if (member->role == GC_KV_WORKER && member->state == GC_KV_ACTIVE &&
+        if (member->role & roles && member->state == GC_KV_ACTIVE &&
             member->task != cluster->self.task)
             return member->task;
     }
@@ -188,7 +202,7 @@ static gc_status await_rank(gc_kv_cluster *cluster)
 {
     pthread_mutex_lock(&cluster->lock);
     while (cluster->self.role == GC_KV_SERVER && cluster->self.rank < 0 &&
-           !cluster->failure.status && find_active_worker(cluster) >= 0)
+           !cluster->failure.status && find_active(cluster, GC_KV_WORKER) >= 0)
         pthread_cond_wait(&cluster->changed, &cluster->lock);
     cluster->job.server_rank = cluster->self.rank;
     gc_status status = cluster->job.late ? gc_failure_raise(&cluster->failure) : GC_OK;
@@ -210,7 +224,7 @@ static gc_status join(gc_kv_cluster *cluster, gc_group *group, const gc_task_opt
     cluster->self.serial = ++stores;
     GC_TRY(exchange(cluster));
     GC_TRY(describe_job(cluster));
-    GC_TRY(gc_thread_start(&cluster->watcher, "gc-kv-watcher", watch, cluster));
+    GC_TRY(start_watcher(cluster));
     return await_rank(cluster);
 }
 
@@ -223,6 +237,7 @@ gc_status gc_kv_cluster_open(const gc_kvstore_options *options, const gc_task_op
     **cluster = (gc_kv_cluster){
         .job.task = options->task,
         .wakeup = wakeup,
+        .news_fd = -1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
         .self = {.role = options->role, .type = type, .copies = (int)options->copies, .rank = -1}};
@@ -235,8 +250,9 @@ void gc_kv_cluster_withdraw(gc_kv_cluster *cluster)
         return;
     pthread_mutex_lock(&cluster->lock);
     cluster->stopping = true;
-    pthread_cond_broadcast(&cluster->changed);
     pthread_mutex_unlock(&cluster->lock);
+    if (cluster->watcher.running)
+        wake_watcher(cluster);
     gc_thread_join(&cluster->watcher);
     gc_group_free(cluster->group);
     cluster->group = NULL;
@@ -247,6 +263,8 @@ gc_status gc_kv_cluster_close(gc_kv_cluster *cluster)
     if (!cluster)
         return GC_OK;
     gc_kv_cluster_withdraw(cluster);
+    if (cluster->news_fd >= 0)
+        close(cluster->news_fd);
     free(cluster->servers.items);
     free(cluster->unseen.items);
     free(cluster->job.initial_servers.items);
@@ -267,12 +285,29 @@ gc_group *gc_kv_cluster_group(const gc_kv_cluster *cluster)
     return cluster->group;
 }
 
+gc_status gc_kv_cluster_post(gc_kv_cluster *cluster, const gc_collective *receive)
+{
+    pthread_mutex_lock(&cluster->lock);
+    gc_status status = cluster->stopping ? gc_fail(GC_ERR_ABORTED, "this node has left the store")
+                                         : gc_start(cluster->group, receive, NULL);
+    pthread_mutex_unlock(&cluster->lock);
+    return status;
+}
+
 void gc_kv_cluster_announce(gc_kv_cluster *cluster, gc_kv_member_state state)
 {
     pthread_mutex_lock(&cluster->lock);
     cluster->self.state = state;
-    pthread_cond_broadcast(&cluster->changed);
     pthread_mutex_unlock(&cluster->lock);
+    wake_watcher(cluster);
+}
+
+void gc_kv_cluster_announce_complete(gc_kv_cluster *cluster)
+{
+    pthread_mutex_lock(&cluster->lock);
+    cluster->self.is_complete = true;
+    pthread_mutex_unlock(&cluster->lock);
+    wake_watcher(cluster);
 }
 
 gc_status gc_kv_cluster_check(gc_kv_cluster *cluster, uint64_t *seen, bool *changed)
@@ -285,6 +320,18 @@ gc_status gc_kv_cluster_check(gc_kv_cluster *cluster, uint64_t *seen, bool *chan
         status = gc_kv_servers_check(cluster);
     pthread_mutex_unlock(&cluster->lock);
     return status;
+}
+
+bool gc_kv_cluster_member(gc_kv_cluster *cluster, int index, gc_task_id *task, gc_kv_role *role)
+{
+    pthread_mutex_lock(&cluster->lock);
+    bool exists = index < cluster->members.count;
+    if (exists) {
+        *task = cluster->members.items[index].task;
+        *role = cluster->members.items[index].role;
+    }
+    pthread_mutex_unlock(&cluster->lock);
+    return exists;
 }
 
 gc_kv_member_state gc_kv_cluster_state(gc_kv_cluster *cluster, gc_task_id task)
@@ -317,40 +364,71 @@ gc_status gc_kv_cluster_admit(gc_kv_cluster *cluster, gc_task_id worker)
         member->state = GC_KV_ACTIVE;
     gc_status status = member ? GC_OK : gc_array_append(&cluster->unseen, worker);
     pthread_mutex_unlock(&cluster->lock);
+    if (!member)
+        wake_watcher(cluster);
     return status;
 }
 
 bool gc_kv_cluster_has_workers(gc_kv_cluster *cluster)
 {
     pthread_mutex_lock(&cluster->lock);
-    bool found = find_active_worker(cluster) >= 0;
+    bool found = find_active(cluster, GC_KV_WORKER) >= 0;
     pthread_mutex_unlock(&cluster->lock);
     return found;
+}
+
+static void on_admission(gc_status status, void *self)
+{
+    (void)status;
+    gc_kv_cluster *cluster = self;
+    pthread_mutex_lock(&cluster->lock);
+    cluster->is_answered = true;
+    pthread_cond_broadcast(&cluster->changed);
+    pthread_mutex_unlock(&cluster->lock);
+}
+
+/* Returns the receive's status, which is GC_ERR_ABORTED if nobody is left to send. */
+static gc_status await_answer(gc_kv_cluster *cluster, gc_request *receive)
+{
+    pthread_mutex_lock(&cluster->lock);
+    while (!cluster->is_answered && !cluster->failure.status && find_active(cluster, GC_KV_WORKER | GC_KV_SERVER) >= 0)
+        pthread_cond_wait(&cluster->changed, &cluster->lock);
+    pthread_mutex_unlock(&cluster->lock);
+    gc_cancel(receive);
+    return gc_wait(receive);
 }
 
 gc_status gc_kv_cluster_await_admission(gc_kv_cluster *cluster, int64_t tag, double timeout,
                                         gc_tensor **message)
 {
-    gc_envelope envelope = {.struct_size = sizeof envelope};
-    gc_time deadline = gc_now() + gc_duration(timeout);
-    for (bool found = false; !found;) {
-        pthread_mutex_lock(&cluster->lock);
-        bool over = find_active_worker(cluster) < 0 || cluster->failure.status;
-        pthread_mutex_unlock(&cluster->lock);
-        GC_TRY(gc_probe(cluster->group, GC_ANY_TASK, tag, gc_seconds(PERIOD), &found, &envelope));
-        if (!found && over)
-            return gc_fail(GC_ERR_MEMBERSHIP, "the workers finished without admitting this one");
-        if (!found && gc_now() > deadline)
-            return gc_fail(GC_ERR_TIMEOUT,
-                           "this late worker waited %g s for the others to admit it, which "
-                           "they do in gc_kvstore_barrier() when nothing is pending",
-                           timeout);
-    }
     gc_tensor *bytes;
-    GC_TRY(gc_kv_bytes_create(envelope.bytes, &bytes));
-    gc_status status =
-        gc_receive(cluster->group, envelope.source, tag, bytes->data, bytes->count, NULL);
-    gc_kv_cluster_announce(cluster, GC_KV_ACTIVE);
+    GC_TRY(gc_kv_bytes_create(GC_KV_LONGEST_LIST, &bytes));
+    gc_envelope envelope = {.struct_size = sizeof envelope};
+    gc_collective receive = {.struct_size = sizeof receive,
+                             .kind = GC_RECEIVE,
+                             .recv = bytes->data,
+                             .count = bytes->count,
+                             .type = GC_UINT8,
+                             .peer = GC_ANY_TASK,
+                             .tag = tag,
+                             .envelope = &envelope,
+                             .timeout = timeout,
+                             .on_done = on_admission,
+                             .context = cluster};
+    gc_request *request;
+    gc_status status = gc_start(cluster->group, &receive, &request);
+    if (status == GC_OK)
+        status = await_answer(cluster, request);
+    if (status == GC_OK)
+        gc_kv_cluster_announce(cluster, GC_KV_ACTIVE);
+    else if (status == GC_ERR_ABORTED)
+        status = gc_fail(GC_ERR_MEMBERSHIP, "the workers finished without admitting this one");
+    else if (status == GC_ERR_TIMEOUT)
+        gc_set_error(status,
+                     "this late worker waited %g s for the others to admit it, which they do in "
+                     "gc_kvstore_barrier() when nothing is pending",
+                     timeout);
+    bytes->count = bytes->shape[0] = envelope.bytes;
     return gc_tensor_publish(status, bytes, message);
 }
 
@@ -359,7 +437,7 @@ gc_status gc_kv_cluster_await_done(gc_kv_cluster *cluster, double timeout)
     gc_time deadline = gc_now() + gc_duration(timeout);
     pthread_mutex_lock(&cluster->lock);
     gc_status status = GC_OK;
-    for (gc_task_id active; status == GC_OK && (active = find_active_worker(cluster)) >= 0;) {
+    for (gc_task_id active; status == GC_OK && (active = find_active(cluster, GC_KV_WORKER)) >= 0;) {
         status = gc_failure_raise(&cluster->failure);
         if (status == GC_OK && !gc_cond_wait_until(&cluster->changed, &cluster->lock, deadline))
             status = gc_fail(GC_ERR_TIMEOUT, "the barrier before exit waited %g s for task %d",

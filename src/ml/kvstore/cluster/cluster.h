@@ -1,6 +1,7 @@
 /*
- * The members of a distributed store. Every 50 ms, a watcher thread on each gathers the state of
- * all: that finds who is lost, finished or waiting, and lets late nodes into the group.
+ * The members of a distributed store. They are those of a group, and tell each other their states
+ * once in each of its epochs. A watcher thread on each sleeps until the group is due an update,
+ * because a member is lost or has left, a task waits to join, or a member has a new state to tell.
  *
  * The shards that fall to the server of rank r are share r. With backups, the next server holds
  * that share too.
@@ -11,6 +12,7 @@
 #include "base/array.h"
 #include "ml/kvstore/cluster/wakeup.h"
 
+#include <gc/collective.h>
 #include <gc/ml/kvstore.h>
 
 typedef enum gc_kv_member_state {
@@ -22,6 +24,9 @@ typedef enum gc_kv_member_state {
 } gc_kv_member_state;
 
 typedef GC_ARRAY(gc_task_id) gc_kv_tasks;
+
+/* Room for a message that lists the largest job's workers. */
+#define GC_KV_LONGEST_LIST (65536 * sizeof(gc_task_id) + 1024)
 
 /* What a member learns on joining. It never changes. */
 typedef struct gc_kv_job {
@@ -61,6 +66,9 @@ const gc_kv_job *gc_kv_cluster_job(const gc_kv_cluster *cluster);
 /* For messages only, since the watcher runs collectives on it. NULL once withdrawn. */
 gc_group *gc_kv_cluster_group(const gc_kv_cluster *cluster);
 
+/* Starts a receive that has an on_done. Any thread may, and is refused once withdrawal has begun. */
+gc_status gc_kv_cluster_post(gc_kv_cluster *cluster, const gc_collective *receive);
+
 /* Sets this member's state, and tells the others. */
 void gc_kv_cluster_announce(gc_kv_cluster *cluster, gc_kv_member_state state);
 
@@ -78,6 +86,9 @@ void gc_kv_cluster_announce_complete(gc_kv_cluster *cluster);
 
 /* Whether any other worker is active. */
 bool gc_kv_cluster_has_workers(gc_kv_cluster *cluster);
+
+/* Members keep their index, lost ones too. False if there are not that many yet. */
+bool gc_kv_cluster_member(gc_kv_cluster *cluster, int index, gc_task_id *task, gc_kv_role *role);
 
 /* GC_KV_NEW for a task that this node has not heard of yet. */
 gc_kv_member_state gc_kv_cluster_state(gc_kv_cluster *cluster, gc_task_id task);

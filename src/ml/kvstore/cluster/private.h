@@ -22,14 +22,17 @@ struct gc_kv_cluster {
     gc_group *group;
     gc_kv_wakeup *wakeup;
     gc_thread watcher;
+    /* It sleeps on these: the group's descriptor, and one that is raised for this member's news. */
+    int group_fd, news_fd;
 
     pthread_mutex_t lock; /* Guards the rest. */
     pthread_cond_t changed;
-    gc_kv_member self;
+    gc_kv_member self, told;        /* As it is, and as it was in the last exchange. */
     GC_ARRAY(gc_kv_member) members; /* All that there ever were, in order of arrival. */
     uint64_t version;               /* Counts changes to them. */
     GC_ARRAY(gc_kv_member) servers; /* The latest at each rank; its task is -1 if none is known. */
     gc_kv_tasks unseen;             /* Admitted workers that are not among the members yet. */
+    bool is_answered; /* This late worker's receive of its admission has ended. */
     bool stopping;
     gc_failure failure;
 };

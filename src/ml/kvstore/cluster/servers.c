@@ -126,13 +126,6 @@ gc_task_id gc_kv_cluster_server(gc_kv_cluster *cluster, int rank)
     return server.state == GC_KV_ACTIVE ? server.task : -1;
 }
 
-void gc_kv_cluster_announce_complete(gc_kv_cluster *cluster)
-{
-    pthread_mutex_lock(&cluster->lock);
-    cluster->self.is_complete = true;
-    pthread_mutex_unlock(&cluster->lock);
-}
-
 /* The driver hears of a loss before the next exchange does. */
 gc_status gc_kv_cluster_count_missing(gc_kv_cluster *cluster, int *count)
 {

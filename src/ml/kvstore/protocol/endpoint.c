@@ -5,10 +5,7 @@
 #include <sys/queue.h>
 
 enum {
-    FRAME_BYTES = 96 << 10,
-    /* Only a list of workers makes a frame larger, and this holds the largest job's. */
-    INBOX_BYTES = 65536 * sizeof(gc_task_id) + 1024,
-    FIRST_PAYLOAD_TAG = 2
+    FRAME_BYTES = 96 << 10
 };
 
 typedef struct transfer {
@@ -20,7 +17,6 @@ typedef struct transfer {
     char *error;
     gc_tensor *memory; /* Keeps the buffer alive. */
     size_t sent;
-    gc_envelope envelope;
 } transfer;
 
 typedef struct open_frame {
@@ -31,18 +27,14 @@ typedef struct open_frame {
 
 struct gc_kv_endpoint {
     gc_kv_node *node;
-    gc_tensor *inbox;
+    gc_kv_pool pool;
+    gc_kv_inbox *inbox;
     GC_ARRAY(open_frame) frames;
     LIST_HEAD(, transfer) receives; /* Those that have a request. */
     size_t transfers, unsent;       /* How many are not dispatched yet, and the sends' bytes. */
     pthread_mutex_t lock;           /* Guards `finished`. */
     STAILQ_HEAD(, transfer) finished;
 };
-
-static size_t padded(size_t bytes)
-{
-    return (bytes + 7) / 8 * 8;
-}
 
 static void on_done(gc_status status, void *context)
 {
@@ -76,9 +68,8 @@ static gc_status start(gc_kv_endpoint *endpoint, gc_kind kind, gc_task_id peer, 
         return gc_fail_memory();
     size_t sent = kind == GC_SEND ? bytes : 0;
     *made = (transfer){.endpoint = endpoint,
-                       .completion = {.kind = kind, .peer = peer, .owner = owner},
-                       .sent = sent,
-                       .envelope.struct_size = sizeof(gc_envelope)};
+                       .completion = {.peer = peer, .owner = owner},
+                       .sent = sent};
     gc_collective message = {.struct_size = sizeof message,
                              .kind = kind,
                              .send = memory->data,
@@ -87,14 +78,13 @@ static gc_status start(gc_kv_endpoint *endpoint, gc_kind kind, gc_task_id peer, 
                              .type = GC_UINT8,
                              .peer = peer,
                              .tag = tag,
-                             .envelope = &made->envelope,
                              .timeout =
                                  kind == GC_SEND ? endpoint->node->options.timeout : INFINITY,
                              .on_done = on_done,
                              .context = made};
     gc_status status = gc_tensor_share(memory, &made->memory);
     gc_kv_cluster *cluster = endpoint->node->cluster;
-    bool cancellable = kind == GC_RECEIVE && owner && gc_kv_cluster_job(cluster)->has_backups;
+    bool cancellable = kind == GC_RECEIVE && gc_kv_cluster_job(cluster)->has_backups;
     gc_request *request = NULL;
     if (status == GC_OK)
         status = gc_start(gc_kv_cluster_group(cluster), &message, cancellable ? &request : NULL);
@@ -122,18 +112,22 @@ size_t gc_kv_endpoint_unsent(const gc_kv_endpoint *endpoint)
     return endpoint->unsent;
 }
 
-gc_status gc_kv_endpoint_transfer(gc_kv_endpoint *endpoint, gc_kind kind, gc_task_id peer,
-                                  const gc_kv_record *record, const gc_tensor *memory, void *owner)
+static gc_status start_payload(gc_kv_endpoint *endpoint, gc_kind kind, gc_task_id peer,
+                               const gc_kv_record *record, const gc_tensor *memory, void *owner)
 {
-    int64_t servers = gc_kv_cluster_job(endpoint->node->cluster)->servers;
-    int64_t tag = FIRST_PAYLOAD_TAG + record->key_index * servers + record->share;
+    int64_t tag = gc_kv_payload_tag(record, gc_kv_cluster_job(endpoint->node->cluster)->servers);
     return start(endpoint, kind, peer, tag, memory, gc_tensor_bytes(memory), owner);
 }
 
-static gc_status receive_frame(gc_kv_endpoint *endpoint)
+gc_status gc_kv_endpoint_expect(gc_kv_endpoint *endpoint, gc_task_id peer,
+                                const gc_kv_record *record, const gc_tensor *memory, void *owner)
 {
-    return start(endpoint, GC_RECEIVE, GC_ANY_TASK, GC_KV_FRAME_TAG, endpoint->inbox, INBOX_BYTES,
-                 NULL);
+    return start_payload(endpoint, GC_RECEIVE, peer, record, memory, owner);
+}
+
+gc_kv_pool *gc_kv_endpoint_pool(gc_kv_endpoint *endpoint)
+{
+    return &endpoint->pool;
 }
 
 gc_status gc_kv_endpoint_open(gc_kv_node *node, gc_kv_endpoint **endpoint)
@@ -141,10 +135,9 @@ gc_status gc_kv_endpoint_open(gc_kv_node *node, gc_kv_endpoint **endpoint)
     gc_kv_endpoint *made = *endpoint = malloc(sizeof *made);
     if (!made)
         return gc_fail_memory();
-    *made = (gc_kv_endpoint){.node = node, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *made = (gc_kv_endpoint){.node = node, .pool = GC_KV_POOL_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
     STAILQ_INIT(&made->finished);
-    GC_TRY(gc_kv_bytes_create(INBOX_BYTES, &made->inbox));
-    return receive_frame(made);
+    return gc_kv_inbox_open(node, &made->pool, &made->inbox);
 }
 
 static transfer *take_finished(gc_kv_endpoint *endpoint)
@@ -174,7 +167,8 @@ void gc_kv_endpoint_close(gc_kv_endpoint *endpoint)
     for (int i = 0; i < endpoint->frames.count; i++)
         gc_tensor_free(endpoint->frames.items[i].bytes);
     free(endpoint->frames.items);
-    gc_tensor_free(endpoint->inbox);
+    gc_kv_inbox_close(endpoint->inbox);
+    gc_kv_pool_release(&endpoint->pool);
     free(endpoint);
 }
 
@@ -187,18 +181,22 @@ static gc_status send_frame(gc_kv_endpoint *endpoint, open_frame *frame)
     return status;
 }
 
+static open_frame *find_frame(const gc_kv_endpoint *endpoint, gc_task_id peer)
+{
+    for (int i = 0; i < endpoint->frames.count; i++)
+        if (endpoint->frames.items[i].peer == peer)
+            return &endpoint->frames.items[i];
+    return NULL;
+}
+
 static gc_status find_room(gc_kv_endpoint *endpoint, gc_task_id peer, size_t size,
                            open_frame **frame)
 {
-    for (int i = 0; i < endpoint->frames.count; i++) {
-        *frame = &endpoint->frames.items[i];
-        if ((*frame)->peer != peer)
-            continue;
-        if ((*frame)->used + size <= (*frame)->bytes->count)
-            return GC_OK;
+    *frame = find_frame(endpoint, peer);
+    if (*frame && (*frame)->used + size <= (*frame)->bytes->count)
+        return GC_OK;
+    if (*frame)
         GC_TRY(send_frame(endpoint, *frame));
-        break;
-    }
     GC_TRY(gc_array_append(&endpoint->frames, (open_frame){.peer = peer}));
     *frame = &endpoint->frames.items[endpoint->frames.count - 1];
     return gc_kv_bytes_create(size > FRAME_BYTES ? size : FRAME_BYTES, &(*frame)->bytes);
@@ -208,29 +206,28 @@ static char *append(char *end, const void *bytes, size_t size)
 {
     if (size)
         memcpy(end, bytes, size);
-    memset(end + size, 0, padded(size) - size);
-    return end + padded(size);
-}
-
-static size_t inline_bytes(const gc_kv_record *record)
-{
-    return record->flags & GC_KV_RENDEZVOUS ? 0 : record->bytes;
-}
-
-static size_t extent(const gc_kv_record *record)
-{
-    return sizeof *record + padded(record->text_size) + padded(inline_bytes(record));
+    memset(end + size, 0, gc_kv_padded(size) - size);
+    return end + gc_kv_padded(size);
 }
 
 gc_status gc_kv_endpoint_put(gc_kv_endpoint *endpoint, gc_task_id peer, gc_kv_record record,
                              const void *text, const void *payload)
 {
     open_frame *frame;
-    GC_TRY(find_room(endpoint, peer, extent(&record), &frame));
+    GC_TRY(find_room(endpoint, peer, gc_kv_record_extent(&record), &frame));
     char *end = append((char *)frame->bytes->data + frame->used, &record, sizeof record);
-    append(append(end, text, record.text_size), payload, inline_bytes(&record));
-    frame->used += extent(&record);
+    append(append(end, text, record.text_size), payload, gc_kv_record_inline_bytes(&record));
+    frame->used += gc_kv_record_extent(&record);
     return GC_OK;
+}
+
+/* A reply's receive is posted already, so its record may wait for others. */
+gc_status gc_kv_endpoint_send(gc_kv_endpoint *endpoint, gc_task_id peer, const gc_kv_record *record,
+                              const gc_tensor *memory, void *owner)
+{
+    if (!gc_kv_is_reply(record))
+        GC_TRY(send_frame(endpoint, find_frame(endpoint, peer)));
+    return start_payload(endpoint, GC_SEND, peer, record, memory, owner);
 }
 
 gc_status gc_kv_endpoint_flush(gc_kv_endpoint *endpoint)
@@ -240,38 +237,19 @@ gc_status gc_kv_endpoint_flush(gc_kv_endpoint *endpoint)
     return GC_OK;
 }
 
-static gc_status dispatch_one(gc_kv_endpoint *endpoint, const transfer *done,
-                              const gc_kv_handlers *handlers, void *self)
-{
-    const gc_kv_completion *completion = &done->completion;
-    if (completion->status != GC_OK)
-        gc_set_error(completion->status, "%s", done->error ? done->error : "out of memory");
-    if (completion->owner || completion->kind == GC_SEND)
-        return completion->owner || completion->status ? handlers->on_transfer(self, completion)
-                                                       : GC_OK;
-    GC_TRY(completion->status);
-    for (size_t at = 0; at < done->envelope.bytes;) {
-        const gc_kv_record *record =
-            (const gc_kv_record *)((const char *)endpoint->inbox->data + at);
-        const char *text = (const char *)(record + 1);
-        GC_TRY(handlers->on_record(self, done->envelope.source, record, text,
-                                   text + padded(record->text_size)));
-        at += extent(record);
-    }
-    return receive_frame(endpoint);
-}
-
 gc_status gc_kv_endpoint_dispatch(gc_kv_endpoint *endpoint, const gc_kv_handlers *handlers,
                                   void *self, bool *busy)
 {
-    /* Bounded, so that a busy server still checks membership. Later ones signal the wakeup. */
-    transfer *done;
-    for (size_t left = endpoint->transfers; left && (done = take_finished(endpoint)); left--) {
+    gc_status status = GC_OK;
+    for (transfer *done; status == GC_OK && (done = take_finished(endpoint));) {
+        const gc_kv_completion *completion = &done->completion;
         *busy = true;
-        gc_status status = dispatch_one(endpoint, done, handlers, self);
+        if (completion->status != GC_OK)
+            gc_set_error(completion->status, "%s", done->error ? done->error : "out of memory");
+        if (completion->owner || completion->status != GC_OK)
+            status = handlers->on_transfer(self, completion);
         free_transfer(done);
-        GC_TRY(status);
-        GC_TRY(gc_kv_endpoint_flush(endpoint));
     }
-    return GC_OK;
+    GC_TRY(status);
+    return gc_kv_inbox_dispatch(endpoint->inbox, handlers->on_record, self, busy);
 }

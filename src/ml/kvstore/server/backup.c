@@ -1,42 +1,24 @@
-/* A backup applies whole entries, in the order of their records, whenever the payloads come. */
+/* A backup applies its primary's log, an entry at a time. */
 #include "ml/kvstore/server/private.h"
 
-static bool is_ready(const gc_kv_request *data)
+gc_status gc_kv_backup_receive(gc_kv_request *record)
 {
-    const gc_kv_request *description = data ? STAILQ_NEXT(data, next) : NULL;
-    return description && data->has_arrived && description->has_arrived;
-}
-
-static gc_status apply_first(gc_kv_share *share)
-{
-    gc_kv_request *data = gc_kv_queue_take(&share->unapplied);
-    gc_kv_request *description = gc_kv_queue_take(&share->unapplied);
-    gc_status status = gc_kv_entry_apply(data, description);
-    gc_kv_request_free(data);
-    gc_kv_request_free(description);
+    gc_kv_share *share = record->shard->share;
+    if (record->record.kind == GC_KV_ENTRY_DATA) {
+        share->entry_data = record;
+        return GC_OK;
+    }
+    gc_status status = gc_kv_entry_apply(share->entry_data, record);
+    gc_kv_backup_discard(share);
+    gc_kv_request_free(record);
     GC_TRY(status);
     gc_kv_record acknowledgement = {.kind = GC_KV_ACKNOWLEDGEMENT, .share = share->index};
     return gc_kv_endpoint_put(share->server->endpoint, share->partner, acknowledgement, NULL, NULL);
 }
 
-gc_status gc_kv_backup_receive(gc_kv_request *record, bool has_arrived)
-{
-    gc_kv_share *share = record->shard->share;
-    if (record->source != share->partner) {
-        gc_kv_request_free(record);
-        return GC_OK;
-    }
-    record->is_arriving = false;
-    record->has_arrived = has_arrived;
-    while (is_ready(STAILQ_FIRST(&share->unapplied)))
-        GC_TRY(apply_first(share));
-    return GC_OK;
-}
-
-/* No worker has heard of these changes. A record that is arriving is freed when that ends. */
 void gc_kv_backup_discard(gc_kv_share *share)
 {
-    for (gc_kv_request *record; (record = gc_kv_queue_take(&share->unapplied));)
-        if (!record->is_arriving)
-            gc_kv_request_free(record);
+    if (share->entry_data)
+        gc_kv_request_free(share->entry_data);
+    share->entry_data = NULL;
 }

@@ -8,29 +8,38 @@ enum {
     WINDOW_BYTES = 32 << 20
 };
 
-/* Keeps `payload` if it has to wait until it is clear to send, and else frees it. */
-static gc_status send_record(gc_kv_share *share, gc_kv_entry *entry, int16_t kind,
-                             gc_tensor **payload)
+static gc_status send_record(gc_kv_share *share, gc_kv_entry *entry, gc_kv_record record,
+                             const gc_tensor *payload)
 {
+    gc_kv_endpoint *endpoint = share->server->endpoint;
     const char *label = entry->shard->label;
-    gc_kv_record record = {.kind = kind,
-                           .share = share->index,
-                           .text_size = (uint32_t)strlen(label) + 1,
-                           .bytes = gc_tensor_bytes(*payload),
-                           .number = entry->change};
+    record.share = share->index;
+    record.text_size = (uint32_t)strlen(label) + 1;
+    record.bytes = gc_tensor_bytes(payload);
+    record.number = entry->change;
     if (record.bytes > GC_KV_INLINE_BYTES)
-        record.flags = GC_KV_RENDEZVOUS;
+        record.flags |= GC_KV_APART;
     entry->bytes += record.bytes;
     share->log.bytes += record.bytes;
-    GC_TRY(gc_kv_endpoint_put(share->server->endpoint, share->partner, record, label,
-                              (*payload)->data));
-    if (!record.flags) {
-        gc_tensor_free(*payload);
-        *payload = NULL;
-    } else if (!share->log.uncleared) {
-        share->log.uncleared = entry;
-    }
-    return GC_OK;
+    GC_TRY(gc_kv_endpoint_put(endpoint, share->partner, record, label, payload->data));
+    return record.flags & GC_KV_APART
+               ? gc_kv_endpoint_send(endpoint, share->partner, &record, payload, NULL)
+               : GC_OK;
+}
+
+static gc_status send_entry(gc_kv_share *share, gc_kv_entry *entry)
+{
+    gc_tensor *data = NULL, *description = NULL;
+    bool is_dense = false;
+    gc_status status = gc_kv_entry_encode(entry, &data, &is_dense, &description);
+    gc_kv_record first = {.kind = GC_KV_ENTRY_DATA, .flags = is_dense ? GC_KV_AS_DENSE : 0};
+    if (status == GC_OK)
+        status = send_record(share, entry, first, data);
+    if (status == GC_OK)
+        status = send_record(share, entry, (gc_kv_record){.kind = GC_KV_ENTRY}, description);
+    gc_tensor_free(data);
+    gc_tensor_free(description);
+    return status;
 }
 
 static gc_status send_entries(gc_kv_share *share)
@@ -38,12 +47,8 @@ static gc_status send_entries(gc_kv_share *share)
     gc_kv_log *log = &share->log;
     while (log->unsent && log->bytes < WINDOW_BYTES) {
         gc_kv_entry *entry = log->unsent;
-        gc_tensor **data = &entry->withheld[0], **description = &entry->withheld[1];
-        bool is_dense;
         log->unsent = STAILQ_NEXT(entry, next);
-        GC_TRY(gc_kv_entry_encode(entry, data, &is_dense, description));
-        GC_TRY(send_record(share, entry, is_dense ? GC_KV_ENTRY_DENSE : GC_KV_ENTRY_BYTES, data));
-        GC_TRY(send_record(share, entry, GC_KV_ENTRY, description));
+        GC_TRY(send_entry(share, entry));
     }
     return GC_OK;
 }
@@ -62,21 +67,6 @@ gc_status gc_kv_log_append(gc_kv_shard *shard, gc_kv_change change, int command)
     return send_entries(shard->share);
 }
 
-gc_status gc_kv_log_on_clear_to_send(gc_kv_share *share)
-{
-    gc_kv_entry *entry = share->log.uncleared;
-    gc_tensor **payload = &entry->withheld[!entry->withheld[0]];
-    gc_status status =
-        gc_kv_endpoint_transfer(share->server->endpoint, GC_SEND, share->partner,
-                                &(gc_kv_record){.share = share->index}, *payload, NULL);
-    gc_tensor_free(*payload);
-    *payload = NULL;
-    while (entry != share->log.unsent && !entry->withheld[0] && !entry->withheld[1])
-        entry = STAILQ_NEXT(entry, next);
-    share->log.uncleared = entry == share->log.unsent ? NULL : entry;
-    return status;
-}
-
 /* Returns the shard that the entry was about. */
 static gc_kv_shard *remove_first(gc_kv_log *log)
 {
@@ -85,8 +75,6 @@ static gc_kv_shard *remove_first(gc_kv_log *log)
     STAILQ_REMOVE_HEAD(&log->entries, next);
     log->bytes -= entry->bytes;
     shard->unacknowledged--;
-    gc_tensor_free(entry->withheld[0]);
-    gc_tensor_free(entry->withheld[1]);
     free(entry);
     return shard;
 }
@@ -101,5 +89,5 @@ void gc_kv_log_discard(gc_kv_log *log)
 {
     while (!STAILQ_EMPTY(&log->entries))
         remove_first(log);
-    log->unsent = log->uncleared = NULL;
+    log->unsent = NULL;
 }

@@ -21,17 +21,10 @@ typedef struct gc_kv_request {
     gc_kv_layout layout; /* Of an init. */
     struct gc_kv_shard *shard;
     gc_kv_value value; /* Its payload: like the stored value for a dense push, else bytes. */
-    bool pooled;       /* The payload belongs to the shard's pool. */
-    bool is_arriving, has_arrived; /* Of the payload of a log's record. */
+    bool pooled;       /* The payload is of the first kind, and goes back to the pool. */
 } gc_kv_request;
 
 typedef STAILQ_HEAD(, gc_kv_request) gc_kv_queue;
-
-/*
- * Idle buffers for pushes to arrive in, shared by the shards of one type and shape. A server thus
- * holds only as many as were ever in use at once, and the next is the likeliest to be in cache.
- */
-typedef GC_ARRAY(gc_tensor *) gc_kv_pool;
 
 /* The outcome of a worker's latest write to a shard. A repeat of it gets this, and is not run. */
 typedef struct gc_kv_receipt {
@@ -48,8 +41,7 @@ typedef struct gc_kv_shard {
     gc_kv_layout layout;
     gc_kv_param param;
     GC_ARRAY(gc_kv_request *) round;
-    gc_time opened;   /* When the round began. */
-    gc_kv_pool *pool; /* The server's. */
+    gc_time opened; /* When the round began. */
 
     GC_ARRAY(gc_kv_receipt) receipts;
     int unacknowledged;     /* Entries of the log. */
@@ -78,15 +70,13 @@ typedef struct gc_kv_entry {
     STAILQ_ENTRY(gc_kv_entry) next;
     gc_kv_change change;
     gc_kv_shard *shard;
-    int command;            /* Its index. */
-    size_t bytes;           /* Once it is sent. */
-    gc_tensor *withheld[2]; /* Its records' payloads, until they are clear to send. */
+    int command;  /* Its index. */
+    size_t bytes; /* Once it is sent. */
 } gc_kv_entry;
 
 typedef struct gc_kv_log {
     STAILQ_HEAD(, gc_kv_entry) entries; /* Those that are not acknowledged. */
     gc_kv_entry *unsent;                /* The first such, or NULL. */
-    gc_kv_entry *uncleared;             /* None before it withholds a payload. */
     size_t bytes;                       /* Of those that are sent. */
 } gc_kv_log;
 
@@ -107,7 +97,7 @@ typedef struct gc_kv_share {
     GC_ARRAY(gc_kv_command) commands;
 
     gc_kv_log log;
-    gc_kv_queue unapplied; /* Records of the partner's log. */
+    gc_kv_request *entry_data; /* Of the partner's log, until the entry's other record comes. */
 } gc_kv_share;
 
 typedef struct gc_kv_server {
@@ -120,8 +110,6 @@ typedef struct gc_kv_server {
     int share_count;
     gc_kv_tasks workers;  /* In rank order. */
     int announced;        /* How many of them know that they are admitted. */
-    json_t *pool_indices; /* From a type and shape to its index in `pools`. */
-    GC_ARRAY(gc_kv_pool *) pools;
     LIST_HEAD(, gc_kv_request) requests;
     uint64_t membership_version;
 } gc_kv_server;
@@ -138,13 +126,13 @@ static inline gc_kv_request *gc_kv_queue_take(gc_kv_queue *queue)
 /* shards.c. `share` is to be released after a failure too. */
 gc_status gc_kv_share_open(gc_kv_server *server, int index, gc_kv_share *share);
 void gc_kv_share_release(gc_kv_share *share);
-void gc_kv_pools_release(gc_kv_server *server);
 /* NULL if this server holds no copy. */
 gc_kv_share *gc_kv_share_find(gc_kv_server *server, int index);
 /* Adds the shard if it is new. */
 gc_status gc_kv_shard_find(gc_kv_share *share, const char *label, gc_kv_shard **shard);
 /* Gives the shard an uninitialised value. */
 gc_status gc_kv_shard_allocate(gc_kv_shard *shard, const gc_kv_layout *layout);
+/* A buffer like its value, from the pool. */
 gc_status gc_kv_shard_borrow(gc_kv_shard *shard, gc_tensor **buffer);
 /* Its value and optimiser state, as bytes. */
 gc_status gc_kv_shard_pack(const gc_kv_shard *shard, int *parts, int64_t *steps,
@@ -178,7 +166,6 @@ gc_status gc_kv_primary_resume(gc_kv_shard *shard);
 
 /* log.c. The entry's contents are read when it is sent. */
 gc_status gc_kv_log_append(gc_kv_shard *shard, gc_kv_change change, int command);
-gc_status gc_kv_log_on_clear_to_send(gc_kv_share *share);
 gc_status gc_kv_log_on_acknowledgement(gc_kv_share *share);
 void gc_kv_log_discard(gc_kv_log *log);
 
@@ -193,8 +180,8 @@ gc_status gc_kv_failover_follow(gc_kv_share *share);
 /* On a replacement that now has all of the share. */
 gc_status gc_kv_failover_complete(gc_kv_share *share);
 
-/* backup.c: takes a record of a log whose payload has arrived, or now never will. */
-gc_status gc_kv_backup_receive(gc_kv_request *record, bool has_arrived);
+/* backup.c: takes a record of the partner's log. */
+gc_status gc_kv_backup_receive(gc_kv_request *record);
 void gc_kv_backup_discard(gc_kv_share *share);
 
 /* workers.c */

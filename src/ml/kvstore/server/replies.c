@@ -5,8 +5,11 @@
 
 void gc_kv_request_free(gc_kv_request *request)
 {
-    if (request->pooled && gc_array_push(request->shard->pool, request->value.dense))
+    if (request->pooled) {
+        gc_kv_pool_give(gc_kv_endpoint_pool(request->shard->share->server->endpoint),
+                        request->value.dense);
         request->value.dense = NULL;
+    }
     gc_kv_value_release(&request->value);
     LIST_REMOVE(request, entry);
     free(request);
@@ -21,13 +24,13 @@ static gc_status send_reply(gc_kv_request *request, int16_t kind, gc_status stat
         payload = &nothing;
     gc_kv_record reply = request->record;
     reply.kind = kind;
-    reply.flags = reply.flags & GC_KV_REPLY_RENDEZVOUS ? GC_KV_RENDEZVOUS : 0;
+    reply.flags = reply.flags & GC_KV_REPLY_APART ? GC_KV_APART : 0;
     reply.status = status;
     reply.text_size = status == GC_OK ? 0 : (uint32_t)strlen(gc_last_error()) + 1;
     reply.bytes = gc_tensor_bytes(payload);
     GC_TRY(gc_kv_endpoint_put(endpoint, request->source, reply, gc_last_error(), payload->data));
     if (reply.flags)
-        return gc_kv_endpoint_transfer(endpoint, GC_SEND, request->source, &reply, payload,
+        return gc_kv_endpoint_send(endpoint, request->source, &reply, payload,
                                        request);
     gc_kv_request_free(request);
     return GC_OK;
@@ -50,7 +53,7 @@ gc_status gc_kv_reply_with_value(gc_kv_request *request, gc_status status)
     const gc_kv_node *node = shard->share->server->node;
     const gc_tensor *value = request->record.flags & GC_KV_WANTS_VALUE ? shard->param.value : NULL;
     if (status != GC_OK || !value || !node->type->asynchronous ||
-        !(request->record.flags & GC_KV_REPLY_RENDEZVOUS))
+        !(request->record.flags & GC_KV_REPLY_APART))
         return gc_kv_reply(request, status, value);
     if (!request->pooled) {
         gc_kv_value_release(&request->value);

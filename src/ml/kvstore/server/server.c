@@ -6,73 +6,64 @@
 #include <math.h>
 #include <string.h>
 
-static bool is_of_log(const gc_kv_record *record)
-{
-    return record->kind >= GC_KV_ENTRY_DENSE;
-}
-
-static gc_status on_payload(gc_kv_request *request)
-{
-    return is_of_log(&request->record) ? gc_kv_backup_receive(request, true)
-                                       : gc_kv_primary_accept(request);
-}
-
-static gc_status take_payload(gc_kv_server *server, gc_kv_request *request, const void *payload)
+static gc_status take_payload(gc_kv_request *request, gc_kv_arrival *arrival)
 {
     const gc_kv_record *record = &request->record;
-    bool dense =
-        record->kind == GC_KV_ENTRY_DENSE ||
-        (record->kind == GC_KV_PUSH && !(record->flags & (GC_KV_AS_ROWS | GC_KV_AS_CODES)));
-    GC_TRY(dense ? gc_kv_shard_borrow(request->shard, &request->value.dense)
-                 : gc_kv_bytes_create(record->bytes, &request->value.dense));
-    request->pooled = dense;
-    if (!(record->flags & GC_KV_RENDEZVOUS)) {
-        memcpy(request->value.dense->data, payload, record->bytes);
-        return on_payload(request);
+    gc_tensor **payload = &request->value.dense;
+    if (arrival->apart) {
+        *payload = arrival->apart;
+        arrival->apart = NULL;
+    } else {
+        GC_TRY(gc_kv_bytes_create(record->bytes, payload));
+        if (record->bytes)
+            memcpy((*payload)->data, arrival->payload, record->bytes);
     }
-    request->is_arriving = true;
-    GC_TRY(gc_kv_endpoint_transfer(server->endpoint, GC_RECEIVE, request->source, record,
-                                   request->value.dense, request));
-    gc_kv_record clear = {
-        .kind = GC_KV_CLEAR_TO_SEND, .share = record->share, .key_index = record->key_index};
-    return gc_kv_endpoint_put(server->endpoint, request->source, clear, NULL, NULL);
+    request->pooled = record->flags & GC_KV_AS_DENSE;
+    if (request->pooled)
+        gc_kv_reinterpret(*payload, request->shard->param.value);
+    return GC_OK;
 }
 
-static gc_status take_request(gc_kv_share *share, gc_task_id source, const gc_kv_record *record,
-                              const char *text, const void *payload)
+static gc_status take_request(gc_kv_share *share, gc_kv_arrival *arrival)
 {
     gc_kv_request *request = malloc(sizeof *request);
     if (!request)
         return gc_fail_memory();
-    *request = (gc_kv_request){.source = source, .record = *record};
+    *request = (gc_kv_request){.source = arrival->source, .record = *arrival->record};
     LIST_INSERT_HEAD(&share->server->requests, request, entry);
-    if (record->kind == GC_KV_INIT) {
-        memcpy(&request->layout, text, sizeof request->layout);
-        text += sizeof request->layout;
+    const char *label = arrival->text;
+    if (request->record.kind == GC_KV_INIT) {
+        memcpy(&request->layout, label, sizeof request->layout);
+        label += sizeof request->layout;
     }
-    GC_TRY(gc_kv_shard_find(share, text, &request->shard));
-    if (is_of_log(record))
-        STAILQ_INSERT_TAIL(&share->unapplied, request, next);
-    else if (!share->is_primary)
+    GC_TRY(gc_kv_shard_find(share, label, &request->shard));
+    bool is_of_log = request->record.kind >= GC_KV_ENTRY_DATA;
+    if (!is_of_log && !share->is_primary)
         return gc_kv_reply_not_primary(request);
-    return take_payload(share->server, request, payload);
+    GC_TRY(take_payload(request, arrival));
+    return is_of_log ? gc_kv_backup_receive(request) : gc_kv_primary_accept(request);
 }
 
-static gc_status on_record(void *self, gc_task_id source, const gc_kv_record *record,
-                           const char *text, const void *payload)
+static gc_status take_record(gc_kv_server *server, gc_kv_arrival *arrival)
 {
-    gc_kv_server *server = self;
+    const gc_kv_record *record = arrival->record;
     if (record->kind == GC_KV_WORKER_LIST)
-        return gc_kv_workers_add(server, payload, record->bytes / sizeof source);
+        return gc_kv_workers_add(server, arrival->payload, record->bytes / sizeof(gc_task_id));
     gc_kv_share *share = gc_kv_share_find(server, record->share);
     /* Only servers send the other kinds, and a former partner's last records count no more. */
-    if (record->kind >= GC_KV_REPLY && source != share->partner)
+    if (record->kind >= GC_KV_REPLY && arrival->source != share->partner)
         return GC_OK;
-    if (record->kind == GC_KV_CLEAR_TO_SEND)
-        return gc_kv_log_on_clear_to_send(share);
     if (record->kind == GC_KV_ACKNOWLEDGEMENT)
         return gc_kv_log_on_acknowledgement(share);
-    return take_request(share, source, record, text, payload);
+    return take_request(share, arrival);
+}
+
+/* Replies leave after each frame, and do not wait for the updates of the next. */
+static gc_status on_record(void *self, gc_kv_arrival *arrival)
+{
+    gc_kv_server *server = self;
+    GC_TRY(take_record(server, arrival));
+    return arrival->ends_frame ? gc_kv_endpoint_flush(server->endpoint) : GC_OK;
 }
 
 static bool is_partner(const gc_kv_server *server, gc_task_id task)
@@ -91,14 +82,10 @@ static bool is_partner(const gc_kv_server *server, gc_task_id task)
 static gc_status on_transfer(void *self, const gc_kv_completion *completion)
 {
     gc_kv_request *request = completion->owner;
-    if (completion->kind == GC_RECEIVE && completion->status == GC_OK)
-        return on_payload(request);
     bool is_harmless =
         completion->status == GC_ERR_MEMBERSHIP ||
         (completion->status == GC_ERR_TIMEOUT && !is_partner(self, completion->peer));
     GC_TRY(is_harmless ? GC_OK : completion->status);
-    if (request && is_of_log(&request->record))
-        return gc_kv_backup_receive(request, false);
     if (request)
         gc_kv_request_free(request);
     return GC_OK;
@@ -149,8 +136,9 @@ static gc_status serve(gc_kv_server *server)
     static const gc_kv_handlers handlers = {on_record, on_transfer};
     gc_kv_node *node = server->node;
     GC_TRY(start(server));
+    gc_kv_wakeup_signal(&node->wakeup);
     for (gc_time due = 0; has_work(server);) {
-        gc_kv_wakeup_wait(&node->wakeup, due);
+        gc_kv_wakeup_wait(&node->wakeup, LIST_EMPTY(&server->requests) ? GC_FOREVER : due);
         GC_TRY(gc_kv_endpoint_dispatch(server->endpoint, &handlers, server, &(bool){false}));
         GC_TRY(follow_membership(server));
         gc_time now = gc_now();
@@ -169,14 +157,12 @@ gc_status gc_kv_serve(gc_kv_node *node, gc_kv_controller_fn *controller, void *c
     gc_kv_server server = {.node = node,
                            .job = gc_kv_cluster_job(node->cluster),
                            .controller = controller,
-                           .context = context,
-                           .pool_indices = json_object()};
+                           .context = context};
     gc_failure failure = {0};
     /* A spare that was never needed has no rank. */
     if (server.job->server_rank >= 0)
-        gc_failure_keep_first(&failure, server.pool_indices ? serve(&server) : gc_fail_memory());
+        gc_failure_keep_first(&failure, serve(&server));
     gc_kv_cluster_withdraw(node->cluster);
-    gc_kv_endpoint_close(server.endpoint);
     for (gc_kv_request *request = LIST_FIRST(&server.requests), *next; request; request = next) {
         next = LIST_NEXT(request, entry);
         gc_kv_request_free(request);
@@ -185,7 +171,7 @@ gc_status gc_kv_serve(gc_kv_node *node, gc_kv_controller_fn *controller, void *c
         gc_kv_log_discard(&server.shares[i].log);
         gc_kv_share_release(&server.shares[i]);
     }
-    gc_kv_pools_release(&server);
+    gc_kv_endpoint_close(server.endpoint);
     free(server.workers.items);
     return gc_failure_raise(&failure);
 }

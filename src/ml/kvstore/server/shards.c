@@ -1,4 +1,4 @@
-/* A share's shards, their values, and the buffers that pushes arrive in. */
+/* A share's shards, and their values. */
 #include "ml/kvstore/server/private.h"
 
 #include <stdio.h>
@@ -13,7 +13,6 @@ gc_status gc_kv_share_open(gc_kv_server *server, int index, gc_kv_share *share)
                            .rule = server->node->rule,
                            .indices = json_object()};
     STAILQ_INIT(&share->log.entries);
-    STAILQ_INIT(&share->unapplied);
     return share->indices ? gc_kv_shard_find(share, "", &(gc_kv_shard *){NULL}) : gc_fail_memory();
 }
 
@@ -107,45 +106,10 @@ gc_status gc_kv_shard_unpack(gc_kv_shard *shard, int parts, int64_t steps, const
     return status;
 }
 
-static gc_status find_pool(gc_kv_server *server, const gc_tensor *value, gc_kv_pool **pool)
-{
-    char kind[sizeof(gc_label) + 16];
-    snprintf(kind, sizeof kind, "%s %s", gc_type_name(value->type),
-             gc_shape_label(value->ndim, value->shape).text);
-    json_t *index = json_object_get(server->pool_indices, kind);
-    if (index) {
-        *pool = server->pools.items[json_integer_value(index)];
-        return GC_OK;
-    }
-    int count = server->pools.count;
-    *pool = gc_array_reserve(&server->pools, count + 1) ? calloc(1, sizeof **pool) : NULL;
-    if (!*pool)
-        return gc_fail_memory();
-    server->pools.items[server->pools.count++] = *pool;
-    return json_object_set_new(server->pool_indices, kind, json_integer(count)) ? gc_fail_memory()
-                                                                                : GC_OK;
-}
-
 gc_status gc_kv_shard_borrow(gc_kv_shard *shard, gc_tensor **buffer)
 {
-    gc_kv_server *server = shard->share->server;
-    if (!shard->pool)
-        GC_TRY(find_pool(server, shard->param.value, &shard->pool));
-    if (!shard->pool->count)
-        return gc_kv_allocate_like(server->node->context, shard->param.value, buffer);
-    *buffer = shard->pool->items[--shard->pool->count];
+    GC_TRY(gc_kv_pool_take(gc_kv_endpoint_pool(shard->share->server->endpoint),
+                           gc_tensor_bytes(shard->param.value), buffer));
+    gc_kv_reinterpret(*buffer, shard->param.value);
     return GC_OK;
-}
-
-void gc_kv_pools_release(gc_kv_server *server)
-{
-    for (int i = 0; i < server->pools.count; i++) {
-        gc_kv_pool *pool = server->pools.items[i];
-        while (pool->count)
-            gc_tensor_free(pool->items[--pool->count]);
-        free(pool->items);
-        free(pool);
-    }
-    free(server->pools.items);
-    json_decref(server->pool_indices);
 }

@@ -124,6 +124,14 @@ gc_tensor gc_kv_slice(const gc_tensor *base, size_t offset, size_t count)
                        .shape = {count}};
 }
 
+void gc_kv_reinterpret(gc_tensor *tensor, const gc_tensor *prototype)
+{
+    tensor->type = prototype->type;
+    tensor->ndim = prototype->ndim;
+    tensor->count = prototype->count;
+    memcpy(tensor->shape, prototype->shape, sizeof tensor->shape);
+}
+
 gc_status gc_kv_bytes_create(size_t count, gc_tensor **bytes)
 {
     return gc_tensor_allocate(NULL, GC_DEVICE_CPU, GC_UINT8, 1, &count, bytes);

@@ -33,6 +33,9 @@ gc_status gc_kv_sum(gc_context *context, const gc_tensor *prototype, gc_kv_value
 /* A flat tensor over some elements of `base`, which it does not keep alive. */
 gc_tensor gc_kv_slice(const gc_tensor *base, size_t offset, size_t count);
 
+/* Gives `tensor` the type and shape of `prototype`, which has as many bytes. */
+void gc_kv_reinterpret(gc_tensor *tensor, const gc_tensor *prototype);
+
 /* An uninitialised list of bytes on the host. */
 gc_status gc_kv_bytes_create(size_t count, gc_tensor **bytes);
 
