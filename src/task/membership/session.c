@@ -246,6 +246,16 @@ static gc_time run_timers(gc_session *session, gc_time *next_heartbeat, bool *un
     return is_over ? 0 : due < heartbeat_due ? due : heartbeat_due;
 }
 
+/*
+ * As gc_milliseconds(), but a host's tasks all tick at the same moments. One interrupt then wakes
+ * them together, at a fraction of the cost of waking a sleeping core for each.
+ */
+static struct timespec until_tick(gc_time due)
+{
+    gc_time left = due - gc_now(), tick = GC_CLOCK_TICK - gc_monotonic() % GC_CLOCK_TICK;
+    return gc_timespec(gc_earlier(gc_milliseconds(left) * GC_MILLISECOND, tick));
+}
+
 static void *serve(void *self)
 {
     gc_session *session = self;
@@ -256,7 +266,8 @@ static void *serve(void *self)
         struct pollfd watched[] = {{session->connection.fd, POLLIN | (unsent ? POLLOUT : 0), 0},
                                    {session->door.poller, POLLIN, 0},
                                    {session->wake, POLLIN, 0}};
-        poll(watched, 3, gc_milliseconds(due - gc_now()));
+        struct timespec limit = until_tick(due);
+        ppoll(watched, 3, &limit, NULL);
         if (watched[2].revents)
             gc_event_clear(session->wake);
         status = read_messages(session);

@@ -14,6 +14,7 @@
 #include <sys/mman.h>
 
 #define STANDBY_TIME GC_MILLISECOND
+#define LONGEST_SLEEP GC_SECOND
 #define BUSY_DOOR_PAUSE (5 * GC_MILLISECOND)
 
 enum {
@@ -102,11 +103,18 @@ static void move_remote(gc_messenger *messenger)
         gc_reliable_move(messenger->remote.transport, &network);
 }
 
+/* Timeouts go by samples of movement, which may be rarer while none is near. */
+static gc_time until_next_look(const gc_mailbox *mailbox, gc_time now)
+{
+    gc_time share = (mailbox->due - now) / 64;
+    return share < GC_CLOCK_TICK ? GC_CLOCK_TICK : earlier(share, LONGEST_SLEEP);
+}
+
 static void take_turn(gc_progress *progress)
 {
     gc_messenger *messenger = progress->messenger;
     gc_mailbox *mailbox = &messenger->mailbox;
-    gc_time now = gc_now(), due = now + GC_CLOCK_TICK;
+    gc_time now = gc_now(), due = now + until_next_look(mailbox, now);
     if (progress->routes_changed && !gc_routes_update(progress))
         due = now + BUSY_DOOR_PAUSE;
     bool moved = gc_messenger_poll(messenger, progress->transport, GC_ANY_PEER);

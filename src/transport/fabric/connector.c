@@ -175,6 +175,8 @@ static int post_locked(gc_frame *frame, size_t size)
                          ? fi_send(pair->endpoint, frame->bytes, size, pair->descriptor, 0, frame)
                          : fi_recv(pair->endpoint, frame->bytes, size, pair->descriptor, 0, frame);
     pair->lent += result == 0;
+    if (frame->sending)
+        gc_flusher_note_send();
     return (int)-result;
 }
 
@@ -381,7 +383,7 @@ void gc_connector_sleep(gc_connector *self, gc_time longest)
     pthread_mutex_lock(&self->lock);
     bool may_sleep = fi_trywait(self->fabric, queues, 2) == 0;
     pthread_mutex_unlock(&self->lock);
-    if (may_sleep && poll(self->watched, 3, gc_milliseconds(longest)) > 0 &&
+    if (may_sleep && poll(self->watched, 3, gc_fabric_milliseconds(longest)) > 0 &&
         self->watched[2].revents)
         gc_event_clear(self->watched[2].fd);
 }

@@ -230,6 +230,8 @@ gc_status gc_endpoint_post(gc_endpoint *self, gc_transfer *transfer, uint64_t pe
     pthread_mutex_lock(&self->lock);
     ssize_t result = post(self, transfer, peer);
     pthread_mutex_unlock(&self->lock);
+    if (self->is_tcp && transfer->sending)
+        gc_flusher_note_send();
     self->idle_since = 0;
     *accepted = result == 0;
     return result == -FI_EAGAIN ? GC_OK
@@ -268,7 +270,7 @@ static int read_queue(gc_endpoint *self, gc_time sleep, gc_transfer *ended[GC_EN
 {
     struct fi_cq_msg_entry entries[GC_ENDPOINT_BATCH];
     ssize_t count =
-        sleep ? fi_cq_sread(self->queue, entries, GC_ENDPOINT_BATCH, NULL, gc_milliseconds(sleep))
+        sleep ? fi_cq_sread(self->queue, entries, GC_ENDPOINT_BATCH, NULL, gc_fabric_milliseconds(sleep))
               : fi_cq_read(self->queue, entries, GC_ENDPOINT_BATCH);
     if (count == -FI_EAVAIL) {
         struct fi_cq_err_entry failure = {0};

@@ -2,6 +2,8 @@
 #ifndef GC_TRANSPORT_FABRIC_LIBRARY_H
 #define GC_TRANSPORT_FABRIC_LIBRARY_H
 
+#include "base/clock.h"
+
 #include <gc/status.h>
 #include <rdma/fabric.h>
 
@@ -35,5 +37,11 @@ gc_status gc_fabric_open(const struct fi_info *given, struct fi_info **info,
 void gc_fabric_close(struct fi_info *info, struct fid_fabric *fabric, struct fid_domain *domain);
 /* Of a source address of IP. 0 does nothing. */
 void gc_fabric_set_port(struct fi_info *info, int port);
+
+/* For a sleep in a queue: rounded up, and at most a second. The session keeps the clock running. */
+static inline int gc_fabric_milliseconds(gc_time duration)
+{
+    return duration <= 0 ? 0 : (int)((gc_earlier(duration, GC_SECOND) - 1) / GC_MILLISECOND + 1);
+}
 
 #endif
