@@ -28,7 +28,7 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(src)
 if(SKBUILD)
-  # A Python wheel holds only libgroupcomm, gcrun and the package.
+  # A Python wheel holds only the libraries, gcrun and the package.
   add_subdirectory(tools/gcrun)
   add_subdirectory(python)
   return()

@@ -1,5 +1,6 @@
 # The extension module: for a wheel, or, beside links to the package's sources, for the tests.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+option(GC_SELF_CONTAINED_WHEEL "Prepare for auditwheel, as scripts/build-wheel does" OFF)
 
 Python_add_library(groupcomm-python MODULE core/buffer.c core/group.c core/handle.c
                    core/interrupt.c core/memory.c core/module.c core/operation.c core/request.c
@@ -10,6 +11,15 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/groupcomm)
 set_target_properties(groupcomm-python PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so
                       LIBRARY_OUTPUT_DIRECTORY ${package})
 add_dependencies(groupcomm-python gcrun)
+
+# Whoever wants only the collectives can install them without OpenBLAS.
+if(SKBUILD AND GC_BUILD_ML)
+  pkg_check_modules(ml_needs QUIET openblas zlib)
+  find_path(RANDOM123_INCLUDE_DIR Random123/philox.h)
+  if(GC_SELF_CONTAINED_WHEEL OR (ml_needs_FOUND AND RANDOM123_INCLUDE_DIR))
+    add_subdirectory(../src/ml src/ml)
+  endif()
+endif()
 
 # A module of its own, so that only `import groupcomm.ml` loads OpenBLAS.
 if(TARGET groupcomm-ml)
@@ -27,19 +37,24 @@ if(SKBUILD)
   # A wheel cannot hold links, so the library's file takes the name that the loader asks for.
   set_property(TARGET groupcomm PROPERTY VERSION)
   set(shipped groupcomm-python groupcomm gcrun)
-  set_target_properties(${shipped} PROPERTIES INSTALL_RPATH $ORIGIN)
-  if(TARGET groupcomm-nccl)
-    add_dependencies(groupcomm-python groupcomm-nccl)
-    list(APPEND shipped groupcomm-nccl)
-    # Where pip puts CUDA 13, CUDA 12 and NCCL.
-    set(nvidia $ORIGIN/../nvidia)
-    set_property(TARGET groupcomm-nccl PROPERTY INSTALL_RPATH
-                 ${nvidia}/cu13/lib ${nvidia}/cuda_runtime/lib ${nvidia}/nccl/lib)
+  if(TARGET groupcomm-ml)
+    set_property(TARGET groupcomm-ml PROPERTY VERSION)
+    list(APPEND shipped groupcomm-python-ml groupcomm-ml)
   endif()
+  set_target_properties(${shipped} PROPERTIES INSTALL_RPATH $ORIGIN)
+  # Where pip puts CUDA 13, the parts of CUDA 12, NCCL and cuDNN.
+  set(nvidia cu13 cuda_runtime cublas cusparse nccl cudnn)
+  list(TRANSFORM nvidia REPLACE ".+" "$ORIGIN/../nvidia/\\0/lib")
+  foreach(module IN ITEMS groupcomm-nccl groupcomm-cuda)
+    if(TARGET ${module})
+      add_dependencies(groupcomm-python ${module})
+      list(APPEND shipped ${module})
+      set_property(TARGET ${module} PROPERTY INSTALL_RPATH $ORIGIN ${nvidia})
+    endif()
+  endforeach()
   install(TARGETS ${shipped} RUNTIME DESTINATION groupcomm COMPONENT python
           LIBRARY DESTINATION groupcomm COMPONENT python NAMELINK_SKIP)
 
-  option(GC_SELF_CONTAINED_WHEEL "Prepare for auditwheel, as scripts/build-wheel does" OFF)
   if(GC_SELF_CONTAINED_WHEEL)
     # This machine's folders mean nothing on another.
     set_target_properties(${shipped} PROPERTIES INSTALL_RPATH_USE_LINK_PATH OFF)
@@ -47,9 +62,16 @@ if(SKBUILD)
     set_property(TARGET PkgConfig::hwloc PROPERTY INTERFACE_LINK_LIBRARIES -l:libhwloc.a)
     target_sources(gcrun PRIVATE no_udev.c)
     # The first three are bundled, and the others' headers are compiled in.
-    foreach(library IN ITEMS hwloc jansson sodium dlpack fabric pmix xxhash)
-      file(REAL_PATH /usr/share/doc/lib${library}-dev/copyright licence)
-      install(FILES ${licence} DESTINATION ${SKBUILD_METADATA_DIR}/licenses RENAME lib${library}
+    set(libraries libhwloc libjansson libsodium libdlpack libfabric libpmix libxxhash)
+    if(TARGET groupcomm-ml)
+      # The shared OpenBLAS would bring all of LAPACK and Fortran's libraries along.
+      set_property(TARGET PkgConfig::blas PROPERTY INTERFACE_LINK_LIBRARIES -l:libopenblas.a)
+      set_property(TARGET PkgConfig::zlib PROPERTY INTERFACE_LINK_LIBRARIES -l:libz.a)
+      list(APPEND libraries libopenblas zlib1g librandom123)
+    endif()
+    foreach(library IN LISTS libraries)
+      file(REAL_PATH /usr/share/doc/${library}-dev/copyright licence)
+      install(FILES ${licence} DESTINATION ${SKBUILD_METADATA_DIR}/licenses RENAME ${library}
               COMPONENT python)
     endforeach()
   endif()
