@@ -7,19 +7,25 @@ import sys
 import threading
 import unittest
 import warnings
+from typing import Any
+from unittest import mock
 
 import numpy as np
+import pandas as pd
 from numpy.testing import assert_allclose as close
 from numpy.testing import assert_array_equal as same
 from scipy import sparse
-from sklearn import linear_model, svm
+from sklearn import linear_model, preprocessing, svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import PredefinedSplit
+from sklearn.pipeline import make_pipeline
 
 import groupcomm
 from groupcomm import Group, ml
+from groupcomm.ml._fitters import Fitters
 
 raises = unittest.TestCase().assertRaisesRegex
+warns = unittest.TestCase().assertWarnsRegex
 
 _random = np.random.default_rng(0)
 X = _random.normal(size=(150, 7)) * (_random.random((150, 7)) < 0.6)
@@ -114,6 +120,31 @@ def cross_validation(world: Group | None) -> None:
     close(ml.LogisticRegressionCV(Cs=CS, cv=3).fit(X[rows], SIGNS[rows]).scores_, alone.scores_)
 
 
+def scaler(world: Group | None) -> None:
+    mine, holed = own_rows(world, NAMES), np.where(X > 1.5, np.nan, X)
+    holed[:, 0], holed[:, 1] = 0.1, holed[:, 1] + 1e8
+    holed[NAMES == NAMES[0], 2] = np.nan  # Rank 1 has no value of this feature.
+    for options, rows, weights in (
+        ({}, holed, None),
+        ({"with_std": False}, X, WEIGHTS),
+        ({"with_mean": False}, sparse.csr_array(X), WEIGHTS),
+    ):
+        ours, theirs = ml.StandardScaler(**options), preprocessing.StandardScaler(**options)
+        with np.errstate(invalid="ignore"):
+            for method, factor in (("fit", 5), ("fit", 1), ("partial_fit", 1 if rows is holed else 2)):
+                own = None if weights is None else weights[mine]
+                getattr(ours, method)(factor * rows[mine], None, own)
+                getattr(theirs, method)(factor * rows, None, weights)
+        for name in ("n_samples_seen_", "mean_", "scale_")[: 2 + ours.with_std]:
+            close(getattr(ours, name), getattr(theirs, name), rtol=1e-6, err_msg=name)
+    ours, theirs = pair("Ridge", alpha=50)
+    frame = pd.DataFrame(X * 10 + 3, columns=list("abcdefg"))
+    pipeline = make_pipeline(ml.StandardScaler(), ours).fit(frame[mine], VALUES[mine])
+    expected = make_pipeline(preprocessing.StandardScaler(), theirs).fit(frame, VALUES)
+    close(pipeline.predict(frame), expected.predict(frame))
+    same(pipeline.feature_names_in_, frame.columns)
+
+
 def bad_input(world: Group) -> None:
     """Every task raises, the model is as it was, and the next fit works."""
     odd = world.rank == 1
@@ -126,7 +157,8 @@ def bad_input(world: Group) -> None:
         ("string and number", X, NAMES if odd else SIGNS, None),
         ("Negative", X, SIGNS, -WEIGHTS if odd else None),
         ("only 1 class", X, SIGNS, SIGNS > 0),
-        ("no task has any rows", X[:0], SIGNS[:0], None),
+        ("no task has any rows", X[:0], [], None),
+        ("0 sample", X[:0] if odd else X, SIGNS, None),
     ):
         with raises(ValueError, text):
             model.fit(rows, y, weights)
@@ -148,17 +180,17 @@ def subgroups(world: Group) -> None:
     check_optimum(None, ours, linear_model.Ridge(1 if world.rank else 2).fit(X, VALUES))
 
 
-def endless_fit(fatal: signal.Signals | None = None) -> None:
-    """A million fits, which take minutes. The signal, if any, comes soon after they begin."""
+def endless_fit(interrupted: bool = False) -> None:
+    """A million fits, which take minutes. The interrupt, if any, comes soon after they begin."""
 
     class Targets:
         def __array__(self, *_: object, **__: object) -> np.ndarray:
-            if fatal and not timer.ident:
+            if interrupted and not timer.ident:
                 timer.start()
             return rows.sum(1)
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(0.1, os.kill, (os.getpid(), fatal))
+    timer = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))
     rows = np.random.default_rng(0).normal(size=(3000, 100))
     ml.ElasticNetCV(alphas=1000, tol=0, cv=1000).fit(rows, Targets())
 
@@ -169,21 +201,50 @@ def interrupt(world: Group | None) -> None:
             endless_fit()
     else:
         with raises(KeyboardInterrupt, ""):
-            endless_fit(signal.SIGINT)
+            endless_fit(interrupted=True)
     ours = ml.Ridge(world.size if world else 1).fit(X, VALUES)
+    if world:
+        world.update()
     check_optimum(world, ours, linear_model.Ridge(1).fit(X, VALUES))
 
 
+def failure_of_one(world: Group) -> None:
+    """One task fails between two collectives. Nobody waits for it, and the next fit works."""
+    with mock.patch("numpy.require", side_effect=MemoryError if world.rank == 1 else np.require):
+        with raises(MemoryError if world.rank == 1 else groupcomm.Error, ""):
+            ml.Ridge().fit(X, VALUES)
+    check_optimum(None, ml.Ridge(3).fit(X, VALUES), linear_model.Ridge(1).fit(X, VALUES))
+    world.update()
+
+
+def die() -> None:
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 def loss(world: Group) -> None:
-    """Rank 0 dies amid a fit. The survivors' next fit is of their own rows."""
-    mine, kept = FOLDS == world.rank, FOLDS > 0
-    world.agree()
-    with raises(groupcomm.MembershipError, "0"):
-        endless_fit(None if world.rank else signal.SIGKILL)
+    """Rank 0 dies in the trainer, and rank 1 between fits. Fits go on with the others' rows."""
+    rank, run = world.rank, Fitters.run
+    mine = FOLDS == rank
+
+    def run_and_die(*arguments: Any) -> None:
+        threading.Timer(0.002, die).start()
+        run(*arguments)
+        die()
+
+    if rank == 0:
+        Fitters.run = run_and_die
     ours, theirs = pair("LogisticRegression")
-    ours.fit(X[mine], NAMES[mine])
-    assert world.size == 2
-    check_optimum(world, ours, theirs.fit(X[kept], NAMES[kept]))
+    with warns(RuntimeWarning, "without the rows of lost tasks: 0$") as caught:
+        ours.fit(X[mine], NAMES[mine])
+    assert caught.filename == __file__
+    check_optimum(None, ours, theirs.fit(X[FOLDS > 0], NAMES[FOLDS > 0]))
+    same(pair("LogisticRegression")[0].fit(X[mine], NAMES[mine]).coef_, ours.coef_)
+    assert world.revoked and world.size == 3
+    if rank == 1:
+        die()
+    with warns(RuntimeWarning, "lost tasks: 1$"):
+        ours.fit(X[mine], NAMES[mine])
+    check_optimum(None, ours, theirs.fit(X[mine], NAMES[mine]))
 
 
 if __name__ == "__main__":

@@ -42,10 +42,11 @@ class Alone(unittest.TestCase):
             ml.ElasticNet(),
             ml.Lasso(),
             ml.ElasticNetCV(alphas=5, tol=1e-12),
+            ml.StandardScaler(),
         ):
             with self.subTest(model):
                 results = check_estimator(model, on_fail=None)
-                self.assertGreater(len(results), 50)
+                self.assertGreater(len(results), 40)
                 self.assertEqual([each for each in results if each["status"] != "passed"], [])
                 check_dataframe_column_names_consistency(type(model).__name__, model)
 
@@ -54,6 +55,9 @@ class Alone(unittest.TestCase):
 
     def test_cross_validation(self) -> None:
         ranks.cross_validation(None)
+
+    def test_scaler(self) -> None:
+        ranks.scaler(None)
 
     def test_interrupt(self) -> None:
         ranks.interrupt(None)
@@ -105,10 +109,11 @@ class Alone(unittest.TestCase):
 
 class Jobs(unittest.TestCase):
     def test_three_tasks(self) -> None:
-        scenarios = ("optimum", "cross_validation", "bad_input", "subgroups", "interrupt", "loss")
+        scenarios = ("optimum", "cross_validation", "scaler", "bad_input", "subgroups")
+        scenarios += ("interrupt", "failure_of_one", "loss")
         lines = gcrun(3, "ranks_estimators.py", *scenarios, options=["--elastic"]).splitlines()
         for scenario in scenarios:
-            expected = 2 if scenario == "loss" else 3
+            expected = 1 if scenario == "loss" else 3
             self.assertEqual(lines.count(f"{scenario} passed"), expected, "\n".join(lines))
 
     def test_a_fit_joins_the_job_but_not_from_a_child(self) -> None:

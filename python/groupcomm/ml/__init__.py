@@ -36,12 +36,14 @@ if TYPE_CHECKING:
     from ._regressors import ElasticNetCV as ElasticNetCV
     from ._regressors import Lasso as Lasso
     from ._regressors import Ridge as Ridge
+    from ._scaler import StandardScaler as StandardScaler
 
 # `import *` must work without scikit-learn, so this leaves the models out.
 __all__ = ["SGD", "Adam", "KVStore", "Rows", "Tensor", "Update", "fit_on"]
 _MODELS = {
     **dict.fromkeys(("LinearSVC", "LogisticRegression", "LogisticRegressionCV"), "._classifiers"),
     **dict.fromkeys(("ElasticNet", "ElasticNetCV", "Lasso", "Ridge"), "._regressors"),
+    "StandardScaler": "._scaler",
 }
 
 

@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.class_weight import compute_class_weight
 
 from .._errors import InvalidError
-from ._samples import Samples, fitting
+from ._samples import Samples, fit
 from ._trainer import LOGISTIC, SOFTMAX, SQUARED_HINGE, Problem, Solution
 from ._validation import Folds
 
@@ -95,22 +95,23 @@ class LogisticRegression(_Logistic):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimises C times the weighted sum of losses, plus the penalty."""
-        with fitting(self, X, y, sample_weight) as samples:
-            classes = _Classes(samples, self.class_weight)
-            penalty = getattr(self, "penalty", "deprecated")
-            ratios = {"l1": 1, "l2": 0, None: 0}
-            problem, total = self._pose(samples, classes, ratios.get(penalty, self.l1_ratio or 0))
-            if self.solver == "liblinear":
-                if problem.loss == SOFTMAX:
-                    raise InvalidError(
-                        "Only binary classification is supported by the solver liblinear"
-                    )
-                problem = dataclasses.replace(problem, penalises_intercept=True)
-            earlier = samples.earlier_solution(len(classes.names) if problem.loss == SOFTMAX else 1)
-            start = earlier and Solution(*earlier, np.arange(len(classes.names)))
-            strength = 0 if penalty is None else 1 / (self.C * total)
-            self._keep(problem, classes, problem.solve(strength, start))
-        return self
+        return fit(self, X, y, sample_weight)
+
+    def _fit_samples(self, samples: Samples) -> None:
+        classes = _Classes(samples, self.class_weight)
+        penalty = getattr(self, "penalty", "deprecated")
+        ratios = {"l1": 1, "l2": 0, None: 0}
+        problem, total = self._pose(samples, classes, ratios.get(penalty, self.l1_ratio or 0))
+        if self.solver == "liblinear":
+            if problem.loss == SOFTMAX:
+                raise InvalidError(
+                    "Only binary classification is supported by the solver liblinear"
+                )
+            problem = dataclasses.replace(problem, penalises_intercept=True)
+        earlier = samples.earlier_solution(len(classes.names) if problem.loss == SOFTMAX else 1)
+        start = earlier and Solution(*earlier, np.arange(len(classes.names)))
+        strength = 0 if penalty is None else 1 / (self.C * total)
+        self._keep(problem, classes, problem.solve(strength, start))
 
 
 class LogisticRegressionCV(_Logistic):
@@ -159,20 +160,21 @@ class LogisticRegressionCV(_Logistic):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Follows the path of Cs in each fold, and then fits the best on all rows."""
-        with fitting(self, X, y, sample_weight) as samples:
-            classes, folds = _Classes(samples, self.class_weight), Folds(samples, self)
-            Cs = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else self.Cs
-            self.Cs_, self.l1_ratios_ = (np.array(a, float).ravel() for a in (Cs, self.l1_ratios))
-            problems, (total, *_) = zip(
-                *(self._pose(samples, classes, ratio) for ratio in self.l1_ratios_), strict=True
-            )
-            scores = [folds.score(each, 1 / self.Cs_, of_sum=True) for each in problems]
-            self.scores_ = np.stack(scores, 1)
-            means = self.scores_.mean(0)
-            ratio, best = np.unravel_index(means.argmax(), means.shape)
-            self.C_, self.l1_ratio_ = float(self.Cs_[best]), float(self.l1_ratios_[ratio])
-            self._keep(problems[ratio], classes, problems[ratio].solve(1 / (self.C_ * total)))
-        return self
+        return fit(self, X, y, sample_weight)
+
+    def _fit_samples(self, samples: Samples) -> None:
+        classes, folds = _Classes(samples, self.class_weight), Folds(samples, self)
+        Cs = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else self.Cs
+        self.Cs_, self.l1_ratios_ = (np.array(a, float).ravel() for a in (Cs, self.l1_ratios))
+        problems, (total, *_) = zip(
+            *(self._pose(samples, classes, ratio) for ratio in self.l1_ratios_), strict=True
+        )
+        scores = [folds.score(each, 1 / self.Cs_, of_sum=True) for each in problems]
+        self.scores_ = np.stack(scores, 1)
+        means = self.scores_.mean(0)
+        ratio, best = np.unravel_index(means.argmax(), means.shape)
+        self.C_, self.l1_ratio_ = float(self.Cs_[best]), float(self.l1_ratios_[ratio])
+        self._keep(problems[ratio], classes, problems[ratio].solve(1 / (self.C_ * total)))
 
 
 class LinearSVC(svm.LinearSVC):
@@ -200,10 +202,11 @@ class LinearSVC(svm.LinearSVC):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fits each class against the rest, or the second of two against the first."""
-        with fitting(self, X, y, sample_weight) as samples:
-            classes = _Classes(samples, self.class_weight)
-            positives = range(len(classes.names) == 2, len(classes.names))
-            solutions = [self._solve(samples, classes, positive) for positive in positives]
-            _keep(self, samples, classes, solutions)
-            self.n_iter_ = max(each.iterations for each in solutions)
-        return self
+        return fit(self, X, y, sample_weight)
+
+    def _fit_samples(self, samples: Samples) -> None:
+        classes = _Classes(samples, self.class_weight)
+        positives = range(len(classes.names) == 2, len(classes.names))
+        solutions = [self._solve(samples, classes, positive) for positive in positives]
+        _keep(self, samples, classes, solutions)
+        self.n_iter_ = max(each.iterations for each in solutions)

@@ -6,6 +6,7 @@ import json
 import multiprocessing
 import os
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -24,14 +25,16 @@ from .._errors import (
 from .._group import Group
 
 _chosen: contextvars.ContextVar[Group | None] = contextvars.ContextVar("groupcomm.ml.fit_on")
-_lock = threading.Lock()  # Guards the joining of the job, and the next two.
-_fitting: weakref.WeakSet[Group] = weakref.WeakSet()
-_failed: weakref.WeakSet[Group] = weakref.WeakSet()
+_lock = threading.Lock()  # Guards the joining of the job, and the teams.
+_teams: weakref.WeakKeyDictionary[Group, "_Team"] = weakref.WeakKeyDictionary()
 
 
 @contextlib.contextmanager
 def fit_on(group: Group | None) -> Iterator[None]:
-    """Within it, this thread fits models with the members of `group`, or with None alone."""
+    """Within it, this thread fits models with the members of `group`, or with None alone.
+
+    A fit that loses a member updates `group`.
+    """
     token = _chosen.set(group)
     try:
         yield
@@ -56,7 +59,7 @@ class Fitters:
     """The tasks of one fit. Without a `group`, that is the caller alone."""
 
     def __init__(self, group: Group | None) -> None:
-        self.group = group
+        self.group = group if group and group.size > 1 else None
 
     def exchange(self, describe: Callable[[], Any]) -> list[Any]:
         """What `describe` returns on each task, as JSON. If it raises on any, this does on all."""
@@ -90,44 +93,94 @@ class Fitters:
         return self.group._meet(call, *arguments) if self.group else call(None, False, *arguments)
 
 
-@contextlib.contextmanager
-def _one_outcome(group: Group) -> Iterator[None]:
-    """The block fails on every survivor, or on none."""
-    if group in _failed and group.revoked:
-        group.update()
-    _failed.add(group)
+def _attempt(group: Group, work: Callable[[Fitters], None]) -> MembershipError | None:
+    """Every survivor returns None, or every one a loss, or every one raises."""
+    failure = None
     try:
-        yield
+        work(Fitters(group))
     except (AbortedError, DriverError, EvictedError, TimeoutError):
         raise  # Some member may never vote.
-    except Exception:
-        group.agree(False)
-        raise
+    except Exception as error:  # noqa: BLE001  # It is raised after the votes.
+        failure = error
     except BaseException as error:
         group.abort(type(error).__name__)
         raise
-    if not group.agree(True):
-        raise MembershipError("the fit failed on another task as it ended")
-    _failed.discard(group)
+    if group.agree(failure is None):
+        return None
+    failure = failure or MembershipError("the fit failed on another task as it ended")
+    if group.agree(isinstance(failure, MembershipError)) and isinstance(failure, MembershipError):
+        return failure
+    raise failure
 
 
-@contextlib.contextmanager
-def fitters() -> Iterator[Fitters]:
-    """Surrounds a fit. After one that lost a task, the next is among the survivors."""
+class _Team:
+    """What the fits on one group remember."""
+
+    def __init__(self) -> None:
+        self.turn = threading.Lock()
+        self._failed = False
+        self._survivors: Group | None = None
+        self._epoch = 0  # The world's, which those are the survivors of.
+
+    def _regroup(self, group: Group, implicit: bool) -> Group:
+        # An update of the world would admit a restarted task, whose first fit is not this one.
+        if implicit and group is not self._survivors:
+            self._epoch = group.change.epoch
+            name = f"groupcomm.ml.{self._epoch}"
+            group = self._survivors = group._task.create_group(name, group.members)
+        group.update()
+        return group
+
+    def fit(self, group: Group, implicit: bool, work: Callable[[Fitters], None]) -> list[int]:
+        """Returns the tasks that were lost meanwhile."""
+        if self._survivors and self._epoch != group.change.epoch:
+            self._survivors.free()
+            self._survivors = None
+        group = self._survivors if implicit and self._survivors else group
+        members = group.members
+        if self._failed and not group.agree(not group.revoked):
+            group = self._regroup(group, implicit)
+        self._failed = True
+        while loss := _attempt(group, work):
+            before, group = group.members, self._regroup(group, implicit)
+            if set(before) <= set(group.members):
+                raise loss
+        self._failed = False
+        return sorted(set(members) - set(group.members))
+
+
+def _fit_with_others(work: Callable[[Fitters], None]) -> None:
+    implicit = _chosen not in contextvars.copy_context()
     with _lock:
-        group = _chosen.get() if _chosen in contextvars.copy_context() else _world()
-        if group in _fitting:
-            raise InvalidError("tasks fit one model at a time, and another thread is fitting one")
-        if group and group.size == 1:
-            group = None
-        if group:
-            _fitting.add(group)
-    if not group:
-        yield Fitters(None)
-        return
+        group = _world() if implicit else _chosen.get()
+        team = _teams.setdefault(group, _Team()) if group and group.size > 1 else None
+    if not (group and team):
+        return work(Fitters(None))
+    if not team.turn.acquire(blocking=False):
+        raise InvalidError("tasks fit one model at a time, and another thread is fitting one")
     try:
-        with _one_outcome(group):
-            yield Fitters(group)
+        lost = team.fit(group, implicit, work)
     finally:
-        with _lock:
-            _fitting.discard(group)
+        team.turn.release()
+    if lost:
+        text = f"the fit goes without the rows of lost tasks: {', '.join(map(str, lost))}"
+        warnings.warn(text, RuntimeWarning, stacklevel=5)
+
+
+def fit_together(model: object, work: Callable[[Fitters], None]) -> None:
+    """Has `work` fit `model`, and anew after each loss. If that fails, the model is as it was."""
+    before = dict(vars(model))
+
+    def restore() -> None:
+        vars(model).clear()
+        vars(model).update(before)
+
+    def afresh(tasks: Fitters) -> None:
+        restore()
+        work(tasks)
+
+    try:
+        _fit_with_others(afresh)
+    except BaseException:
+        restore()
+        raise

@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._errors import InvalidError
-from ._samples import Samples, fitting
+from ._samples import Samples, fit
 from ._trainer import SQUARED, Problem, Solution
 from ._validation import Folds
 
@@ -66,21 +66,22 @@ class Ridge(linear_model.Ridge):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimises the weighted sum of squared errors, plus alpha |w|^2, for each target."""
-        with fitting(self, X, y, sample_weight) as samples:
-            targets, total = _targets(samples), samples.fitters.sum(samples.weights.sum())
-            if np.size(self.alpha) not in (1, len(targets)):
-                raise InvalidError(f"there are {len(targets)} targets, but alpha is {self.alpha}")
-            alphas = np.broadcast_to(np.ravel(self.alpha), len(targets))
-            tolerance = 0 if self.solver in ("auto", "cholesky", "svd") else self.tol**2
-            rest = SQUARED, 0, tolerance, self.max_iter or _RIDGE_ITERATIONS, self.fit_intercept
-            solutions = [
-                Problem(samples, target, samples.weights, *rest).solve(2 * alpha / total)
-                for target, alpha in zip(targets, alphas, strict=True)
-            ]
-            _keep(self, samples, solutions)
-            self.n_iter_ = np.array([each.iterations for each in solutions])
-            self.solver_ = "lbfgs"
-        return self
+        return fit(self, X, y, sample_weight)
+
+    def _fit_samples(self, samples: Samples) -> None:
+        targets, total = _targets(samples), samples.fitters.sum(samples.weights.sum())
+        if np.size(self.alpha) not in (1, len(targets)):
+            raise InvalidError(f"there are {len(targets)} targets, but alpha is {self.alpha}")
+        alphas = np.broadcast_to(np.ravel(self.alpha), len(targets))
+        tolerance = 0 if self.solver in ("auto", "cholesky", "svd") else self.tol**2
+        rest = SQUARED, 0, tolerance, self.max_iter or _RIDGE_ITERATIONS, self.fit_intercept
+        solutions = [
+            Problem(samples, target, samples.weights, *rest).solve(2 * alpha / total)
+            for target, alpha in zip(targets, alphas, strict=True)
+        ]
+        _keep(self, samples, solutions)
+        self.n_iter_ = np.array([each.iterations for each in solutions])
+        self.solver_ = "lbfgs"
 
 
 class _Net:
@@ -88,15 +89,16 @@ class _Net:
 
     def fit(self: Any, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Any:
         """Minimises half the mean squared error, plus the penalty. It always checks its input."""
-        with fitting(self, X, y, sample_weight) as samples:
-            targets, solutions = _targets(samples), []
-            earlier = samples.earlier_solution(len(targets))
-            for place, target in enumerate(targets):
-                start = earlier and Solution(earlier[0][[place]], earlier[1][[place]], np.zeros(0))
-                problem = _pose_net(self, samples, target, self.l1_ratio)
-                solutions.append(problem.solve(2 * self.alpha, start))
-            _keep_net(self, samples, solutions)
-        return self
+        return fit(self, X, y, sample_weight)
+
+    def _fit_samples(self: Any, samples: Samples) -> None:
+        targets, solutions = _targets(samples), []
+        earlier = samples.earlier_solution(len(targets))
+        for place, target in enumerate(targets):
+            start = earlier and Solution(earlier[0][[place]], earlier[1][[place]], np.zeros(0))
+            problem = _pose_net(self, samples, target, self.l1_ratio)
+            solutions.append(problem.solve(2 * self.alpha, start))
+        _keep_net(self, samples, solutions)
 
 
 class ElasticNet(_Net, linear_model.ElasticNet):
@@ -167,19 +169,20 @@ class ElasticNetCV(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Follows the path of alphas in each fold, and then fits the best on all rows."""
-        with fitting(self, X, y, sample_weight) as samples:
-            ratios = np.array(self.l1_ratio, float).ravel()
-            folds, grids = Folds(samples, self), self._grids(samples, ratios)
-            problems = [_pose_net(self, samples, samples.y, ratio) for ratio in ratios]
-            paths = zip(problems, 2 * grids, strict=True)
-            errors = np.stack([folds.score(*path, of_sum=False).T for path in paths])
-            ratio, best = np.unravel_index(errors.mean(2).argmin(), grids.shape)
-            self.alpha_, self.l1_ratio_ = float(grids[ratio, best]), float(ratios[ratio])
-            self.mse_path_ = errors if len(ratios) > 1 else errors[0]
-            several = len(ratios) > 1 and isinstance(self.alphas, Integral)
-            self.alphas_ = grids if several else grids[0]
-            _keep_net(self, samples, [problems[ratio].solve(2 * self.alpha_)])
-        return self
+        return fit(self, X, y, sample_weight)
+
+    def _fit_samples(self, samples: Samples) -> None:
+        ratios = np.array(self.l1_ratio, float).ravel()
+        folds, grids = Folds(samples, self), self._grids(samples, ratios)
+        problems = [_pose_net(self, samples, samples.y, ratio) for ratio in ratios]
+        paths = zip(problems, 2 * grids, strict=True)
+        errors = np.stack([folds.score(*path, of_sum=False).T for path in paths])
+        ratio, best = np.unravel_index(errors.mean(2).argmin(), grids.shape)
+        self.alpha_, self.l1_ratio_ = float(grids[ratio, best]), float(ratios[ratio])
+        self.mse_path_ = errors if len(ratios) > 1 else errors[0]
+        several = len(ratios) > 1 and isinstance(self.alphas, Integral)
+        self.alphas_ = grids if several else grids[0]
+        _keep_net(self, samples, [problems[ratio].solve(2 * self.alpha_)])
 
     def predict(self, X: Any) -> np.ndarray:
         """A value for each row."""

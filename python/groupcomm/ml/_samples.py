@@ -1,7 +1,6 @@
 """A fit's arguments: checked on each task, and then against the other tasks'."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
@@ -13,21 +12,22 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import validate_data
 
 from .._errors import InvalidError
-from ._fitters import Fitters, fitters
+from ._fitters import Fitters, fit_together
 
-# What all tasks that have rows must agree on.
-_ALIKE = ("the number of features", "the features' names", "the targets' shape", "sparseness")
+_FEATURES, _NAMES = "the number of features", "the features' names"
+_TARGETS = "the targets' shape"
 
 
 def _read_weights(given: Any, rows: int) -> np.ndarray:
-    if given is None or np.isscalar(given):
-        given = np.full(rows, 1 if given is None else given)
+    if given is None:
+        return np.ones(rows)
+    if np.isscalar(given):
+        given = np.full(rows, given)
     weights = check_array(
         given,
         ensure_2d=False,
         dtype=np.float64,
-        ensure_min_samples=0,
-        ensure_non_negative=len(np.asarray(given)) > 0,
+        ensure_non_negative=True,
         input_name="sample_weight",
     )
     if weights.shape != (rows,):
@@ -57,6 +57,40 @@ def _compare(what: str, by_rank: dict[int, object]) -> None:
             )
 
 
+def is_empty(rows: Any) -> bool:
+    """Whether it has no rows. What is no array at all is left for scikit-learn to refuse."""
+    return getattr(rows, "shape", ())[:1] == (0,) or (isinstance(rows, list | tuple) and not rows)
+
+
+def meet(tasks: Fitters, model: Any, read: Callable[[], dict[str, Any] | None]) -> list[Any]:
+    """What `read` gives on the tasks that have rows, whose entries "alike" must agree.
+
+    It validates this task's rows, or returns None if there are none. The model then takes its
+    features from the others.
+    """
+
+    def describe() -> tuple[dict[str, object], dict[str, Any] | None]:
+        model._validate_params()
+        if share := read():
+            share["alike"][_FEATURES] = model.n_features_in_
+            share["alike"][_NAMES] = list(getattr(model, "feature_names_in_", []))
+        return _settings(model) if tasks.group else {}, share
+
+    settings, shares = zip(*tasks.exchange(describe), strict=True)
+    filled = {rank: share for rank, share in enumerate(shares) if share}
+    if not filled:
+        raise InvalidError("no task has any rows")
+    for name in settings[0]:
+        _compare(name, {rank: each.get(name) for rank, each in enumerate(settings)})
+    for what in (alike := next(iter(filled.values()))["alike"]):
+        _compare(what, {rank: share["alike"][what] for rank, share in filled.items()})
+    model.n_features_in_ = alike[_FEATURES]
+    vars(model).pop("feature_names_in_", None)
+    if alike[_NAMES]:
+        model.feature_names_in_ = np.array(alike[_NAMES], object)
+    return list(filled.values())
+
+
 class Samples:
     """This task's rows, and what is known of all tasks'."""
 
@@ -74,27 +108,24 @@ class Samples:
     def __init__(self, tasks: Fitters, model: BaseEstimator, X: Any, y: Any, weights: Any) -> None:
         self.fitters = tasks
         self._model = model
-        shares = tasks.exchange(lambda: self._read(X, y, weights))
-        filled = {rank: share for rank, share in enumerate(shares) if share["rows"]}
-        if not filled:
-            raise InvalidError("no task has any rows")
-        for name in shares[0]["settings"]:
-            _compare(name, {rank: each["settings"].get(name) for rank, each in enumerate(shares)})
-        for place, what in enumerate(_ALIKE):
-            _compare(what, {rank: share["layout"][place] for rank, share in filled.items()})
+        self.y = np.zeros(0)
+        shares = meet(tasks, model, lambda: self._read(X, y, weights))
         if not any(share["weighs"] for share in shares):
             raise InvalidError("every sample weight is zero, but at least one must be non-zero")
-        self.dtype = np.float32 if all(each["single"] for each in filled.values()) else np.float64
+        self.dtype = np.float32 if all(share["single"] for share in shares) else np.float64
         self.total_rows = sum(share["rows"] for share in shares)
         if not len(self.y):
-            self._adopt(*next(iter(filled.values()))["layout"][:3])
+            alike = shares[0]["alike"]
+            self.X, self.y = np.zeros((0, alike[_FEATURES])), np.zeros((0, *alike[_TARGETS]))
+            self.weights = np.zeros(0)
         if is_classifier(model):
-            self._number_classes([share["classes"] for share in filled.values()])
+            self._number_classes([share["classes"] for share in shares])
 
-    def _read(self, X: Any, y: Any, weights: Any) -> dict[str, Any]:
+    def _read(self, X: Any, y: Any, weights: Any) -> dict[str, Any] | None:
         model: Any = self._model
-        model._validate_params()
         model._refuse_unsupported()
+        if self.fitters.group and is_empty(X) and is_empty(y):
+            return None
         X, y = validate_data(
             model,
             X,
@@ -103,7 +134,6 @@ class Samples:
             dtype=[np.float64, np.float32],
             multi_output=get_tags(model).target_tags.multi_output,
             y_numeric=not is_classifier(model),
-            ensure_min_samples=0 if self.fitters.group else 1,
         )
         if sparse.issparse(X) and not X.has_canonical_format:
             X = X.copy()
@@ -113,28 +143,17 @@ class Samples:
         classes = None
         if not is_classifier(model):
             self.y = y.astype(np.float64, copy=False)
-        elif len(y):
+        else:
             check_classification_targets(y)
             self.classes, self.y = np.unique(y, return_inverse=True)
             classes = self.classes.tolist(), self.classes.dtype.str
-        names = list(getattr(model, "feature_names_in_", []))
         return {
             "rows": len(y),
             "weighs": bool(self.weights.any()),
             "single": bool(X.dtype == np.float32),
-            "layout": [X.shape[1], names, list(y.shape[1:]), sparse.issparse(X)],
+            "alike": {_TARGETS: list(y.shape[1:]), "sparseness": sparse.issparse(X)},
             "classes": classes,
-            "settings": _settings(model) if self.fitters.group else {},
         }
-
-    def _adopt(self, features: int, names: list[str], targets: list[int]) -> None:
-        """A task without rows takes their layout from the others."""
-        model: Any = self._model
-        self.X, self.y = np.zeros((0, features)), np.zeros((0, *targets))
-        model.n_features_in_ = features
-        vars(model).pop("feature_names_in_", None)
-        if names:
-            model.feature_names_in_ = np.array(names, object)
 
     def _number_classes(self, lists: list[tuple[list[Any], str]]) -> None:
         if not self.fitters.group:
@@ -163,14 +182,6 @@ class Samples:
         return coef.reshape(wanted), np.broadcast_to(model.intercept_, outputs)
 
 
-@contextlib.contextmanager
-def fitting(model: BaseEstimator, X: Any, y: Any, weights: Any) -> Iterator[Samples]:
-    """Surrounds a fit. If that fails, the model is as it was."""
-    before = dict(vars(model))
-    try:
-        with fitters() as tasks:
-            yield Samples(tasks, model, X, y, weights)
-    except BaseException:
-        vars(model).clear()
-        vars(model).update(before)
-        raise
+def fit(model: Any, X: Any, y: Any, weights: Any) -> Any:
+    fit_together(model, lambda tasks: model._fit_samples(Samples(tasks, model, X, y, weights)))
+    return model

@@ -33,7 +33,8 @@ class Turns:
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._main_has_turn = False  # If so, a further call of its own is a signal handler's.
         self._errands: queue.SimpleQueue[_Errand | None] = queue.SimpleQueue()
         self._unattended: _Errand | None = None
         threading.Thread(target=self._help, name="groupcomm-kvstore", daemon=True).start()
@@ -51,7 +52,10 @@ class Turns:
 
     @property
     def busy(self) -> bool:
-        return self._lock.locked() or bool(self._unattended and not self._unattended.ended)
+        if not self._lock.acquire(blocking=False):
+            return True
+        self._lock.release()
+        return bool(self._unattended and not self._unattended.ended)
 
     def _catch_up(self) -> Any:
         """Waits for the last errand. Its failure is raised even if its own caller has gone."""
@@ -66,13 +70,23 @@ class Turns:
 
     def take(self, call: Callable[[], T]) -> T:
         """Makes a `call` that does not wait for other nodes."""
-        if self._unattended and on_main_thread():
-            self._catch_up()
-        with self._lock:
-            return call()
+        if self._needs_no_helper():
+            with self._lock:
+                return call()
+        self._catch_up()
+        try:
+            self._main_has_turn = True
+            with self._lock:
+                return call()
+        finally:
+            self._main_has_turn = False
+
+    def _needs_no_helper(self) -> bool:
+        """The helper could not get a turn that the main thread has."""
+        return self._main_has_turn or not on_main_thread()
 
     def wait(self, call: Callable[[], T]) -> T:
-        if not on_main_thread():
+        if self._needs_no_helper():
             return self.take(call)
         self._catch_up()
         errand = _Errand(call)
@@ -83,6 +97,9 @@ class Turns:
 
     def finish(self, call: Callable[[], None], patience: float | None) -> None:
         """Makes the last `call`. With `patience`, waits only that long, and raises no failure."""
+        if self._main_has_turn and on_main_thread():
+            self._errands.put(None)
+            return self.take(call)
         errand, earlier = _Errand(call), self._unattended
         self._errands.put(errand)
         self._errands.put(None)
