@@ -13,7 +13,8 @@ static void choose_lambda(gc_linear_trainer *trainer)
     trainer->objective.l1 = trainer->lambda * options->l1_ratio;
     trainer->objective.l2 = trainer->lambda * (1 - options->l1_ratio);
     trainer->gap = trainer->certified_at = INFINITY;
-    trainer->preconditioned_at = 0;
+    trainer->least_gradient = INFINITY;
+    trainer->idle_steps = 0;
 }
 
 static gc_status open_passes(gc_linear_trainer *trainer)
@@ -46,6 +47,7 @@ gc_status gc_trainer_open_fit(gc_linear_trainer *trainer)
 {
     gc_objective *objective = &trainer->objective;
     choose_lambda(trainer);
+    trainer->preconditioned_at = 0;
     GC_TRY(open_passes(trainer));
     GC_TRY(gc_objective_local(objective,
                               objective->passes->set_weights(objective->state, trainer->weights)));
@@ -58,7 +60,12 @@ static gc_status follow_path(gc_linear_trainer *trainer)
 {
     gc_objective *objective = &trainer->objective;
     double before = objective->l2;
+    bool had_l1 = objective->l1 > 0;
     choose_lambda(trainer);
+    /* At a lambda of 0, L1 ends, and the preconditioner takes another form. */
+    if (had_l1 && objective->l1 == 0)
+        trainer->preconditioned_at = 0;
+    GC_TRY(gc_lbfgs_follow(&trainer->memory, objective, objective->l2 - before));
     GC_TRY(gc_objective_regularise(objective, 1, objective->l2 - before, trainer->weights,
                                    trainer->gradient, &trainer->at));
     return begin(trainer);
@@ -74,11 +81,11 @@ gc_status gc_trainer_next_fit(gc_linear_trainer *trainer)
                       objective->passes->scores(objective->state), &scores));
     GC_TRY(gc_validation_record(objective->group, validation, &trainer->rows, &trainer->model->info,
                                 scores, trainer->stop == GC_LINEAR_OUT_OF_ITERATIONS));
-    gc_lbfgs_forget(&trainer->memory);
     gc_trainer_declare(trainer, 0);
     if (gc_validation_fold(validation) == fold)
         return follow_path(trainer);
     /* These weights have seen the next fold's rows. */
+    gc_lbfgs_forget(&trainer->memory);
     gc_session *session = &objective->session;
     GC_TRY(gc_objective_local(objective, session->ops->zero(session, trainer->weights,
                                                             objective->size * sizeof(double))));

@@ -69,6 +69,20 @@ double *gc_lbfgs_pair(const gc_lbfgs *memory, size_t age)
     return move_in(memory, slot_of_age(memory, age));
 }
 
+gc_status gc_lbfgs_follow(gc_lbfgs *memory, gc_objective *objective, double more)
+{
+    for (size_t slot = 0; more != 0 && slot < memory->ring.count; slot++) {
+        double *move = move_in(memory, slot), *change = change_in(memory, slot), curvature;
+        GC_TRY(GC_ALGEBRA(objective, combine, objective->penalised, 1, change, more, move, change));
+        GC_TRY(
+            GC_ALGEBRA(objective, dots, memory->size, &(gc_dots){1, {move}, {change}}, &curvature));
+        memory->ring.inverse_curvatures[slot] = 1 / curvature;
+        if (!(curvature > 0 && isfinite(1 / curvature)))
+            gc_lbfgs_forget(memory);
+    }
+    return GC_OK;
+}
+
 /* Scales the preconditioner to the curvature that the latest step met. */
 static gc_status rescale(const gc_lbfgs *memory, gc_objective *objective,
                          const gc_preconditioner *preconditioner, double *direction,

@@ -33,6 +33,9 @@ gc_status gc_lbfgs_remember(gc_lbfgs *memory, gc_objective *objective, double st
                             const double *direction, const double *old_gradient,
                             const double *new_gradient);
 
+/* Makes the pairs what they would be if the objective had curved by `more` in its L2 term. */
+gc_status gc_lbfgs_follow(gc_lbfgs *memory, gc_objective *objective, double more);
+
 /* `scratch` has room for the weights. */
 gc_status gc_lbfgs_direction(const gc_lbfgs *memory, gc_objective *objective,
                              const gc_preconditioner *preconditioner, const double *gradient,

@@ -12,10 +12,13 @@ enum {
     SAMPLE_PER_COLUMN = 6,
     /* Blocks may cost this many operations for each that a pass takes, or else next to nothing. */
     WORK_PER_VALUE = 2000,
-    FREE_WORK = 1 << 28
+    FREE_WORK = 1 << 28,
+    /* BLAS does about this many operations in the time that an iteration spends on a value. */
+    WORK_LIKE_VALUE = 50
 };
 
-gc_status gc_preconditioner_init(gc_preconditioner *preconditioner, gc_objective *objective)
+gc_status gc_preconditioner_init(gc_preconditioner *preconditioner, gc_objective *objective,
+                                 bool follows)
 {
     const gc_linear_problem *problem = &objective->problem;
     size_t width = problem->width, outputs = problem->outputs;
@@ -32,6 +35,12 @@ gc_status gc_preconditioner_init(gc_preconditioner *preconditioner, gc_objective
     c->outputs = outputs;
     c->free_intercept = objective->penalised < objective->size;
     GC_TRY(gc_objective_reallocate(objective, width * outputs, &c->diagonal));
+    preconditioner->cost =
+        1 +
+        (blocks ? work / WORK_LIKE_VALUE / ((double)problem->data.total_values + 30 * rows) : 0);
+    if (follows)
+        GC_TRY(gc_objective_reallocate(objective, (blocks ? width : 1) * width * outputs,
+                                       &preconditioner->kept));
     if (!blocks)
         return GC_OK;
     GC_TRY(gc_objective_reallocate(objective, width * outputs, &c->scratch));
@@ -43,6 +52,7 @@ void gc_preconditioner_clear(gc_preconditioner *preconditioner, const gc_objecti
     gc_objective_release(objective, preconditioner->curvature.diagonal);
     gc_objective_release(objective, preconditioner->curvature.blocks);
     gc_objective_release(objective, preconditioner->curvature.scratch);
+    gc_objective_release(objective, preconditioner->kept);
     free(preconditioner->on_host.diagonal);
     *preconditioner = (gc_preconditioner){0};
 }
@@ -78,25 +88,23 @@ static gc_status sample_block(const gc_preconditioner *preconditioner, gc_object
 }
 
 /* One rank inverts each block, which shares the work and gives all the same bits. */
-static gc_status update_blocks(gc_preconditioner *preconditioner, gc_objective *objective)
+static int owner_of(const gc_objective *objective, size_t block)
+{
+    return (int)(block % gc_spmd_size(objective->group));
+}
+
+static gc_status measure_blocks(gc_preconditioner *preconditioner, gc_objective *objective)
 {
     gc_curvature *c = &preconditioner->curvature;
-    size_t rank = gc_spmd_rank(objective->group), ranks = gc_spmd_size(objective->group);
-    size_t area = c->width * c->width;
     double *diagonal;
     GC_TRY(GC_ALGEBRA(objective, fetch, objective->size, c->diagonal, &diagonal));
     c->block_count = outputs_curve_alike(c, diagonal) ? 1 : c->outputs;
     for (size_t output = 0; output < c->block_count; output++) {
         GC_TRY(sample_block(preconditioner, objective, output));
         GC_TRY(gc_objective_share(objective, objective->l1 > 0 ? GC_ALLREDUCE : GC_REDUCE,
-                                  block_of(c, output), area, (int)(output % ranks)));
+                                  block_of(c, output), c->width * c->width,
+                                  owner_of(objective, output)));
     }
-    if (objective->l1 > 0)
-        return GC_OK;
-    GC_TRY(GC_ALGEBRA(objective, invert, c, rank, ranks));
-    for (size_t output = 0; output < c->block_count; output++)
-        GC_TRY(gc_objective_share(objective, GC_BROADCAST, block_of(c, output), area,
-                                  (int)(output % ranks)));
     return GC_OK;
 }
 
@@ -133,19 +141,51 @@ static gc_status copy_to_host(gc_preconditioner *preconditioner, gc_objective *o
     return GC_OK;
 }
 
+/* Copies between `kept` and what an inversion overwrites. */
+static gc_status copy_kept(const gc_preconditioner *preconditioner, gc_objective *objective,
+                           bool back)
+{
+    const gc_curvature *c = &preconditioner->curvature;
+    double *used = c->blocks ? c->blocks : c->diagonal, *kept = preconditioner->kept;
+    size_t count = c->blocks ? c->block_count * c->width * c->width : objective->size;
+    return GC_ALGEBRA(objective, combine, count, 1, back ? kept : used, 0, NULL,
+                      back ? used : kept);
+}
+
+static gc_status add_lambda(gc_preconditioner *preconditioner, gc_objective *objective)
+{
+    gc_curvature *c = &preconditioner->curvature;
+    c->lambda = objective->l2;
+    if (objective->l1 > 0)
+        return copy_to_host(preconditioner, objective);
+    GC_TRY(GC_ALGEBRA(objective, invert, c, gc_spmd_rank(objective->group),
+                      gc_spmd_size(objective->group)));
+    for (size_t output = 0; c->blocks && output < c->block_count; output++)
+        GC_TRY(gc_objective_share(objective, GC_BROADCAST, block_of(c, output), c->width * c->width,
+                                  owner_of(objective, output)));
+    return GC_OK;
+}
+
 gc_status gc_preconditioner_update(gc_preconditioner *preconditioner, gc_objective *objective)
 {
     gc_curvature *c = &preconditioner->curvature;
     c->row_share = 1 / objective->total_weight;
-    c->lambda = objective->l2;
     GC_TRY(
         gc_objective_local(objective, objective->passes->diagonal(objective->state, c->diagonal)));
     GC_TRY(gc_objective_share(objective, GC_ALLREDUCE, c->diagonal, objective->size, 0));
     if (c->blocks)
-        GC_TRY(update_blocks(preconditioner, objective));
-    if (objective->l1 > 0)
-        return copy_to_host(preconditioner, objective);
-    return c->blocks ? GC_OK : GC_ALGEBRA(objective, invert, c, 0, 1);
+        GC_TRY(measure_blocks(preconditioner, objective));
+    if (preconditioner->kept)
+        GC_TRY(copy_kept(preconditioner, objective, false));
+    return add_lambda(preconditioner, objective);
+}
+
+gc_status gc_preconditioner_follow(gc_preconditioner *preconditioner, gc_objective *objective)
+{
+    if (preconditioner->curvature.lambda == objective->l2)
+        return GC_OK;
+    GC_TRY(copy_kept(preconditioner, objective, true));
+    return add_lambda(preconditioner, objective);
 }
 
 /*

@@ -130,7 +130,8 @@ static gc_status allocate_state(gc_linear_trainer *trainer, const gc_linear_mode
     trainer->memory.capacity = pairs;
     gc_preconditioner_clear(&trainer->preconditioner, objective);
     if (remembers)
-        GC_TRY(gc_preconditioner_init(&trainer->preconditioner, objective));
+        GC_TRY(gc_preconditioner_init(&trainer->preconditioner, objective,
+                                      trainer->options.folds > 0));
     trainer->total_rows = problem->data.total_rows;
     trainer->total_values = problem->data.total_values;
     return gc_model_create(shape, &trainer->model);

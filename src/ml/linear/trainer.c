@@ -10,6 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    MOST_IDLE_STEPS = 12 /* L-BFGS does not shrink the gradient in every step. */
+};
+
 static bool is_amount(double value)
 {
     return value >= 0 && isfinite(value);
@@ -181,12 +185,23 @@ gc_status gc_trainer_report(gc_linear_trainer *trainer, gc_linear_progress *prog
     return gc_sized_give(progress, &now, sizeof now, "gc_linear_progress");
 }
 
-/* The curvature changes fast at first and then settles. The squared loss's never changes. */
+/*
+ * The curvature changes fast at first and then settles, and the squared loss's never changes. But
+ * it drifts along a path of lambdas, and the hinge's jumps whenever a row crosses the margin. Those
+ * get as much time for updates as the iterations take, or some share of that.
+ */
 static bool preconditioner_is_due(const gc_linear_trainer *trainer)
 {
     size_t last = trainer->preconditioned_at;
-    return last == 0 ||
-           (trainer->options.loss != GC_LINEAR_SQUARED && trainer->history_count >= 2 * last + 1);
+    gc_linear_loss loss = trainer->options.loss;
+    double earned = (double)trainer->preconditioner_age / trainer->preconditioner.cost;
+    if (last == 0 || loss == GC_LINEAR_SQUARED)
+        return last == 0;
+    if (loss == GC_LINEAR_SQUARED_HINGE && trainer->preconditioner.curvature.blocks)
+        return earned >= 1;
+    if (gc_validation_fits_left(&trainer->validation) > 0)
+        return earned >= 3;
+    return trainer->history_count >= 2 * last + 1;
 }
 
 static gc_status find_direction(gc_linear_trainer *trainer)
@@ -198,10 +213,13 @@ static gc_status find_direction(gc_linear_trainer *trainer)
     if (preconditioner_is_due(trainer)) {
         GC_TRY(gc_preconditioner_update(&trainer->preconditioner, objective));
         trainer->preconditioned_at = trainer->history_count;
+        trainer->preconditioner_age = 0;
         /* New blocks estimate the curvature better than the old pairs; a diagonal does not. */
         if (trainer->preconditioner.curvature.blocks)
             gc_lbfgs_forget(&trainer->memory);
     }
+    GC_TRY(gc_preconditioner_follow(&trainer->preconditioner, objective));
+    trainer->preconditioner_age++;
     if (objective->l1 > 0)
         return gc_proximal_direction(&trainer->memory, objective, &trainer->preconditioner,
                                      trainer->weights, trainer->gradient, trainer->direction);
@@ -222,10 +240,20 @@ static gc_status set_scores(gc_objective *objective, const double *weights)
     return gc_objective_local(objective, objective->passes->set_weights(objective->state, weights));
 }
 
+/* Without a search, which would have moved the scores. */
+static gc_status evaluate_whole_step(gc_linear_trainer *trainer, gc_evaluation *next)
+{
+    gc_objective *objective = &trainer->objective;
+    GC_TRY(GC_ALGEBRA(objective, combine, objective->size, 1, trainer->weights, 1,
+                      trainer->direction, trainer->next_weights));
+    GC_TRY(set_scores(objective, trainer->next_weights));
+    return gc_objective_evaluate(objective, trainer->next_weights, trainer->next_gradient, next);
+}
+
 /*
  * Near the optimum, rounding hides a step's gain in the objective while the gradient is still far
- * above its own rounding, and L1's gap is in proportion to the gradient. So a whole step is taken
- * if it shrinks the gradient. The objectives of release 0.1 do without, and keep their bits.
+ * above its own rounding, and L1's gap is in proportion to the gradient. So whole steps are taken
+ * while they shrink the gradient. The objectives of release 0.1 do without, and keep their bits.
  */
 static gc_status polish(gc_linear_trainer *trainer, gc_evaluation *next, bool *moved)
 {
@@ -235,15 +263,25 @@ static gc_status polish(gc_linear_trainer *trainer, gc_evaluation *next, bool *m
                   problem->loss != GC_LINEAR_SQUARED_HINGE;
     if (is_old || trainer->options.method != GC_LINEAR_LBFGS)
         return GC_OK;
-    GC_TRY(GC_ALGEBRA(objective, combine, objective->size, 1, trainer->weights, 1,
-                      trainer->direction, trainer->next_weights));
-    GC_TRY(set_scores(objective, trainer->next_weights));
-    GC_TRY(gc_objective_evaluate(objective, trainer->next_weights, trainer->next_gradient, next));
+    GC_TRY(evaluate_whole_step(trainer, next));
     double value = gc_trainer_value(trainer);
+    trainer->least_gradient = fmin(trainer->least_gradient, trainer->at.gradient_squared);
+    bool is_least = next->gradient_squared < 0.9 * trainer->least_gradient;
     *moved = next->value <= value * (1 + 64 * DBL_EPSILON) &&
-             next->gradient_squared < 0.9 * trainer->at.gradient_squared;
+             (is_least || trainer->idle_steps < MOST_IDLE_STEPS);
+    trainer->idle_steps = is_least ? 0 : trainer->idle_steps + 1;
     next->value = fmin(next->value, value);
     return *moved ? GC_OK : set_scores(objective, trainer->weights);
+}
+
+/* From a warm start, a whole step is nearly always good, and a search may cost more than it does.
+ */
+static gc_status try_whole_step(gc_linear_trainer *trainer, gc_evaluation *next)
+{
+    gc_objective *objective = &trainer->objective;
+    GC_TRY(evaluate_whole_step(trainer, next));
+    return next->value < gc_trainer_value(trainer) ? GC_OK
+                                                   : set_scores(objective, trainer->weights);
 }
 
 /* Leaves the state as it is unless the step helps. */
@@ -257,11 +295,15 @@ static gc_status try_step(gc_linear_trainer *trainer, bool *moved)
                            .direction = trainer->direction,
                            .value = gc_trainer_value(trainer),
                            .refine = remembers};
-    double step;
+    double step = 1;
     gc_evaluation next = {.value = INFINITY};
-    GC_TRY(gc_objective_search(objective, &line, &step));
-    if (step > 0)
-        GC_TRY(evaluate_step(trainer, step, &next));
+    if (remembers && gc_validation_fits_left(&trainer->validation) > 0)
+        GC_TRY(try_whole_step(trainer, &next));
+    if (!(next.value < line.value)) {
+        GC_TRY(gc_objective_search(objective, &line, &step));
+        if (step > 0)
+            GC_TRY(evaluate_step(trainer, step, &next));
+    }
     *moved = next.value < line.value;
     if (!*moved) {
         if (step > 0)

@@ -31,7 +31,10 @@ struct gc_linear_trainer {
     double *gradient;
     gc_evaluation at;
     gc_preconditioner preconditioner;
-    size_t preconditioned_at; /* history_count at its update, or 0. */
+    size_t preconditioned_at;  /* history_count at its update, or 0. */
+    size_t preconditioner_age; /* In iterations, over all fits. */
+    double least_gradient;     /* The lowest gradient_squared that polishing has met, */
+    int idle_steps;            /* and its steps since then. */
 
     double *direction, *next_weights, *next_gradient;
 };
