@@ -1,15 +1,9 @@
 /* The collectives that bring every worker the sums of a plan. */
 #include "ml/kvstore/replica/private.h"
 
-#include <stdatomic.h>
-#include <string.h>
-#if defined(__SSE2__)
-#include <emmintrin.h>
-#endif
+#include "ml/kvstore/replica/stream.h"
 
 enum {
-    CACHE_LINE = 64,
-    BURST = 16,
     FUSED_BELOW = 64 << 10, /* Bytes of one key. */
     PIECE_BYTES = 128 << 10 /* A sum this large is still in cache when it is copied out. */
 };
@@ -142,30 +136,6 @@ static gc_tensor *early_output(const gc_kv_replica *replica, const gc_kv_op *op)
     return may ? out : NULL;
 }
 
-/* Uses streaming stores where it can, which spares reading the lines that it overwrites. */
-static void stream_out(const char *from, char *to, size_t size)
-{
-    size_t done = 0;
-#if defined(__SSE2__)
-    done = -(uintptr_t)to % CACHE_LINE;
-    done = done < size ? done : size;
-    memcpy(to, from, done);
-    /* Loads go ahead of the stores that they could stall on, and the stores keep their order. */
-    for (__m128i burst[BURST]; size - done >= sizeof burst; done += sizeof burst) {
-#pragma GCC unroll 16
-        for (int i = 0; i < BURST; i++)
-            burst[i] = _mm_loadu_si128((const __m128i *)(from + done) + i);
-#pragma GCC unroll 16
-        for (int i = 0; i < BURST; i++) {
-            _mm_stream_si128((__m128i *)(to + done) + i, burst[i]);
-            atomic_signal_fence(memory_order_seq_cst);
-        }
-    }
-    _mm_sfence();
-#endif
-    memcpy(to + done, from + done, size - done);
-}
-
 static gc_status reserve_fusion_buffer(gc_kv_replica *replica, gc_type type, size_t count)
 {
     gc_device device = gc_kv_is_real(type) ? replica->node->device : GC_DEVICE_CPU;
@@ -187,9 +157,11 @@ static gc_status sum_large(gc_kv_replica *replica, gc_kv_planned_op *planned)
         gc_tensor from = gc_kv_slice(in, at, count),
                   to = gc_kv_slice(replica->fusion_buffer, 0, count);
         GC_TRY(allreduce(replica, &from, &to));
-        stream_out(to.data, (char *)sum->data + at * element, count * element);
-        if (out && planned->delivered)
-            stream_out(to.data, (char *)out->data + at * element, count * element);
+        size_t left = sum->count - at - count;
+        gc_kv_stream_out(to.data, (char *)sum->data + at * element,
+                         out && planned->delivered ? (char *)out->data + at * element : NULL,
+                         count * element, (char *)from.data + count * element,
+                         (left < piece ? left : piece) * element);
     }
     return GC_OK;
 }

@@ -1,8 +1,14 @@
 #include "ml/kvstore/values/layout.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <zlib.h>
+
+enum {
+    HUGE_PAGE = 2 << 20
+};
 
 size_t gc_kv_layout_width(const gc_kv_layout *layout)
 {
@@ -37,10 +43,32 @@ gc_tensor gc_kv_layout_prototype(const gc_kv_layout *layout, gc_kv_range range, 
     return prototype;
 }
 
+/* A last page that would be mostly unused stays small. */
+static gc_status allocate_huge(const gc_tensor *prototype, gc_tensor **tensor)
+{
+    size_t bytes = gc_tensor_bytes(prototype);
+    size_t huge = (bytes + HUGE_PAGE / 8) / HUGE_PAGE * HUGE_PAGE;
+    void *memory;
+    if (posix_memalign(&memory, HUGE_PAGE, huge > bytes ? huge : bytes) != 0)
+        return gc_fail(GC_ERR_NOMEM, "out of memory: %zu more bytes were needed", bytes);
+    madvise(memory, huge, MADV_HUGEPAGE);
+    gc_tensor *made = NULL;
+    gc_status status = gc_tensor_wrap(GC_DEVICE_CPU, memory, prototype->type, prototype->ndim,
+                                      prototype->shape, &made);
+    if (status == GC_OK)
+        status = gc_tensor_adopt(made, free, memory);
+    if (status != GC_OK)
+        free(memory);
+    return gc_tensor_publish(status, made, tensor);
+}
+
 gc_status gc_kv_allocate_like(gc_context *context, const gc_tensor *prototype, gc_tensor **tensor)
 {
-    return gc_tensor_allocate(context, prototype->device, prototype->type, prototype->ndim,
-                              prototype->shape, tensor);
+    gc_tensor sized = *prototype;
+    GC_TRY(gc_shape_count(sized.type, sized.ndim, sized.shape, &sized.count));
+    if (sized.device == GC_DEVICE_CPU && gc_tensor_bytes(&sized) >= HUGE_PAGE)
+        return allocate_huge(&sized, tensor);
+    return gc_tensor_allocate(context, sized.device, sized.type, sized.ndim, sized.shape, tensor);
 }
 
 /* round(units * part / parts), without overflow. */

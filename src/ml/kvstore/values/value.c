@@ -134,7 +134,8 @@ void gc_kv_reinterpret(gc_tensor *tensor, const gc_tensor *prototype)
 
 gc_status gc_kv_bytes_create(size_t count, gc_tensor **bytes)
 {
-    return gc_tensor_allocate(NULL, GC_DEVICE_CPU, GC_UINT8, 1, &count, bytes);
+    gc_tensor prototype = {.type = GC_UINT8, .device = GC_DEVICE_CPU, .ndim = 1, .shape = {count}};
+    return gc_kv_allocate_like(NULL, &prototype, bytes);
 }
 
 static size_t count_below(const gc_tensor *ids, size_t limit)
