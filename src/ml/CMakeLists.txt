@@ -3,7 +3,7 @@ pkg_check_modules(zlib REQUIRED IMPORTED_TARGET GLOBAL zlib)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET GLOBAL jansson)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX /ml/cuda/[^/]*$)
+list(FILTER sources EXCLUDE REGEX "/ml/(cuda|nccl)/[^/]*$")
 # The parts of src/base that have no state. The last error and the clock stay libgroupcomm's.
 set(base array.c cpu_quota.c failure.c module.c thread.c)
 list(TRANSFORM base PREPEND ${PROJECT_SOURCE_DIR}/src/base/)
@@ -37,4 +37,7 @@ target_link_options(groupcomm-ml PRIVATE LINKER:-z,nodelete)
 # A sanitizer cannot see into CUDA, and its runtime upsets the driver.
 if(NOT GC_SANITIZE)
   add_subdirectory(cuda)
+endif()
+if(TARGET groupcomm-cuda AND TARGET gc-cuda-and-nccl)
+  add_subdirectory(nccl)
 endif()

@@ -18,4 +18,12 @@ gc_status gc_context_draw(gc_context *context, size_t words, gc_draw *draw);
 gc_status gc_buffer_reserve(gc_buffer *buffer, gc_session *session, size_t bytes);
 void gc_buffer_release(gc_buffer *buffer);
 
+/*
+ * Between these, no other thread allocates or frees a buffer on a GPU. That may wait for the GPU's
+ * kernels and keep new ones from all GPUs, so it must not come between kernels that need each
+ * other.
+ */
+void gc_buffers_freeze(void);
+void gc_buffers_thaw(void);
+
 #endif

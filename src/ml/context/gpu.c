@@ -53,6 +53,18 @@ gc_status gc_gpu_ops(gc_device device, const gc_device_ops **ops)
     return GC_OK;
 }
 
+gc_status gc_gpu_clique_ops(const gc_clique_ops **ops)
+{
+    void *address;
+    if (gc_module_open(GC_CLIQUE_MODULE, "gc_clique_module", GC_ERR_DEVICE, &address) != GC_OK)
+        return gc_fail(GC_ERR_DEVICE, "NCCL's module did not load (%s)", gc_last_error());
+    __typeof__(gc_clique_module) *entry = address;
+    *ops = entry(gc_version());
+    return *ops ? GC_OK
+                : gc_fail(GC_ERR_DEVICE, "%s is not from groupcomm %s", GC_CLIQUE_MODULE,
+                          gc_version());
+}
+
 gc_status gc_device_check(gc_device device)
 {
     gc_session session = {.device = device};

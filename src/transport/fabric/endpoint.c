@@ -269,9 +269,9 @@ static gc_transfer *end_transfer(gc_endpoint *self, gc_transfer *transfer, size_
 static int read_queue(gc_endpoint *self, gc_time sleep, gc_transfer *ended[GC_ENDPOINT_BATCH])
 {
     struct fi_cq_msg_entry entries[GC_ENDPOINT_BATCH];
-    ssize_t count =
-        sleep ? fi_cq_sread(self->queue, entries, GC_ENDPOINT_BATCH, NULL, gc_fabric_milliseconds(sleep))
-              : fi_cq_read(self->queue, entries, GC_ENDPOINT_BATCH);
+    ssize_t count = sleep ? fi_cq_sread(self->queue, entries, GC_ENDPOINT_BATCH, NULL,
+                                        gc_fabric_milliseconds(sleep))
+                          : fi_cq_read(self->queue, entries, GC_ENDPOINT_BATCH);
     if (count == -FI_EAVAIL) {
         struct fi_cq_err_entry failure = {0};
         if (fi_cq_readerr(self->queue, &failure, 0) != 1 || !failure.op_context)

@@ -1,8 +1,8 @@
 /*
  * When a socket is full, the TCP providers copy a short send aside and report it as done. Those
  * bytes move only while the queue is polled, and the sender's next call may be an hour away. So one
- * thread of the process polls the queues that nobody else does. It takes no completions. It looks ever
- * less often while the process sends nothing.
+ * thread of the process polls the queues that nobody else does. It takes no completions. It looks
+ * ever less often while the process sends nothing.
  */
 #ifndef GC_TRANSPORT_FABRIC_FLUSHER_H
 #define GC_TRANSPORT_FABRIC_FLUSHER_H

@@ -19,6 +19,7 @@ MOST_BYTES = 55_000_000
 # What the tests' commands do not name.
 BUILT = [
     "lib/libgroupcomm-cuda.so",
+    "lib/libgroupcomm-ml-nccl.so",
     "lib/libgroupcomm-nccl.so",
     "bin/bench-gpu-trainer",
     "bin/bench-nccl",

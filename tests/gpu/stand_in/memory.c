@@ -77,10 +77,11 @@ static void release(void *memory)
     free(own);
 }
 
-void stand_in_borrow(void *memory, size_t size)
+void stand_in_borrow(void *memory, size_t size, int device)
 {
-    allocation *own = stand_in_copy_of(
-        &(allocation){.address = (uintptr_t)memory, .size = size, .bytes = memory}, sizeof *own);
+    allocation lent = {
+        .address = (uintptr_t)memory, .size = size, .device = device, .bytes = memory};
+    allocation *own = stand_in_copy_of(&lent, sizeof lent);
     pthread_mutex_lock(&lock);
     stand_in.allocations++;
     LIST_INSERT_HEAD(&allocations, own, link);

@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static _Thread_local kernel group;
+static _Thread_local kernel group[MOST_RANKS]; /* By rank. */
 static _Thread_local int depth;
 
 const char *ncclGetErrorString(ncclResult_t result)
@@ -69,6 +69,27 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId,
         usleep(200);
     if (result == ncclSuccess)
         (*comm)->blocking = true;
+    return result;
+}
+
+ncclResult_t ncclCommInitAll(ncclComm_t *comm, int ndev, const int *devlist)
+{
+    ncclUniqueId id;
+    int outer;
+    cudaGetDevice(&outer);
+    ncclResult_t result = ncclGetUniqueId(&id);
+    for (int rank = 0; result == ncclSuccess && rank < ndev; rank++) {
+        cudaSetDevice(devlist[rank]);
+        if (ncclCommInitRankConfig(&comm[rank], ndev, id, rank, &(ncclConfig_t){0}) !=
+            ncclInProgress)
+            return ncclSystemError;
+        comm[rank]->blocking = comm[rank]->is_local = true;
+        comm[rank]->fabric->gpus[rank] = 1 + devlist[rank];
+        flock(comm[rank]->memory, LOCK_UN);
+    }
+    for (int rank = 0; result == ncclSuccess && rank < ndev; rank++)
+        result = meet(comm[rank]);
+    cudaSetDevice(outer);
     return result;
 }
 
@@ -142,30 +163,51 @@ ncclResult_t ncclGroupStart(void)
     return ncclSuccess;
 }
 
+/* One rank's kernel reaches its stream before the next one's. */
 ncclResult_t ncclGroupEnd(void)
 {
-    if (--depth || group.count == 0)
-        return ncclSuccess;
-    group.comm->launching = stand_in_copy_of(&group, sizeof group);
-    group.count = 0;
-    group.comm->in_call = false;
-    if (!group.comm->blocking)
-        return ncclInProgress;
-    finish_launch(group.comm);
-    return ncclSuccess;
+    ncclResult_t result = ncclSuccess;
+    depth--;
+    for (kernel *own = group; depth == 0 && own < group + MOST_RANKS; own++) {
+        if (own->count == 0)
+            continue;
+        own->comm->launching = stand_in_copy_of(own, sizeof *own);
+        own->count = 0;
+        own->comm->in_call = false;
+        if (own->comm->blocking)
+            finish_launch(own->comm);
+        else
+            result = ncclInProgress;
+    }
+    return result;
+}
+
+/* A rank's stream and buffer must be its own GPU's. */
+static bool is_on_gpu(ncclComm_t comm, cudaStream_t stream, const void *buffer)
+{
+    int device;
+    struct cudaPointerAttributes found;
+    return cudaStreamGetDevice(stream, &device) == cudaSuccess && device == comm->device &&
+           cudaPointerGetAttributes(&found, buffer) == cudaSuccess && found.device == device;
 }
 
 static ncclResult_t add(ncclComm_t comm, cudaStream_t stream, operation next)
 {
-    if (!comm->ready || comm->launching || next.peer < 0 || next.peer >= comm->size)
+    kernel *own = &group[comm->rank];
+    if (!comm->ready || comm->launching || next.peer < 0 || next.peer >= comm->size ||
+        own->count == MOST_OPERATIONS)
         return ncclInvalidArgument;
+    if (comm->is_local && !is_on_gpu(comm, stream, next.send ? next.send : next.recv))
+        return ncclInvalidArgument;
+    if (comm->is_local && stand_in.network_failed)
+        return ncclSystemError;
     comm->in_call = true;
     stand_in_play(&stand_in.inside_nccl_call);
     stand_in_enter(); /* NCCL asks whether the stream is capturing. */
     ncclGroupStart();
-    group.comm = comm;
-    group.stream = stream;
-    group.operations[group.count++] = next;
+    own->comm = comm;
+    own->stream = stream;
+    own->operations[own->count++] = next;
     return ncclGroupEnd();
 }
 

@@ -41,12 +41,21 @@ static bool advance(flow *own)
     return bytes > 0;
 }
 
+/* A pair's transfers keep their order. */
+static bool has_turn(const flow *flows, const flow *own)
+{
+    for (; flows < own; flows++)
+        if (flows->left && flows->ring == own->ring && flows->sending == own->sending)
+            return false;
+    return true;
+}
+
 static void run_flows(ncclComm_t comm, flow *flows, int count)
 {
     for (bool unfinished = true; unfinished && !comm->aborted && !stand_in.gpu_failed;) {
         bool moved = unfinished = false;
         for (int i = 0; i < count; i++) {
-            moved |= !stand_in.network_failed && advance(&flows[i]);
+            moved |= !stand_in.network_failed && has_turn(flows, &flows[i]) && advance(&flows[i]);
             unfinished |= flows[i].left > 0;
         }
         if (unfinished && !moved)
@@ -169,7 +178,7 @@ static void run_collective(ncclComm_t comm, const operation *own)
 void run_kernel(void *work)
 {
     const kernel *own = work;
-    flow flows[2 * MOST_RANKS];
+    flow flows[MOST_OPERATIONS];
     int count = 0;
     for (const operation *next = own->operations; next < own->operations + own->count; next++) {
         size_t bytes = next->count * size_of(next->type);

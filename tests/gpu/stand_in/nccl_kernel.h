@@ -9,6 +9,7 @@
 
 enum {
     MOST_RANKS = 8,
+    MOST_OPERATIONS = 64, /* Of one rank in a group. */
     RING_SIZE = 1 << 20
 };
 
@@ -47,7 +48,7 @@ typedef struct kernel {
     ncclComm_t comm;
     cudaStream_t stream;
     int count;
-    operation operations[2 * MOST_RANKS];
+    operation operations[MOST_OPERATIONS];
 } kernel;
 
 struct ncclComm {
@@ -56,6 +57,7 @@ struct ncclComm {
     int memory; /* The fabric's file, under a shared lock until this rank aborts or dies. */
     atomic_bool aborted, in_call, launched;
     bool ready, blocking, has_launcher;
+    bool is_local; /* From ncclCommInitAll(). */
     kernel *launching;
     pthread_t launcher;
 };

@@ -32,8 +32,8 @@ typedef struct stand_in_panel {
 
 extern stand_in_panel stand_in;
 
-/* Makes host memory count as GPU 0's until it is returned, which waits as cudaFree() does. */
-void stand_in_borrow(void *memory, size_t size);
+/* Makes host memory count as a GPU's until it is returned, which waits as cudaFree() does. */
+void stand_in_borrow(void *memory, size_t size, int device);
 void stand_in_return(void *memory);
 
 /* Between the stand-in's own files. */

@@ -5,7 +5,7 @@ if(TARGET cuda-stand-in AND TARGET stand-in-cudart)
   target_include_directories(joint-stand-in PRIVATE ${PROJECT_SOURCE_DIR}/src
                              ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(joint-stand-in PRIVATE groupcomm stand-in-cudart ${CMAKE_DL_LIBS})
-  add_dependencies(joint-stand-in cuda-stand-in stand-in-nccl groupcomm-nccl)
+  add_dependencies(joint-stand-in cuda-stand-in stand-in-nccl groupcomm-nccl groupcomm-ml-nccl)
   set_target_properties(joint-stand-in PROPERTIES OUTPUT_NAME groupcomm-cuda
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/joint-stand-in)
 endif()
@@ -25,6 +25,18 @@ endforeach()
 add_dependencies(test.ml.kvstore.local mock-gpu)
 gc_add_module_test(ml.kvstore.local.mock-gpu mock-gpu LABELS kvstore
                    COMMAND test.ml.kvstore.local gpu)
+if(TARGET joint-stand-in)
+  # With the private headers, since on one card only a direct call reaches NCCL.
+  gc_add_program(test.ml.kvstore.nccl SOURCES test_nccl.c support.c
+                 LIBRARIES groupcomm-ml-internal test-job PkgConfig::cmocka)
+  target_include_directories(test.ml.kvstore.nccl PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_include_directories(test.ml.kvstore.nccl SYSTEM PRIVATE ${cuda_headers})
+  add_dependencies(test.ml.kvstore.nccl joint-stand-in)
+  gc_add_gpu_test(ml.kvstore.nccl.gpu groupcomm-ml-nccl COMMAND $<TARGET_FILE:test.ml.kvstore.nccl>)
+  gc_add_module_test(ml.kvstore.nccl.stand-in joint-stand-in LABELS kvstore
+                     ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:stand-in-cudart> STAND_IN_GPUS=4
+                     COMMAND test.ml.kvstore.nccl)
+endif()
 gc_add_cmocka_test(compress LIBRARIES groupcomm-ml-internal LABELS kvstore)
 gc_add_test(ml.kvstore.example LABELS kvstore
             COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/test_example.sh $<TARGET_FILE:gcrun>

@@ -6,6 +6,7 @@
 #include "ml/context/device.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 
 static const gc_device_ops *inner;
 
@@ -15,7 +16,8 @@ static gc_status open_session(gc_session *session)
     gc_status status = inner->open(session);
     if (status != GC_OK)
         return status;
-    if (cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) != cudaSuccess)
+    if (cudaSetDevice(session->device) != cudaSuccess ||
+        cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) != cudaSuccess)
         stand_in_die("cannot make a stream");
     session->stream = stream;
     return GC_OK;
@@ -31,7 +33,7 @@ static gc_status allocate(gc_session *session, size_t bytes, void **memory)
 {
     gc_status status = inner->allocate(session, bytes, memory);
     if (status == GC_OK)
-        stand_in_borrow(*memory, bytes);
+        stand_in_borrow(*memory, bytes, session->device);
     return status;
 }
 
@@ -49,6 +51,10 @@ const gc_device_ops *gc_gpu_module(const char *version)
     if (!library)
         stand_in_die(dlerror());
     inner = ((__typeof__(gc_gpu_module) *)dlsym(library, "gc_gpu_module"))(version);
+    /* Between GPUs, only their streams order NCCL's kernels and the others. */
+    if (getenv("STAND_IN_GPUS"))
+        *(__typeof__(cudaStreamSynchronize) **)dlsym(library, "stand_in_drain") =
+            cudaStreamSynchronize;
     ops = *inner;
     ops.open = open_session;
     ops.close = close_session;

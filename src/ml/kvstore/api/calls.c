@@ -89,7 +89,7 @@ static gc_status check_operand(const gc_kv_key *key, const char *what, const gc_
 static gc_status check_sparse(const gc_kvstore *store, const gc_kv_key *key)
 {
     const gc_kv_layout *layout = &key->layout;
-    if (store->node.type->dense_only)
+    if (store->node.type->uses_nccl)
         return gc_fail(GC_ERR_UNSUPPORTED, "a kvstore of type nccl takes only dense tensors");
     if (!gc_kv_is_real(layout->type) || !layout->ndim || !gc_kv_layout_count(layout))
         return gc_fail_invalid("key %s has no rows of floating-point numbers", key->label);

@@ -105,7 +105,7 @@ gc_status gc_kvstore_set_compression(gc_kvstore *store, const char *type, double
     gc_quantiser quantiser = {bits, bits ? (float)threshold : 0};
     if (!isfinite(quantiser.threshold) || (bits == 2 && quantiser.threshold <= 0))
         return gc_fail_invalid("%g is no threshold for %s compression", threshold, type);
-    if (bits && store->node.type->dense_only)
+    if (bits && store->node.type->uses_nccl)
         return gc_fail(GC_ERR_UNSUPPORTED, "a kvstore of type nccl does not compress");
     if (store->worker.has_keys)
         return gc_fail_invalid("compression is set before the first key is initialised");

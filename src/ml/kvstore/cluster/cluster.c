@@ -391,7 +391,8 @@ static void on_admission(gc_status status, void *self)
 static gc_status await_answer(gc_kv_cluster *cluster, gc_request *receive)
 {
     pthread_mutex_lock(&cluster->lock);
-    while (!cluster->is_answered && !cluster->failure.status && find_active(cluster, GC_KV_WORKER | GC_KV_SERVER) >= 0)
+    while (!cluster->is_answered && !cluster->failure.status &&
+           find_active(cluster, GC_KV_WORKER | GC_KV_SERVER) >= 0)
         pthread_cond_wait(&cluster->changed, &cluster->lock);
     pthread_mutex_unlock(&cluster->lock);
     gc_cancel(receive);
@@ -437,7 +438,8 @@ gc_status gc_kv_cluster_await_done(gc_kv_cluster *cluster, double timeout)
     gc_time deadline = gc_now() + gc_duration(timeout);
     pthread_mutex_lock(&cluster->lock);
     gc_status status = GC_OK;
-    for (gc_task_id active; status == GC_OK && (active = find_active(cluster, GC_KV_WORKER)) >= 0;) {
+    for (gc_task_id active;
+         status == GC_OK && (active = find_active(cluster, GC_KV_WORKER)) >= 0;) {
         status = gc_failure_raise(&cluster->failure);
         if (status == GC_OK && !gc_cond_wait_until(&cluster->changed, &cluster->lock, deadline))
             status = gc_fail(GC_ERR_TIMEOUT, "the barrier before exit waited %g s for task %d",

@@ -32,7 +32,7 @@ struct gc_kv_cluster {
     uint64_t version;               /* Counts changes to them. */
     GC_ARRAY(gc_kv_member) servers; /* The latest at each rank; its task is -1 if none is known. */
     gc_kv_tasks unseen;             /* Admitted workers that are not among the members yet. */
-    bool is_answered; /* This late worker's receive of its admission has ended. */
+    bool is_answered;               /* This late worker's receive of its admission has ended. */
     bool stopping;
     gc_failure failure;
 };

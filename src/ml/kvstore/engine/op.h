@@ -39,7 +39,7 @@ typedef struct gc_kv_key {
     STAILQ_HEAD(, gc_kv_op) ops;
     /* The engine's while the key has ops. */
     gc_kv_param param;     /* Unless there are servers. */
-    gc_tensor *sum_buffer; /* For an allreduce, which may fail half way. */
+    gc_tensor *sum_buffer; /* For a sum that may fail half way. */
     GC_ARRAY(gc_tensor *) residuals;
     uint32_t writes;    /* How many have gone to the servers. */
     gc_kv_op *ready_op; /* Taken from the queue, and waiting for the other workers. */

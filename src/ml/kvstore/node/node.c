@@ -7,7 +7,7 @@
 static const gc_kv_type types[] = {
     {.name = "local"},
     {.name = "device", .on_gpu = true},
-    {.name = "nccl", .on_gpu = true, .dense_only = true},
+    {.name = "nccl", .on_gpu = true, .uses_nccl = true},
     {.name = "dist_sync", .distributed = true},
     {.name = "dist_device_sync", .distributed = true, .on_gpu = true},
     {.name = "dist_async", .distributed = true, .asynchronous = true}};

@@ -7,7 +7,8 @@
 
 typedef struct gc_kv_type {
     const char *name;
-    bool distributed, on_gpu, asynchronous, dense_only;
+    bool distributed, on_gpu, asynchronous;
+    bool uses_nccl; /* And so takes only dense, uncompressed values. */
 } gc_kv_type;
 
 typedef struct gc_kv_position {

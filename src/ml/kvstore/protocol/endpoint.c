@@ -67,9 +67,8 @@ static gc_status start(gc_kv_endpoint *endpoint, gc_kind kind, gc_task_id peer, 
     if (!made)
         return gc_fail_memory();
     size_t sent = kind == GC_SEND ? bytes : 0;
-    *made = (transfer){.endpoint = endpoint,
-                       .completion = {.peer = peer, .owner = owner},
-                       .sent = sent};
+    *made = (transfer){
+        .endpoint = endpoint, .completion = {.peer = peer, .owner = owner}, .sent = sent};
     gc_collective message = {.struct_size = sizeof message,
                              .kind = kind,
                              .send = memory->data,
@@ -135,7 +134,8 @@ gc_status gc_kv_endpoint_open(gc_kv_node *node, gc_kv_endpoint **endpoint)
     gc_kv_endpoint *made = *endpoint = malloc(sizeof *made);
     if (!made)
         return gc_fail_memory();
-    *made = (gc_kv_endpoint){.node = node, .pool = GC_KV_POOL_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *made = (gc_kv_endpoint){
+        .node = node, .pool = GC_KV_POOL_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
     STAILQ_INIT(&made->finished);
     return gc_kv_inbox_open(node, &made->pool, &made->inbox);
 }

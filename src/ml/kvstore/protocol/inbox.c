@@ -147,9 +147,8 @@ static void on_frame(gc_status status, void *context)
 
 static gc_status add_source(gc_kv_inbox *inbox, gc_task_id task)
 {
-    source *made = gc_array_reserve(&inbox->sources, inbox->sources.count + 1)
-                       ? malloc(sizeof *made)
-                       : NULL;
+    source *made =
+        gc_array_reserve(&inbox->sources, inbox->sources.count + 1) ? malloc(sizeof *made) : NULL;
     if (!made)
         return gc_fail_memory();
     /* Only a list of workers makes a frame longer than usual. */

@@ -1,6 +1,6 @@
 /*
- * An endpoint's receiving half. A receive for frames is posted for each peer. Its callback posts the
- * one for the payload that follows, so that this goes straight to its buffer, however busy the
+ * An endpoint's receiving half. A receive for frames is posted for each peer. Its callback posts
+ * the one for the payload that follows, so that this goes straight to its buffer, however busy the
  * store's thread is.
  */
 #ifndef GC_ML_KVSTORE_PROTOCOL_INBOX_H

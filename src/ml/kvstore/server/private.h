@@ -108,8 +108,8 @@ typedef struct gc_kv_server {
     gc_kv_endpoint *endpoint;
     gc_kv_share shares[2]; /* Its own, and with backups the previous rank's. */
     int share_count;
-    gc_kv_tasks workers;  /* In rank order. */
-    int announced;        /* How many of them know that they are admitted. */
+    gc_kv_tasks workers; /* In rank order. */
+    int announced;       /* How many of them know that they are admitted. */
     LIST_HEAD(, gc_kv_request) requests;
     uint64_t membership_version;
 } gc_kv_server;

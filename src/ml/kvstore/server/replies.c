@@ -30,8 +30,7 @@ static gc_status send_reply(gc_kv_request *request, int16_t kind, gc_status stat
     reply.bytes = gc_tensor_bytes(payload);
     GC_TRY(gc_kv_endpoint_put(endpoint, request->source, reply, gc_last_error(), payload->data));
     if (reply.flags)
-        return gc_kv_endpoint_send(endpoint, request->source, &reply, payload,
-                                       request);
+        return gc_kv_endpoint_send(endpoint, request->source, &reply, payload, request);
     gc_kv_request_free(request);
     return GC_OK;
 }

@@ -1,6 +1,6 @@
 /*
  * One GPU of 1 GiB. STAND_IN_DRIVER, as 12040 for CUDA 12.4, gives it an older driver, and
- * STAND_IN_TURING an older architecture.
+ * STAND_IN_TURING an older architecture. STAND_IN_GPUS makes it several, which share that memory.
  */
 #include "stand_in.h"
 
@@ -48,9 +48,20 @@ static void count_threads_on_gpu(int change)
     pthread_mutex_unlock(&lock);
 }
 
+/* Another stand-in sets this if its streams have work of their own, which must come first. */
+__attribute__((visibility("default"))) cudaError_t (*stand_in_drain)(cudaStream_t stream);
+
+static int count_gpus(void)
+{
+    const char *chosen = getenv("STAND_IN_GPUS");
+    return chosen ? (int)strtol(chosen, NULL, 10) : 1;
+}
+
 int enter_gpu(const void *stream)
 {
     demand(stream);
+    if (stream != arena)
+        cudaStreamSynchronize((cudaStream_t)stream);
     count_threads_on_gpu(1);
     return 1;
 }
@@ -175,7 +186,7 @@ cudaError_t cudaGetDeviceCount(int *count)
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     if (driver < CUDART_VERSION)
         return cudaErrorInsufficientDriver;
-    *count = !visible || strcmp(visible, "-1") != 0;
+    *count = !visible || strcmp(visible, "-1") != 0 ? count_gpus() : 0;
     return *count ? cudaSuccess : cudaErrorNoDevice;
 }
 
@@ -194,7 +205,7 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attr, int dev
 
 cudaError_t cudaSetDevice(int device)
 {
-    demand(device == 0);
+    demand(device >= 0 && device < count_gpus());
     return cudaSuccess;
 }
 
@@ -214,7 +225,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream)
 cudaError_t cudaStreamSynchronize(cudaStream_t stream)
 {
     demand(stream);
-    return cudaSuccess;
+    return stand_in_drain ? stand_in_drain(stream) : cudaSuccess;
 }
 
 cudaError_t cudaDeviceSynchronize(void)
