@@ -32,7 +32,9 @@ if(TARGET joint-stand-in)
   target_include_directories(test.ml.kvstore.nccl PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_include_directories(test.ml.kvstore.nccl SYSTEM PRIVATE ${cuda_headers})
   add_dependencies(test.ml.kvstore.nccl joint-stand-in)
-  gc_add_gpu_test(ml.kvstore.nccl.gpu groupcomm-ml-nccl COMMAND $<TARGET_FILE:test.ml.kvstore.nccl>)
+  # The variable is for the archive on the stand-ins.
+  gc_add_gpu_test(ml.kvstore.nccl.gpu groupcomm-ml-nccl ENVIRONMENT STAND_IN_GPUS=3
+                  COMMAND $<TARGET_FILE:test.ml.kvstore.nccl>)
   gc_add_module_test(ml.kvstore.nccl.stand-in joint-stand-in LABELS kvstore
                      ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:stand-in-cudart> STAND_IN_GPUS=4
                      COMMAND test.ml.kvstore.nccl)
