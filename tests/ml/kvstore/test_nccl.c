@@ -124,7 +124,7 @@ static void gives_the_bits_of_the_host(void **state)
         for (size_t i = 0; i < sizeof placements / sizeof *placements; i++) {
             int before = panel ? panel->nccl_launches : 0;
             push_pull_on_both(stores, key, type, count, &placements[i]);
-            bool crosses = gpus == 4 && i > 0 && count && type != GC_INT32;
+            bool crosses = gpus > 1 && i > 0 && count && type != GC_INT32;
             check(!panel || (panel->nccl_launches > before) == crosses);
             check(!panel || panel->communicators <= gpus);
         }
