@@ -23,8 +23,8 @@ endif()
 
 # A module of its own, so that only `import groupcomm.ml` loads OpenBLAS.
 if(TARGET groupcomm-ml)
-  Python_add_library(groupcomm-python-ml MODULE ml/callbacks.c ml/items.c ml/linear.c ml/module.c
-                     ml/store.c ml/tensor.c)
+  Python_add_library(groupcomm-python-ml MODULE ml/callbacks.c ml/items.c ml/linear.c ml/loan.c
+                     ml/module.c ml/store.c ml/tensor.c)
   target_compile_definitions(groupcomm-python-ml PRIVATE Py_LIMITED_API=0x030b0000)
   target_include_directories(groupcomm-python-ml PRIVATE .)
   target_link_libraries(groupcomm-python-ml PRIVATE groupcomm-ml Threads::Threads)
@@ -45,7 +45,7 @@ if(SKBUILD)
   # Where pip puts CUDA 13, the parts of CUDA 12, NCCL and cuDNN.
   set(nvidia cu13 cuda_runtime cublas cusparse nccl cudnn)
   list(TRANSFORM nvidia REPLACE ".+" "$ORIGIN/../nvidia/\\0/lib")
-  foreach(module IN ITEMS groupcomm-nccl groupcomm-cuda)
+  foreach(module IN ITEMS groupcomm-nccl groupcomm-cuda groupcomm-ml-nccl)
     if(TARGET ${module})
       add_dependencies(groupcomm-python ${module})
       list(APPEND shipped ${module})

@@ -54,6 +54,10 @@ def cancer() -> Data:
     return (X - X.mean(0)) / X.std(0), y
 
 
+def wide() -> Data:
+    return datasets.make_regression(200, 5000, noise=5, random_state=0)
+
+
 def logistic(model: Any, X: Any, y: np.ndarray) -> float:
     scores = model.decision_function(X)
     scores = scores if scores.ndim == 2 else np.column_stack([0 * scores, scores])
@@ -95,6 +99,8 @@ CASES = {
     "ridge-sparse": Case("Ridge", words, ridge, {}, ({"solver": "lsqr"},)),
     "lasso": Case("Lasso", shirts, lasso, {"alpha": 1e-3}, ({"precompute": True},)),
     "lasso-sparse": Case("Lasso", words, lasso, {"alpha": 1e-4}),
+    "lasso-wide": Case("Lasso", wide, lasso, {}),
+    "ridge-wide": Case("Ridge", wide, ridge, {}),
 }
 
 

@@ -104,8 +104,11 @@ static PyMemberDef members[] = {
     {"contiguous", T_BOOL, offsetof(buffer, contiguous), READONLY, NULL},
     {"writable", T_BOOL, offsetof(buffer, writable), READONLY, NULL},
     {0}};
-static PyType_Slot slots[] = {
-    {Py_tp_new, create}, {Py_tp_dealloc, dealloc}, {Py_tp_members, members}, {Py_tp_getset, properties}, {0}};
+static PyType_Slot slots[] = {{Py_tp_new, create},
+                              {Py_tp_dealloc, dealloc},
+                              {Py_tp_members, members},
+                              {Py_tp_getset, properties},
+                              {0}};
 
 PyType_Spec core_buffer_spec = {.name = "groupcomm._core.Buffer",
                                 .basicsize = sizeof(buffer),

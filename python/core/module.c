@@ -39,8 +39,8 @@ static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type)
 
 static bool add_api(PyObject *module)
 {
-    static core_api api = {core_raise,      core_result,   core_free,
-                           core_call_begin, core_call_end, core_handle_peek, core_count_user};
+    static core_api api = {core_raise,    core_result,      core_free,      core_call_begin,
+                           core_call_end, core_handle_peek, core_count_user};
     PyObject *capsule = PyCapsule_New(&api, CORE_API, NULL);
     bool added = PyModule_AddObjectRef(module, "api", capsule) == 0;
     Py_XDECREF(capsule);
@@ -52,7 +52,8 @@ static bool fill(PyObject *module)
     PyObject *errors = PyImport_ImportModule("groupcomm._errors");
     make_error = errors ? PyObject_GetAttrString(errors, "make_error") : NULL;
     Py_XDECREF(errors);
-    return make_error && add_api(module) && add_type(module, &core_handle_spec, &core_handle_type) &&
+    return make_error && add_api(module) &&
+           add_type(module, &core_handle_spec, &core_handle_type) &&
            add_type(module, &core_request_spec, &core_request_type) &&
            add_type(module, &core_buffer_spec, &core_buffer_type) &&
            add_type(module, &core_memory_spec, &core_memory_type) &&

@@ -7,9 +7,11 @@ from ._core import Handle
 
 # What owns the memory, its address, DLPack's type code and bits, the shape, and the GPU or -1.
 _View: TypeAlias = tuple[object, int, tuple[int, int], tuple[int, ...], int]
-# name, key, priority, value, ids, total rows, output. With total rows of 0 or more, the value is
-# row-sparse: those ids' rows, or without ids the rows that are not zero.
-_Item: TypeAlias = tuple[str | None, int, int, _View | None, _View | None, int, _View | Slot | None]
+# It is given an array, what that is for, its key, and whether it is written.
+_Viewer: TypeAlias = Callable[[Any, str, str | int, bool], _View]
+# key, priority, value, ids, total rows, and an output or a Slot. With total rows of 0 or more, the
+# value is row-sparse: those ids' rows, or without ids the rows that are not zero.
+_Item: TypeAlias = tuple[str | int, int, Any, Any, int, Any]
 _Sum: TypeAlias = Tensor | tuple[Tensor, Tensor]
 # kind, lazy, and the numbers of gc_optimiser_spec in order.
 _Spec: TypeAlias = tuple[int, bool, float, float, float, float, float, float, float, float]
@@ -46,7 +48,7 @@ class Store:  # For one thread at a time, until it is freed.
     def set_step(self, step: int, /) -> None: ...
     def stream(self, device: int, /) -> int: ...  # Data calls wait for its work.
     def zeros(self, type: int, packed_shape: bytes, /) -> Tensor: ...
-    def submit(self, call: int, items: tuple[_Item, ...], /) -> None: ...
+    def submit(self, call: int, items: tuple[_Item, ...], view_of: _Viewer, /) -> None: ...
     def wait(self) -> None: ...
     def barrier(self) -> None: ...
     def set_updater(self, updater: _Updater | None, /) -> None: ...

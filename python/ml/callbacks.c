@@ -13,7 +13,7 @@ static atomic_int entering; /* Threads that saw no exit, and have yet to get the
  * No thread may ask for the GIL of an interpreter that has gone. It stops here until the process
  * ends, which the others take for a loss: an error would fail a push that a backup can still run.
  */
-static PyGILState_STATE enter_python(void)
+static PyGILState_STATE enter_python(bool *foreign)
 {
     entering++;
     if (exiting) {
@@ -21,8 +21,30 @@ static PyGILState_STATE enter_python(void)
         for (;;)
             pause();
     }
+    *foreign = !PyGILState_GetThisThreadState();
     PyGILState_STATE state = PyGILState_Ensure();
     entering--;
+    return state;
+}
+
+static void drop_thread_state(void *Py_UNUSED(nothing))
+{
+    PyGILState_STATE state = enter_python(&(bool){0});
+    PyGILState_Release(PyGILState_LOCKED);
+    PyGILState_Release(state);
+}
+
+/* glibc's. Unlike a key's destructor, this one runs while Python still knows the thread. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+int __cxa_thread_atexit_impl(void (*destructor)(void *), void *argument, void *in_module);
+
+/* A thread of the library keeps its state in Python, since making one maps memory. */
+static PyGILState_STATE enter_callback(void)
+{
+    bool foreign;
+    PyGILState_STATE state = enter_python(&foreign);
+    if (foreign && __cxa_thread_atexit_impl(drop_thread_state, NULL, (void *)&exiting) == 0)
+        PyGILState_Ensure();
     return state;
 }
 
@@ -56,7 +78,7 @@ gc_status ml_update(const gc_kv_update *update, void *function)
     gc_status status = gc_context_synchronize(update->context);
     if (status != GC_OK)
         return status;
-    PyGILState_STATE state = enter_python();
+    PyGILState_STATE state = enter_callback();
     PyObject *sum = update->sum ? ml_tensor_share(update->sum) : ml_rows_share(update->sparse_sum);
     PyObject *failure = NULL;
     if (sum)
@@ -67,7 +89,7 @@ gc_status ml_update(const gc_kv_update *update, void *function)
 
 gc_status ml_control(int head, const void *body, size_t bytes, void *function)
 {
-    PyGILState_STATE state = enter_python();
+    PyGILState_STATE state = enter_callback();
     return leave_python(state,
                         PyObject_CallFunction(function, "iN", head,
                                               PyBytes_FromStringAndSize(body, (Py_ssize_t)bytes)));

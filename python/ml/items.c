@@ -7,29 +7,40 @@
 typedef struct operands {
     gc_tensor *value, *ids, *out;
     gc_sparse *rows;
+    Py_ssize_t total_rows;
 } operands;
 
-static bool borrow_if_given(PyObject *view, gc_tensor **tensor)
+static bool borrow_if_given(ml_operand operand, gc_tensor **tensor)
 {
-    return view == Py_None || ml_tensor_borrow(view, tensor);
+    return operand.array == Py_None || ml_tensor_borrow(&operand, tensor);
 }
 
-static bool read_item(PyObject *tuple, gc_kv_item *item, operands *held, Py_ssize_t *total_rows)
+static bool read_key(PyObject *key, gc_kv_item *item)
 {
-    PyObject *value, *ids, *out;
+    return PyUnicode_Check(key) ? PyArg_Parse(key, "s", &item->name)
+                                : PyArg_Parse(key, "l", &item->key);
+}
+
+static bool read_item(PyObject *tuple, PyObject *view_of, gc_kv_item *item, operands *held)
+{
+    PyObject *key, *value, *ids, *out;
     *item = (gc_kv_item){.struct_size = sizeof *item};
-    if (!PyArg_ParseTuple(tuple, "zliOOnO:item", &item->name, &item->key, &item->priority, &value,
-                          &ids, total_rows, &out))
+    if (!PyArg_ParseTuple(tuple, "OiOOnO:item", &key, &item->priority, &value, &ids,
+                          &held->total_rows, &out) ||
+        !read_key(key, item))
         return false;
-    if (Py_IS_TYPE(out, ml_slot_type))
+    if (Py_IS_TYPE(out, ml_slot_type)) {
         item->sparse_out = &((ml_slot *)out)->rows;
-    return borrow_if_given(value, &held->value) && borrow_if_given(ids, &held->ids) &&
-           (item->sparse_out || borrow_if_given(out, &held->out));
+        out = Py_None;
+    }
+    return borrow_if_given((ml_operand){value, view_of, "value", key, false}, &held->value) &&
+           borrow_if_given((ml_operand){ids, view_of, "ids", key, false}, &held->ids) &&
+           borrow_if_given((ml_operand){out, view_of, "output", key, true}, &held->out);
 }
 
-static gc_status fill_item(gc_context *context, Py_ssize_t total_rows, operands *held,
-                           gc_kv_item *item)
+static gc_status fill_item(gc_context *context, operands *held, gc_kv_item *item)
 {
+    Py_ssize_t total_rows = held->total_rows;
     gc_status status = GC_OK;
     if (total_rows < 0) {
         item->value = held->value;
@@ -52,28 +63,24 @@ static void release(operands *held)
     gc_tensor_free(held->out);
 }
 
-PyObject *ml_call_on_items(ml_data_call *call, gc_kvstore *store, gc_context *context,
-                           PyObject *tuples)
+PyObject *ml_call_on_items(ml_data_call *call, gc_kvstore *const *store, gc_context *context,
+                           PyObject *tuples, PyObject *view_of)
 {
     size_t count = PyTuple_Size(tuples);
     gc_kv_item *items = calloc(count + 1, sizeof *items);
-    struct {
-        operands held;
-        Py_ssize_t total_rows;
-    } *parts = calloc(count + 1, sizeof *parts);
+    operands *parts = calloc(count + 1, sizeof *parts);
     bool read = (items && parts) || PyErr_NoMemory();
     for (size_t i = 0; read && i < count; i++)
-        read = read_item(PyTuple_GetItem(tuples, (Py_ssize_t)i), &items[i], &parts[i].held,
-                         &parts[i].total_rows);
+        read = read_item(PyTuple_GetItem(tuples, (Py_ssize_t)i), view_of, &items[i], &parts[i]);
 
     PyThreadState *thread = PyEval_SaveThread();
     gc_status status = read ? GC_OK : GC_ERR_INVALID;
     for (size_t i = 0; status == GC_OK && i < count; i++)
-        status = fill_item(context, parts[i].total_rows, &parts[i].held, &items[i]);
+        status = fill_item(context, &parts[i], &items[i]);
     if (status == GC_OK)
-        status = call(store, items, count);
+        status = call(*store, items, count);
     for (size_t i = 0; parts && i < count; i++)
-        release(&parts[i].held);
+        release(&parts[i]);
     PyEval_RestoreThread(thread);
     free(items);
     free(parts);

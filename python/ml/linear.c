@@ -34,10 +34,9 @@ static bool read_options(PyObject *tuple, gc_linear_options *options)
 {
     int loss, intercept;
     *options = (gc_linear_options){.struct_size = sizeof *options};
-    if (!PyArg_ParseTuple(tuple, "idddkpkkO&k:options", &loss, &options->lambda,
-                          &options->l1_ratio, &options->tolerance, &options->iterations, &intercept,
-                          &options->flags, &options->folds, read_address, &options->lambdas,
-                          &options->lambda_count))
+    if (!PyArg_ParseTuple(tuple, "idddkpkkO&k:options", &loss, &options->lambda, &options->l1_ratio,
+                          &options->tolerance, &options->iterations, &intercept, &options->flags,
+                          &options->folds, read_address, &options->lambdas, &options->lambda_count))
         return false;
     options->loss = loss;
     options->intercept = intercept;
@@ -115,11 +114,10 @@ static PyObject *report(const fit *self)
     gc_status status = gc_linear_model_describe(progress->model, &model);
     if (status != GC_OK)
         return core->result(status);
-    return Py_BuildValue("NNkddN",
-                         pack(model.weights, (model.features + model.intercept) * model.outputs),
-                         pack(model.classes, model.class_count), progress->iterations,
-                         progress->objective, progress->gap,
-                         PyBool_FromLong(progress->stop == GC_LINEAR_OUT_OF_ITERATIONS));
+    return Py_BuildValue(
+        "NNkddN", pack(model.weights, (model.features + model.intercept) * model.outputs),
+        pack(model.classes, model.class_count), progress->iterations, progress->objective,
+        progress->gap, PyBool_FromLong(progress->stop == GC_LINEAR_OUT_OF_ITERATIONS));
 }
 
 static PyObject *fit_linear(PyObject *Py_UNUSED(module), PyObject *args)

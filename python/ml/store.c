@@ -153,16 +153,17 @@ static PyObject *zeros(PyObject *self, PyObject *args)
 
 static PyObject *submit(PyObject *self, PyObject *args)
 {
-    static ml_data_call *const calls[] = {
-        gc_kvstore_init,      gc_kvstore_push,      gc_kvstore_pull,      gc_kvstore_pull_with_sparse,
-        gc_kvstore_pull_rows, gc_kvstore_push_pull, gc_kvstore_broadcast, gc_kvstore_wait_for};
+    static ml_data_call *const calls[] = {gc_kvstore_init,      gc_kvstore_push,
+                                          gc_kvstore_pull,      gc_kvstore_pull_with_sparse,
+                                          gc_kvstore_pull_rows, gc_kvstore_push_pull,
+                                          gc_kvstore_broadcast, gc_kvstore_wait_for};
     unsigned char call;
-    PyObject *items;
-    if (!PyArg_ParseTuple(args, "bO!:submit", &call, &PyTuple_Type, &items))
+    PyObject *items, *view_of;
+    if (!PyArg_ParseTuple(args, "bO!O:submit", &call, &PyTuple_Type, &items, &view_of))
         return NULL;
     if (call >= sizeof calls / sizeof *calls)
         return core->raise(GC_ERR_INVALID, "there is no such data call");
-    return ml_call_on_items(calls[call], STORE(self), CONTEXT(self), items);
+    return ml_call_on_items(calls[call], &STORE(self), CONTEXT(self), items, view_of);
 }
 
 static PyObject *wait_for_all(PyObject *self, PyObject *Py_UNUSED(nothing))

@@ -1,9 +1,7 @@
-/* Tensors, in both directions: the library's for Python, and Python's memory for the library. */
+/* The library's tensors, for Python. */
 #include "ml.h"
 
 #include <dlpack/dlpack.h>
-#include <stdatomic.h>
-#include <stdlib.h>
 
 typedef struct tensor_object {
     PyObject ob_base;
@@ -97,69 +95,3 @@ PyType_Spec ml_tensor_spec = {.name = "groupcomm._ml.Tensor",
                               .basicsize = sizeof(tensor_object),
                               .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
                               .slots = slots};
-
-typedef struct loan {
-    DLManagedTensor managed;
-    int64_t shape[GC_TENSOR_MAX_NDIM];
-    PyObject *view;
-    struct loan *next;
-} loan;
-
-/* The store's thread returns loans here, so that it never waits for the GIL. */
-static loan *_Atomic returned;
-
-static void give_back(DLManagedTensor *managed)
-{
-    loan *done = managed->manager_ctx;
-    done->next = atomic_load(&returned);
-    while (!atomic_compare_exchange_weak(&returned, &done->next, done))
-        continue;
-}
-
-void ml_tensors_collect(void)
-{
-    for (loan *done = atomic_exchange(&returned, NULL), *next; done; done = next) {
-        next = done->next;
-        Py_DECREF(done->view);
-        free(done);
-    }
-}
-
-static bool read_view(PyObject *view, loan *made)
-{
-    DLTensor *tensor = &made->managed.dl_tensor;
-    PyObject *owner, *address, *shape;
-    int device;
-    if (!PyArg_ParseTuple(view, "OO(bb)O!i:view", &owner, &address, &tensor->dtype.code,
-                          &tensor->dtype.bits, &PyTuple_Type, &shape, &device))
-        return false;
-    tensor->ndim = (int)PyTuple_Size(shape);
-    for (int axis = 0; axis < tensor->ndim && axis < GC_TENSOR_MAX_NDIM; axis++)
-        made->shape[axis] = PyLong_AsLong(PyTuple_GetItem(shape, axis));
-    tensor->shape = made->shape; /* The library refuses more dimensions before it reads them. */
-    tensor->data = PyLong_AsVoidPtr(address);
-    tensor->dtype.lanes = 1;
-    tensor->device =
-        device == GC_DEVICE_CPU ? (DLDevice){kDLCPU, 0} : (DLDevice){kDLCUDA, device};
-    return !PyErr_Occurred();
-}
-
-bool ml_tensor_borrow(PyObject *view, gc_tensor **tensor)
-{
-    loan *made = malloc(sizeof *made);
-    if (!made) {
-        PyErr_NoMemory();
-        return false;
-    }
-    *made = (loan){.managed = {.manager_ctx = made, .deleter = give_back}, .view = view};
-    if (read_view(view, made)) {
-        gc_status status = gc_tensor_from_dlpack(&made->managed, tensor);
-        if (status == GC_OK) {
-            Py_INCREF(view);
-            return true;
-        }
-        core->result(status);
-    }
-    free(made);
-    return false;
-}

@@ -151,9 +151,45 @@ def lost_server() -> None:
         assert (store.missing_servers(), store.dead_nodes("server")) == (1, 1)
 
 
+def on_device() -> None:
+    """What the store gives out is DLPack in CUDA memory, and so can be its operand."""
+    with KVStore("device", device=0) as store:
+        updates, host = [], np.zeros((3, 2))
+        store.init(["a", "b"], [np.full((3, 2), 2.0), host])
+        tensor = store.pull("a")
+        assert (tensor.__dlpack_device__(), tensor.shape) == ((2, 0), (3, 2)), tensor
+        store.push_pull("b", [tensor, tensor, np.ones((3, 2))], tensor)
+        store.wait()
+        store.init("table", tensor, row_sparse=True)
+        store.push("table", store.pull_rows("table", [2, 0]))
+        store.pull("table", host)
+        store.wait()
+        same(host[:, 0], [5, 0, 5])
+        store.set_updater(lambda update: updates.append(update.sum.__dlpack_device__()))
+        store.push("a", host)
+    assert updates == [(2, 0)], updates
+
+
+def interrupt() -> None:
+    os.kill(os.getpid(), signal.SIGINT)
+
+
 def interrupt_soon() -> None:
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
+    threading.Timer(0.02, interrupt).start()
+
+
+def interrupted_server() -> None:
+    store = KVStore("dist_sync")
+    if store.role == "server":
+        with raises(KeyboardInterrupt, ""):
+            store.serve(lambda head, body: interrupt())
+        print("passed", flush=True)
+        raise SystemExit(1)
+    with raises(groupcomm.MembershipError, "server"), store:
+        store.init(0, np.zeros(1))
+        store.send_command(0)
+        while True:
+            store.pull(0)
 
 
 def interrupted(folder: str) -> None:
@@ -185,5 +221,6 @@ def interrupted(folder: str) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     globals()[sys.argv[1]](*sys.argv[2:])
     print("passed", flush=True)

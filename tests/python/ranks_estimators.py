@@ -96,8 +96,12 @@ def cross_validation(world: Group | None) -> None:
         mine = own_rows(world, y)
         ours = ml.LogisticRegressionCV(Cs=CS, cv=PredefinedSplit(FOLDS[mine]))
         theirs = linear_model.LogisticRegressionCV(
-            **{"Cs": CS, "l1_ratios": [0], "cv": PredefinedSplit(FOLDS), "scoring": "accuracy"},
-            **{"tol": 1e-10, "use_legacy_attributes": False},
+            Cs=CS,
+            l1_ratios=[0],
+            cv=PredefinedSplit(FOLDS),
+            scoring="accuracy",
+            tol=1e-10,
+            use_legacy_attributes=False,
         )
         check_optimum(world, ours.fit(X[mine], y[mine], WEIGHTS[mine]), theirs.fit(X, y, WEIGHTS))
         close(ours.scores_, theirs.scores_)
@@ -130,13 +134,13 @@ def scaler(world: Group | None) -> None:
         ({"with_mean": False}, sparse.csr_array(X), WEIGHTS),
     ):
         ours, theirs = ml.StandardScaler(**options), preprocessing.StandardScaler(**options)
-        with np.errstate(invalid="ignore"):
-            for method, factor in (("fit", 5), ("fit", 1), ("partial_fit", 1 if rows is holed else 2)):
-                own = None if weights is None else weights[mine]
+        own = None if weights is None else weights[mine]
+        for method, factor in (("fit", 5), ("fit", 1), ("partial_fit", 2)):
+            with np.errstate(invalid="ignore"):
                 getattr(ours, method)(factor * rows[mine], None, own)
                 getattr(theirs, method)(factor * rows, None, weights)
-        for name in ("n_samples_seen_", "mean_", "scale_")[: 2 + ours.with_std]:
-            close(getattr(ours, name), getattr(theirs, name), rtol=1e-6, err_msg=name)
+            for name in ("n_samples_seen_", "mean_", "scale_")[: 2 + ours.with_std]:
+                close(getattr(ours, name), getattr(theirs, name), rtol=1e-6, err_msg=name)
     ours, theirs = pair("Ridge", alpha=50)
     frame = pd.DataFrame(X * 10 + 3, columns=list("abcdefg"))
     pipeline = make_pipeline(ml.StandardScaler(), ours).fit(frame[mine], VALUES[mine])
@@ -210,9 +214,12 @@ def interrupt(world: Group | None) -> None:
 
 def failure_of_one(world: Group) -> None:
     """One task fails between two collectives. Nobody waits for it, and the next fit works."""
-    with mock.patch("numpy.require", side_effect=MemoryError if world.rank == 1 else np.require):
-        with raises(MemoryError if world.rank == 1 else groupcomm.Error, ""):
-            ml.Ridge().fit(X, VALUES)
+    odd = world.rank == 1
+    with (
+        mock.patch("numpy.require", side_effect=MemoryError if odd else np.require),
+        raises(MemoryError if odd else groupcomm.Error, ""),
+    ):
+        ml.Ridge().fit(X, VALUES)
     check_optimum(None, ml.Ridge(3).fit(X, VALUES), linear_model.Ridge(1).fit(X, VALUES))
     world.update()
 

@@ -13,8 +13,12 @@ import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose as close
 from scipy import sparse
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 import ranks_estimators as ranks
@@ -134,7 +138,7 @@ child.join()
     def test_the_example_scores_as_scikit_learn_does_on_all_rows(self) -> None:
         source = EXAMPLE.read_text()
         ours = run([*source.splitlines()[0].split()[1:-2], sys.executable, EXAMPLE])
-        original = source.replace("groupcomm.ml import", "sklearn.linear_model import")
-        theirs = run([sys.executable, "-c", original.replace("C=100", "C=100, tol=1e-8, max_iter=999")])
-        self.assertGreater(float(theirs.split()[-1]), 0.95)
-        self.assertEqual(re.findall("accuracy .*", ours), [theirs.strip()] * 3, ours)
+        rows, test_rows, y, test_y = train_test_split(*load_digits(return_X_y=True), random_state=0)
+        theirs = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-8, max_iter=999))
+        expected = f"accuracy {theirs.fit(rows, y).score(test_rows, test_y):.3f}"
+        self.assertEqual(re.findall("accuracy .*", ours), [expected] * 3, ours)

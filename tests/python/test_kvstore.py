@@ -1,5 +1,6 @@
 """groupcomm.ml's kvstore, on NumPy arrays. nodes_kvstore.py holds what the nodes of jobs do."""
 
+import signal
 import sys
 import tempfile
 import threading
@@ -15,8 +16,8 @@ from numpy.testing import assert_array_equal as same
 import groupcomm
 from groupcomm import InvalidError, NotFoundError
 from groupcomm.ml import SGD, Adam, KVStore, Rows, Update
-from jobs import gcrun, run
-from nodes_kvstore import train, descend
+from jobs import ENVIRONMENT, gcrun, run
+from nodes_kvstore import descend, train
 from ranks_numpy import OnlyDLPack
 
 
@@ -41,8 +42,18 @@ class Jobs(unittest.TestCase):
     def test_a_server_is_lost_in_its_updater(self) -> None:
         self.check(2, 1, "lost_server", options="--elastic --servers 2")
 
+    def test_an_interrupt_ends_a_server_and_its_worker_hears_of_it(self) -> None:
+        self.check(2, 1, "interrupted_server", options="--elastic --servers 1")
+
     def test_interrupted_waits(self) -> None:
         self.check(2, 2, "interrupted", self.folder(), options="--elastic")
+
+
+class Device(unittest.TestCase):
+    def test_tensors_on_a_pretended_gpu(self) -> None:
+        module = Path(groupcomm.__file__).parents[2] / "tests/mock-gpu"
+        variables = ENVIRONMENT | {"LD_LIBRARY_PATH": module}
+        self.assertIn("passed", gcrun(1, "nodes_kvstore.py", "on_device", env=variables))
 
 
 BUSY = """
@@ -62,12 +73,18 @@ class Programs(unittest.TestCase):
         program = """
 import sys, groupcomm
 groupcomm.join().group().barrier()
-assert "blas" not in open("/proc/self/maps").read() and "numpy" not in sys.modules
+mapped = open("/proc/self/maps").read()
+assert "blas" not in mapped and "libgroupcomm-ml" not in mapped and "numpy" not in sys.modules
 sys.modules["sklearn"] = sys.modules["scipy"] = None
 import groupcomm.ml
 groupcomm.ml.KVStore().close()
+assert "libgroupcomm-ml" in open("/proc/self/maps").read()
+try:
+    groupcomm.ml.Ridge
+except ImportError as error:
+    print(error)
 """
-        run([sys.executable, "-c", program])
+        self.assertIn("pip install scikit-learn", run([sys.executable, "-c", program]))
 
     def test_exit_finishes_updates_but_a_forked_child_has_none(self) -> None:
         ending = """
@@ -84,6 +101,32 @@ assert os.wait()[1] == 0
     def test_an_uncaught_exception_ends_the_program_amid_updates(self) -> None:
         with self.assertRaisesRegex(AssertionError, "(?s)ended with 1:.*ZeroDivisionError"):
             run([sys.executable, "-c", BUSY + "1 / 0"])
+
+    def test_an_interrupt_ends_a_program_whose_updater_never_returns(self) -> None:
+        program = """
+import os, signal, threading, numpy as np
+from groupcomm.ml import KVStore
+signal.signal(signal.SIGINT, signal.default_int_handler)
+store, waiting = KVStore(), threading.Event()
+def spin(update):
+    waiting.wait()
+    while not store._turns._unattended and not store._closed:
+        pass
+    os.kill(os.getpid(), signal.SIGINT)
+    while True:
+        pass
+store.set_updater(spin)
+store.init(0, np.zeros(1))
+store.push(0, np.ones(1))
+waiting.set()
+"""
+        for ending, outcome in (("with store: store.wait()", "ended with -2"), ("", "atexit")):
+            with self.subTest(outcome):
+                try:
+                    output = run([sys.executable, "-c", program + ending])
+                except AssertionError as error:
+                    output = str(error)
+                self.assertRegex(output.rpartition("]")[2], f"(?s){outcome}.*KeyboardInterrupt")
 
 
 class Alone(unittest.TestCase):
@@ -171,6 +214,53 @@ class Alone(unittest.TestCase):
         self.store.push(0, np.ones(1))
         same(self.store.pull(0), 3)
 
+    def test_an_updater_cannot_exit_the_program(self) -> None:
+        self.store.set_updater(lambda update: sys.exit("enough"))
+        self.store.init(0, np.ones(1))
+        self.store.push(0, np.ones(1))
+        self.assertRaisesRegex(groupcomm.CallbackError, "SystemExit: enough", self.store.wait)
+
+    def test_an_updater_keeps_its_thread_locals_until_the_store_closes(self) -> None:
+        local, kept = threading.local(), []
+
+        def updater(update: Update) -> None:
+            update.stored = vars(local).setdefault("first", update.sum)
+            kept.append(weakref.ref(local.first))
+
+        self.store.set_updater(updater)
+        self.store.init(0, np.zeros(1))
+        self.store.push(0, np.ones(1))
+        self.store.push(0, np.zeros(1))
+        same(self.store.pull(0), 1)
+        self.store.close()
+        self.assertIsNone(kept[0]())
+
+    def test_a_signal_handler_may_use_the_store_amid_a_call(self) -> None:
+        def export() -> object:
+            signal.raise_signal(signal.SIGUSR1)
+            return np.ones(1).__dlpack__()
+
+        pulled, signalling = [], OnlyDLPack(np.ones(1))
+        signalling.__dlpack__ = export
+        self.addCleanup(signal.signal, signal.SIGUSR1, signal.getsignal(signal.SIGUSR1))
+        signal.signal(signal.SIGUSR1, lambda *_: pulled.append(self.store.pull(0)))
+        self.store.init(0, np.zeros(1))
+        self.store.push(0, signalling)
+        same([*pulled, self.store.pull(0)], [[0], [1]])
+        signal.signal(signal.SIGUSR1, lambda *_: self.store.close())
+        self.assertRaises(InvalidError, self.store.push, 0, signalling)
+
+    def test_a_close_that_overtakes_a_wait_ends_it(self) -> None:
+        wait = self.store._turns.wait
+
+        def overtaken(call: object) -> None:
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(self.store.close).result()
+            wait(call)
+
+        self.store._turns.wait = overtaken
+        self.assertRaisesRegex(InvalidError, "closed", self.store.wait)
+
     def test_threads_take_turns(self) -> None:
         def work(key: int) -> None:
             for _ in range(100):
@@ -206,7 +296,7 @@ class Alone(unittest.TestCase):
             (InvalidError, "4", lambda: store.pull_rows("w", [4])),
             (InvalidError, "-1", lambda: store.push("w", Rows([-1], good[:1]))),
             (InvalidError, "integers", lambda: store.push("w", Rows([0.5], good[:1]))),
-            (InvalidError, "", lambda: store.push("w", Rows([1, 0], good))),
+            (InvalidError, "indices has", lambda: store.push("w", Rows([1, 0], good))),
             (InvalidError, "before the first", lambda: store.set_compression("2bit")),
             (InvalidError, "rate", lambda: store.set_optimiser(SGD(-1))),
             (InvalidError, "is a worker", store.serve),
@@ -215,6 +305,8 @@ class Alone(unittest.TestCase):
             (groupcomm.Error, "No such file", lambda: store.save(missing)),
             (TypeError, "must be an array", lambda: store.push("w", 1.5)),
             (TypeError, "must be an array", lambda: store.push("w", good.tolist()[0])),
+            (TypeError, "must be an array", lambda: store.push("w", None)),
+            (TypeError, "must be an array", lambda: store.pull("w", [])),
             (TypeError, "integer", lambda: store.push(1.0, good)),
             (TypeError, "set_updater", lambda: store.set_optimiser(descend)),
             (ValueError, "null", lambda: store.init("a\0b", good)),

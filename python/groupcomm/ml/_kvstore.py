@@ -3,9 +3,9 @@
 import array
 import atexit
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from operator import index
-from typing import Any, Literal, Self, TypeAlias, TypeVar, overload
+from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,58 +16,21 @@ from .._errors import CallbackError, InvalidError, NotFoundError
 from .._group import Group
 from .._task import crashed
 from .._waiting import abandonable
+from ._items import DENSE, Item, Key, Keys, is_list, item, pair_up, pulled, pushed
 from ._optimisers import SGD, Adam
-from ._tensors import HOST, LIBRARY_TYPES, Rows, View, as_array, read_ids, read_rows, view_of
+from ._tensors import HOST, LIBRARY_TYPES, Rows, View, as_array, read_ids, view_of
 from ._turns import Turns
-from ._updaters import Callbacks, Controller, Key, Updater
+from ._updaters import Callbacks, Controller, Updater
 
 T = TypeVar("T")
-Keys: TypeAlias = Key | Sequence[Key]
 Role: TypeAlias = Literal["worker", "server", "scheduler"]
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 _INIT, _PUSH, _PULL, _PULL_WITH_SPARSE, _PULL_ROWS, _PUSH_PULL, _BROADCAST, _WAIT_FOR = range(8)
 _ROLES: dict[Role, int] = {"scheduler": 1, "server": 2, "worker": 4}
-_DENSE = -1
 _PATIENCE = 1.0  # Seconds that an exception is held up by closing the store.
 
 _open: list["KVStore"] = []
-
-
-def _is_list(operands: object) -> bool:
-    return isinstance(operands, list | tuple | range) and not isinstance(operands, Rows)
-
-
-def _each_key(keys: Keys, operands: Any, name: str) -> Iterator[tuple[Key, Any]]:
-    """Pairs each key with what is given for it."""
-    if not _is_list(keys):
-        keys, operands = [keys], [operands]  # type: ignore[list-item]
-    assert isinstance(keys, Sequence)
-    if operands is None:
-        operands = [None] * len(keys)
-    if not _is_list(operands) or len(operands) != len(keys):
-        raise InvalidError(f"{len(keys)} keys need a list of as many {name}s")
-    for key, operand in zip(keys, operands, strict=True):
-        yield key if isinstance(key, str) else index(key), operand
-
-
-def _each_operand(keys: Keys, operands: Any, name: str) -> Iterator[tuple[Key, Array]]:
-    """A key may have a list of operands."""
-    for key, given in _each_key(keys, operands, name):
-        for operand in given if _is_list(given) else [given]:
-            yield key, operand
-
-
-def _item(
-    key: Key,
-    priority: int = 0,
-    value: View | None = None,
-    ids: View | None = None,
-    total_rows: int = _DENSE,
-    out: View | _ml.Slot | None = None,
-) -> Any:
-    name, number = (key, 0) if isinstance(key, str) else (None, key)
-    return name, number, priority, value, ids, total_rows, out
 
 
 class KVStore:
@@ -140,8 +103,8 @@ class KVStore:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: Any, error: object, trace: object) -> None:
-        self._end(failed=kind is not None and not issubclass(kind, SystemExit))
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        self._end(failed=error is not None and not isinstance(error, SystemExit))
 
     def _check_caller(self) -> None:
         if self._callbacks.is_calling():
@@ -180,44 +143,31 @@ class KVStore:
             raise NotFoundError(f"key {key} is not initialised")
         return self._layouts[key]
 
-    def _pushed(self, keys: Keys, values: Any, priority: int) -> Iterator[Any]:
-        for key, value in _each_operand(keys, values, "value"):
-            rows = read_rows(value)
-            if rows is None:
-                yield _item(key, priority, self._view(value, "value", key))
-                continue
-            ids, view = self._view(rows.ids, "ids", key), self._view(rows.values, "value", key)
-            yield _item(key, priority, view, ids, (*self._layout(key)[1], 0)[0])
+    def _issue(self, call: int, items: Sequence[Item]) -> None:
+        self._store.submit(call, tuple(items), self._view)
 
-    def _pulled(self, keys: Keys, outs: Any, priority: int) -> Iterator[Any]:
-        for key, out in _each_operand(keys, outs, "output"):
-            yield _item(key, priority, out=self._view(out, "output", key, written=True))
-
-    def _submit(self, call: int, *sources: Iterator[Any]) -> None:
-        def submit() -> None:
-            self._store.submit(call, tuple(item for source in sources for item in source))
-
-        self._in_turn(submit, waits=False)
+    def _submit(self, call: int, items: Sequence[Item]) -> None:
+        self._in_turn(lambda: self._issue(call, items), waits=False)
 
     def _declare(self, call: int, keys: Keys, values: Any, outs: Any, row_sparse: bool) -> None:
         def declare() -> None:
             items, layouts = [], {}
-            for key, value in _each_key(keys, values, "value"):
-                view, ids, total_rows = self._view(value, "value", key), None, _DENSE
+            for key, value in pair_up(keys, values, "value"):
+                view, ids, total_rows = self._view(value, "value", key), None, DENSE
                 if row_sparse:
                     if not view.shape:
                         raise InvalidError(f"key {key} is a scalar, which has no rows")
                     total_rows = view.shape[0]
-                    if view.device == HOST:
-                        ids = self._view(np.arange(total_rows, dtype=np.int64), "ids", key)
-                items.append(_item(key, 0, view, ids, total_rows))
+                    ids = np.arange(total_rows, dtype=np.int64) if view.device == HOST else None
+                items.append(item(key, 0, value, ids, total_rows))
                 layouts[key] = view.type, view.shape
-            if outs is not None:
-                items += self._pulled(keys, outs, 0)
-            self._store.submit(call, tuple(items))
+            self._issue(call, items if outs is None else items + pulled(keys, outs, 0))
             self._layouts |= layouts
 
         self._in_turn(declare, waits=False)
+
+    def _count_rows(self, key: Key) -> int:
+        return (*self._layout(key)[1], 0)[0]
 
     def init(self, keys: Keys, values: Any, *, row_sparse: bool = False) -> None:
         """Declares keys, and copies their values. Every worker does, and the lowest rank's win.
@@ -236,73 +186,67 @@ class KVStore:
         Without one, the sum replaces the stored value. A value is an array, `Rows`, one of
         PyTorch's sparse tensors, or a list of those. A higher `priority` goes first.
         """
-        self._submit(_PUSH, self._pushed(keys, values, priority))
+        self._submit(_PUSH, pushed(keys, values, priority, self._count_rows))
 
     def push_pull(self, keys: Keys, values: Any, out: Any = None, *, priority: int = 0) -> None:
         """`push`, then `pull`. In place without `out`."""
-        pulled = self._pulled(keys, values if out is None else out, priority)
-        self._submit(_PUSH_PULL, self._pushed(keys, values, priority), pulled)
+        items = pushed(keys, values, priority, self._count_rows)
+        self._submit(_PUSH_PULL, items + pulled(keys, values if out is None else out, priority))
 
     def pull(self, keys: Keys, out: Any = None, *, priority: int = 0) -> Any:
         """Copies the stored values to `out`. Without that, it waits and returns new arrays."""
         if out is not None:
-            return self._submit(_PULL, self._pulled(keys, out, priority))
+            return self._submit(_PULL, pulled(keys, out, priority))
 
         def allocate(key: Key) -> Array:
             kind, shape = self._layout(key)
-            return as_array(self._store.zeros(LIBRARY_TYPES[kind], array.array("L", shape).tobytes()))
+            packed = array.array("L", shape).tobytes()
+            return as_array(self._store.zeros(LIBRARY_TYPES[kind], packed))
 
-        named = [key for key, _ in _each_key(keys, None, "output")]
+        named = [key for key, _ in pair_up(keys, None, "output")]
         made = self._in_turn(lambda: [allocate(key) for key in named], waits=False)
-        self._submit(_PULL, self._pulled(named, made, priority))
+        self._submit(_PULL, pulled(named, made, priority))
         self.wait(named)
-        return made if _is_list(keys) else made[0]
+        return made if is_list(keys) else made[0]
 
-    @overload
-    def pull_rows(self, keys: Key, ids: Array = None, *, priority: int = 0) -> Rows: ...  # type: ignore[overload-overlap]
-    @overload
-    def pull_rows(
-        self, keys: Sequence[Key], ids: Any = None, *, priority: int = 0
-    ) -> list[Rows]: ...
-    def pull_rows(self, keys: Keys, ids: Any = None, *, priority: int = 0) -> Rows | list[Rows]:
-        """Waits for those rows of row-sparse keys, and returns each once, with ids ascending.
+    def pull_rows(self, keys: Keys, ids: Any = None, *, priority: int = 0) -> Any:
+        """Waits for those rows of row-sparse keys. Each key gives `Rows`, with ascending ids.
 
         Ids come in any shape and order, and may repeat. Without any, it gives the rows that are not
         zero, of any key.
         """
-        wanted = [(key, each, _ml.Slot()) for key, each in _each_key(keys, ids, "id array")]
+        wanted = [(key, each, _ml.Slot()) for key, each in pair_up(keys, ids, "id array")]
         slots = {slot for _, _, slot in wanted}
 
         def pull() -> None:
-            items = []
-            for key, each, slot in wanted:
-                view = None if each is None else self._view(read_ids(each), "ids", key)
-                items.append(_item(key, priority, ids=view, out=slot))
+            items = [
+                item(key, priority, ids=None if each is None else read_ids(each), out=slot)
+                for key, each, slot in wanted
+            ]
             self._slots |= slots
             try:
-                self._store.submit(_PULL_WITH_SPARSE if ids is None else _PULL_ROWS, tuple(items))
-            except (InvalidError, NotFoundError):  # Nothing was queued.
+                self._issue(_PULL_WITH_SPARSE if ids is None else _PULL_ROWS, items)
+            except (InvalidError, NotFoundError, TypeError):  # Nothing was queued.
                 self._slots -= slots
                 raise
 
         def collect() -> None:
             try:
-                self._store.submit(_WAIT_FOR, tuple(_item(key) for key, _, _ in wanted))
+                self._issue(_WAIT_FOR, [item(key) for key, _, _ in wanted])
             finally:
                 self._slots -= slots
 
         self._in_turn(pull, waits=False)
         self._wait(collect)
-        pulled = [Rows(*map(as_array, slot.rows())) for _, _, slot in wanted]
-        return pulled if _is_list(keys) else pulled[0]
+        rows = [Rows(*map(as_array, slot.rows())) for _, _, slot in wanted]
+        return rows if is_list(keys) else rows[0]
 
     def wait(self, keys: Keys | None = None) -> None:
         """Waits for the calls on `keys`, or all. It raises the first failure not yet raised."""
         if keys is None:
             self._wait(self._store.wait)
         else:
-            items = tuple(_item(key) for key, _ in _each_key(keys, None, "key"))
-            self._wait(self._store.submit, _WAIT_FOR, items)
+            self._wait(self._issue, _WAIT_FOR, [item(key) for key, _ in pair_up(keys, None, "key")])
 
     def barrier(self) -> None:
         """Waits for the other workers. If none has calls pending, late workers are admitted."""
@@ -345,7 +289,9 @@ class KVStore:
 
         self._wait(replace)
 
-    def set_compression(self, type: Literal["1bit", "2bit", "none"], threshold: float = 0.5) -> None:
+    def set_compression(
+        self, type: Literal["1bit", "2bit", "none"], threshold: float = 0.5
+    ) -> None:
         """Compresses dense float32 pushes. Every worker calls it alike, before its first init."""
         self._in_turn(lambda: self._store.set_compression(type, threshold), waits=False)
 
@@ -407,6 +353,8 @@ class KVStore:
             self._closers.remove(self._end)
 
         def free() -> None:
+            if self._freed:
+                return
             self._freed = True
             try:
                 self._explained(lambda: self._store.free(bool(barrier)))

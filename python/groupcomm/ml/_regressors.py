@@ -30,8 +30,8 @@ def _targets(samples: Samples) -> np.ndarray:
 
 def _keep(model: Any, samples: Samples, solutions: list[Solution]) -> None:
     """In scikit-learn's shapes, which depend on y's."""
-    coef = np.vstack([each.coef for each in solutions]).astype(samples.dtype)
-    intercept = np.hstack([each.intercept for each in solutions]).astype(samples.dtype)
+    coef: np.ndarray = np.vstack([each.coef for each in solutions]).astype(samples.dtype)
+    intercept: np.ndarray = np.hstack([each.intercept for each in solutions]).astype(samples.dtype)
     model.coef_ = coef[0] if len(coef) == 1 else coef
     model.intercept_ = intercept[0] if samples.y.ndim == 1 else intercept
     if not model.fit_intercept:

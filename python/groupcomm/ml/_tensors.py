@@ -128,6 +128,8 @@ def read_rows(value: Array) -> Rows | None:
         return Rows(value.indices()[0].contiguous(), value.values().contiguous())
     if not isinstance(value, Rows):
         return None
+    if value.ids is None or value.values is None:
+        raise TypeError("the ids and values of Rows must be arrays, not None")
     ids = _on_host(value.ids)
     if ids is None:
         return value

@@ -13,7 +13,7 @@ from ._samples import Samples
 LOGISTIC, SQUARED, SOFTMAX, SQUARED_HINGE = range(4)
 _FREE_INTERCEPT = 1
 _LABELS_ARE_CLASSES = 1
-_TYPES = {"float32": _abi.FLOAT32, "float64": _abi.FLOAT64, "int32": _abi.INT32, "int64": _abi.INT64}
+_TYPES = {name: getattr(_abi, name.upper()) for name in ("float32", "float64", "int32", "int64")}
 
 
 class Solution(NamedTuple):
@@ -25,6 +25,10 @@ class Solution(NamedTuple):
     iterations: int = 0
     gap: float = 0
     """It bounds how far the objective is above its least."""
+
+
+def _packed(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    return np.require(array, dtype, ["C", "ALIGNED"])
 
 
 def _address(array: np.ndarray | None) -> int:
@@ -56,14 +60,14 @@ class Problem:
 
     def _run(self, strength: float, folds: int, path: np.ndarray | None, start: Any) -> Any:
         X = self.samples.X
-        labels, weights = (np.require(a, np.float64, "CA") for a in (self.labels, self.weights))
+        labels, weights = (_packed(a, np.float64) for a in (self.labels, self.weights))
         starts = columns = None
         if isinstance(X, np.ndarray):
-            values = np.require(X, requirements="CA")
+            values = _packed(X)
         else:
             index = np.promote_types(X.indptr.dtype, X.indices.dtype)
-            starts, columns = (np.require(a, index, "CA") for a in (X.indptr, X.indices))
-            values = np.require(X.data, requirements="CA")
+            starts, columns = (_packed(a, index) for a in (X.indptr, X.indices))
+            values = _packed(X.data)
         rows = (
             *X.shape,
             *map(_address, (values, starts, columns, labels)),

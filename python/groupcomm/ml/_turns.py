@@ -19,10 +19,6 @@ class _Errand:
         self.bell = threading.Lock()
         self.bell.acquire()
 
-    def wait(self) -> None:
-        while not self.ended:
-            self.bell.acquire(timeout=SLICE)
-
 
 class Turns:
     """Nothing ends a store's wait, so the main thread has a helper wait in its place.
@@ -37,18 +33,29 @@ class Turns:
         self._main_has_turn = False  # If so, a further call of its own is a signal handler's.
         self._errands: queue.SimpleQueue[_Errand | None] = queue.SimpleQueue()
         self._unattended: _Errand | None = None
-        threading.Thread(target=self._help, name="groupcomm-kvstore", daemon=True).start()
+        self._helper = threading.Thread(target=self._help, name="groupcomm-kvstore", daemon=True)
+        self._helper.start()
+
+    def _run(self, errand: _Errand) -> None:
+        try:
+            with self._lock:
+                errand.result = errand.call()
+        except BaseException as error:  # noqa: BLE001  # The waiter raises it.
+            errand.error = error
+        errand.ended = True
+        errand.bell.release()
 
     def _help(self) -> None:
         while errand := self._errands.get():
-            try:
-                with self._lock:
-                    errand.result = errand.call()
-            except BaseException as error:  # noqa: BLE001  # The waiter raises it.
-                errand.error = error
-            errand.ended = True
-            errand.bell.release()
+            self._run(errand)
             del errand
+
+    def _await(self, errand: _Errand) -> None:
+        while not errand.ended:
+            errand.bell.acquire(timeout=SLICE)
+            # Another thread's `finish` may have come first.
+            if not self._helper.is_alive() and not errand.ended:
+                self._run(errand)
 
     @property
     def busy(self) -> bool:
@@ -62,7 +69,7 @@ class Turns:
         errand = self._unattended
         if not errand:
             return None
-        errand.wait()
+        self._await(errand)
         self._unattended = None
         if errand.error:
             raise errand.error
@@ -107,6 +114,6 @@ class Turns:
         if patience is not None:
             errand.bell.acquire(timeout=patience)
             return
-        errand.wait()
+        self._await(errand)
         if error := (earlier and earlier.error) or errand.error:
             raise error

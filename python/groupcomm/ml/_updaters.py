@@ -9,9 +9,9 @@ import numpy as np
 
 from .. import _ml
 from .._arrays import Array
+from ._items import Key
 from ._tensors import Rows, as_array
 
-Key: TypeAlias = int | str
 Updater: TypeAlias = Callable[["Update"], object]
 Controller: TypeAlias = Callable[[int, bytes], object]
 

@@ -65,8 +65,8 @@ class Folds:
         problem: Problem, path: np.ndarray, of_sum: bool, train: np.ndarray, test: np.ndarray
     ) -> np.ndarray:
         total = problem.samples.fitters.sum
-        weights, held = problem.weights, problem.weights[test]
-        fold = dataclasses.replace(problem, weights=weights * np.bincount(train, None, len(weights)))
+        held, uses = problem.weights[test], np.bincount(train, minlength=len(problem.weights))
+        fold = dataclasses.replace(problem, weights=problem.weights * uses)
         trained, tested = total([fold.weights.sum(), held.sum()])
         if not (trained and tested):
             raise InvalidError("a split of cv leaves no weight to train on, or none to test on")
