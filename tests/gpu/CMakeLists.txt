@@ -89,6 +89,8 @@ if(Python_FOUND AND NOT GC_SANITIZE)
                       COMMAND ${with_torch} test_cuda.Card.test_${case})
     endforeach()
   endforeach()
+  gc_add_gpu_test(python.kvstore.cuda groupcomm-cuda LABELS pytorch
+                  COMMAND ${with_torch} test_kvstore_torch.Card)
 endif()
 
 if(TARGET groupcomm-cuda AND GC_BUILD_BENCH AND with_torch)

@@ -229,7 +229,7 @@ def die() -> None:
 
 
 def loss(world: Group) -> None:
-    """Rank 0 dies in the trainer, and rank 1 between fits. Fits go on with the others' rows."""
+    """Rank 0 dies in the first of three classes' runs, and rank 1 between fits."""
     rank, run = world.rank, Fitters.run
     mine = FOLDS == rank
 
@@ -240,12 +240,12 @@ def loss(world: Group) -> None:
 
     if rank == 0:
         Fitters.run = run_and_die
-    ours, theirs = pair("LogisticRegression")
+    ours, theirs = pair("LinearSVC")
     with warns(RuntimeWarning, "without the rows of lost tasks: 0$") as caught:
         ours.fit(X[mine], NAMES[mine])
     assert caught.filename == __file__
     check_optimum(None, ours, theirs.fit(X[FOLDS > 0], NAMES[FOLDS > 0]))
-    same(pair("LogisticRegression")[0].fit(X[mine], NAMES[mine]).coef_, ours.coef_)
+    same(pair("LinearSVC")[0].fit(X[mine], NAMES[mine]).coef_, ours.coef_)
     assert world.revoked and world.size == 3
     if rank == 1:
         die()

@@ -28,6 +28,7 @@ BUILT = [
     "bin/gc-sequence",
     "python/groupcomm/*.*",
     "python/groupcomm/_torch/*.py",
+    "python/groupcomm/ml/*.py",
     "tests/stand-in/*.so.*",
     "tests/cuda-stand-in/*.so",
     "tests/joint-stand-in/*.so",
