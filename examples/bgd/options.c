@@ -31,6 +31,7 @@ enum {
     KEY_DEVICE,
     KEY_ITERATIONS,
     KEY_TOLERANCE,
+    KEY_FOLD_TOLERANCE,
     KEY_WARM_START,
     KEY_MODEL,
     KEY_PREDICTIONS,
@@ -77,6 +78,8 @@ static const struct argp_option table[] = {
     {"device", KEY_DEVICE, "NAME", 0, "cpu (default), or gpu for one GPU to each task", 3},
     {"iterations", KEY_ITERATIONS, "N", 0, "Give up after N iterations (1000)", 3},
     {"tolerance", KEY_TOLERANCE, "X", 0, "Stop at this certified relative gap (1e-6)", 3},
+    {"fold-tolerance", KEY_FOLD_TOLERANCE, "X", 0, "End a fold's fit at this estimated gap (1e-3)",
+     3},
     {"warm-start", KEY_WARM_START, "FILE", 0, "Start from this model", 3},
     {NULL, 0, NULL, 0, "Output:", 4},
     {"model", KEY_MODEL, "FILE", 0, "The model, in LIBLINEAR's format; read if no --data", 4},
@@ -137,8 +140,10 @@ static error_t parse_number(struct argp_state *state, int key, const char *text,
         *(key == KEY_KILL_RATE ? &given->kill_rate : &training->l1_ratio) = value;
         return value >= 0 && value <= 1 ? 0 : refuse_value(state, key, text, "0 to 1");
     }
-    if (key == KEY_LAMBDA || key == KEY_TOLERANCE) {
-        *(key == KEY_LAMBDA ? &training->lambda : &training->tolerance) = value;
+    if (key == KEY_LAMBDA || key == KEY_TOLERANCE || key == KEY_FOLD_TOLERANCE) {
+        *(key == KEY_LAMBDA      ? &training->lambda
+          : key == KEY_TOLERANCE ? &training->tolerance
+                                 : &training->fold_tolerance) = value;
         return value >= 0 ? 0 : refuse_value(state, key, text, "a number from 0 up");
     }
     if (key == KEY_FOLDS) {
@@ -338,6 +343,7 @@ int parse_options(int argc, char **argv, bool speaks, bgd_options *options)
                              .training = {.struct_size = sizeof options->training,
                                           .lambda = 1e-4,
                                           .tolerance = 1e-6,
+                                          .fold_tolerance = 1e-3,
                                           .iterations = 1000,
                                           .lambdas = options->lambdas}};
     parser self = {.options = options, .speaks = speaks};

@@ -158,6 +158,8 @@ typedef struct gc_linear_options {
     size_t folds;
     const double *lambdas;
     size_t lambda_count;
+    /** With L-BFGS, a fold's fit also stops at this relative gap, estimated and not certified. */
+    double fold_tolerance;
 } gc_linear_options;
 
 typedef enum gc_linear_stop {

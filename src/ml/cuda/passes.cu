@@ -221,6 +221,13 @@ static gc_status sum_gradient(void *opaque, double *loss, double *gradient)
     return multiply(s, true, s->values, factors, gradient);
 }
 
+static gc_status sum_gradient_at(void *opaque, const double *weights, double *loss,
+                                 double *gradient)
+{
+    GC_TRY(set_weights(opaque, weights));
+    return sum_gradient(opaque, loss, gradient);
+}
+
 static gc_status sum_rows(void *opaque, const double *factors, double *sums)
 {
     gpu_state *s = (gpu_state *)opaque;
@@ -365,6 +372,6 @@ static gc_status sum_block(void *opaque, size_t output, double threshold, double
     return GC_OK;
 }
 
-const gc_linear_passes gc_cuda_passes = {open_state, close_state,  set_weights,   set_direction,
-                                         search,     advance,      sum_gradient,  sum_rows,
-                                         scores_of,  sum_diagonal, sum_curvature, sum_block};
+const gc_linear_passes gc_cuda_passes = {
+    open_state,      close_state, set_weights, set_direction, search,        advance,  sum_gradient,
+    sum_gradient_at, sum_rows,    scores_of,   sum_diagonal,  sum_curvature, sum_block};

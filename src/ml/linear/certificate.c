@@ -122,7 +122,7 @@ static gc_status free_the_intercept(gc_objective *objective, const double *score
                                     double *scratch)
 {
     const gc_linear_problem *problem = &objective->problem;
-    gc_loss_derivatives(problem, scores, derivatives);
+    gc_loss_derivatives(problem, 0, problem->data.rows, scores, derivatives);
     GC_TRY(balance(objective, derivatives, flows, dual));
     for (size_t row = 0, i = 0; row < problem->data.rows; row++)
         for (size_t k = 0; k < problem->outputs; k++, i++)

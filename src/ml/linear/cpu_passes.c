@@ -51,26 +51,34 @@ static gc_status open_state(const gc_linear_problem *problem, void **opaque)
     return GC_OK;
 }
 
-static void multiply(cpu_state *state, const double *weights, double *scores)
+static void multiply(const cpu_state *state, const gc_dataset_info *rows, const double *weights,
+                     double *scores)
 {
     const gc_linear_problem *problem = state->problem;
     const double *last = weights + problem->data.features * problem->outputs;
-    gc_product(&problem->data, problem->outputs, weights, problem->intercept ? last : NULL, scores,
+    gc_product(rows, problem->outputs, weights, problem->intercept ? last : NULL, scores,
                state->scratch);
 }
 
-static void sum_factors(cpu_state *state, const double *factors, bool squared, double *sums)
+static void add_factors(const cpu_state *state, const gc_dataset_info *rows, const double *factors,
+                        bool squared, double *sums)
 {
     const gc_linear_problem *problem = state->problem;
     double *last = sums + problem->data.features * problem->outputs;
-    gc_product_transposed(&problem->data, problem->outputs, factors, squared, sums,
+    gc_product_transposed(rows, problem->outputs, factors, squared, sums,
                           problem->intercept ? last : NULL, state->scratch);
+}
+
+static void sum_factors(const cpu_state *state, const double *factors, bool squared, double *sums)
+{
+    memset(sums, 0, state->problem->width * state->problem->outputs * sizeof *sums);
+    add_factors(state, &state->problem->data, factors, squared, sums);
 }
 
 static gc_status set_weights(void *opaque, const double *weights)
 {
     cpu_state *state = opaque;
-    multiply(state, weights, state->scores);
+    multiply(state, &state->problem->data, weights, state->scores);
     state->holds_curvatures = false;
     return GC_OK;
 }
@@ -78,7 +86,7 @@ static gc_status set_weights(void *opaque, const double *weights)
 static gc_status set_direction(void *opaque, const double *direction)
 {
     cpu_state *state = opaque;
-    multiply(state, direction, state->slopes);
+    multiply(state, &state->problem->data, direction, state->slopes);
     return GC_OK;
 }
 
@@ -102,9 +110,29 @@ static gc_status advance(void *opaque, double step)
 static gc_status sum_gradient(void *opaque, double *loss, double *gradient)
 {
     cpu_state *state = opaque;
-    *loss = gc_loss_derivatives(state->problem, state->scores, state->factors);
+    *loss = (double)gc_loss_derivatives(state->problem, 0, state->problem->data.rows, state->scores,
+                                        state->factors);
     state->holds_curvatures = false;
     sum_factors(state, state->factors, false, gradient);
+    return GC_OK;
+}
+
+static gc_status sum_gradient_at(void *opaque, const double *weights, double *loss,
+                                 double *gradient)
+{
+    cpu_state *state = opaque;
+    const gc_linear_problem *problem = state->problem;
+    long double sum = 0;
+    memset(gradient, 0, problem->width * problem->outputs * sizeof *gradient);
+    for (size_t row = 0; row < problem->data.rows;) {
+        gc_dataset_info panel = gc_product_panel(&problem->data, row, state->scratch);
+        multiply(state, &panel, weights, state->scores + row * problem->outputs);
+        sum += gc_loss_derivatives(problem, row, row + panel.rows, state->scores, state->factors);
+        add_factors(state, &panel, state->factors + row * problem->outputs, false, gradient);
+        row += panel.rows;
+    }
+    state->holds_curvatures = false;
+    *loss = (double)sum;
     return GC_OK;
 }
 
@@ -144,6 +172,14 @@ static gc_status sum_curvature(void *opaque, size_t output, double *total)
     return GC_OK;
 }
 
+/* BLAS is faster at a row unless that is mostly zeros. */
+static bool is_thin(const gc_linear_problem *problem, size_t row)
+{
+    const size_t *starts = problem->data.row_starts;
+    return problem->data.layout == GC_DATASET_SPARSE && !problem->keeps_bits &&
+           4 * (starts[row + 1] - starts[row]) < problem->width;
+}
+
 static gc_status sum_block(void *opaque, size_t output, double threshold, double *block)
 {
     cpu_state *state = opaque;
@@ -157,7 +193,9 @@ static gc_status sum_block(void *opaque, size_t output, double threshold, double
     for (size_t row = 0, held = 0; row < rows; row++) {
         double curvature = gc_sampled_curvature(problem->data.first_row + row,
                                                 state->factors[row * outputs + output], threshold);
-        if (curvature > 0) {
+        if (curvature > 0 && is_thin(problem, row)) {
+            gc_product_add_square(&problem->data, row, problem->intercept, curvature, block);
+        } else if (curvature > 0) {
             double *copy = panel + held++ * width;
             gc_dataset_expand(&problem->data, row, 1, width, width, copy);
             if (problem->intercept)
@@ -182,6 +220,7 @@ const gc_linear_passes gc_linear_cpu_passes = {
     .search = search,
     .advance = advance,
     .gradient = sum_gradient,
+    .gradient_at = sum_gradient_at,
     .sum_rows = sum_rows,
     .scores = scores_of,
     .diagonal = sum_diagonal,

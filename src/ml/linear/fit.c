@@ -49,9 +49,7 @@ gc_status gc_trainer_open_fit(gc_linear_trainer *trainer)
     choose_lambda(trainer);
     trainer->preconditioned_at = 0;
     GC_TRY(open_passes(trainer));
-    GC_TRY(gc_objective_local(objective,
-                              objective->passes->set_weights(objective->state, trainer->weights)));
-    GC_TRY(gc_objective_evaluate(objective, trainer->weights, trainer->gradient, &trainer->at));
+    GC_TRY(gc_objective_evaluate_at(objective, trainer->weights, trainer->gradient, &trainer->at));
     return begin(trainer);
 }
 

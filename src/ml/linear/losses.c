@@ -3,6 +3,16 @@
 #include <math.h>
 #include <string.h>
 
+/*
+ * A row's loss is a + log(1 + b). Over a run of rows of equal weight the logarithms add up to that
+ * of a product, which saves one for every row and step. The product is kept less one, so that small
+ * losses stay exact, and a run is too short for it to overflow with the most classes.
+ */
+enum {
+    RUN_ROWS = 64,
+    POINTS = GC_SEARCH_STEPS + 1 /* The last is a step of zero. */
+};
+
 /* exp() of a number that is not positive, without its slow path for results that underflow. */
 static inline double decay(double exponent)
 {
@@ -35,52 +45,116 @@ double gc_softmax_loss(const double *scores, size_t classes, size_t target, doub
     return scores[best] - scores[target] + log1p(others);
 }
 
+/* The larger of -x and 0, without a branch, which the rows' signs would defeat. */
+static inline double deficit(double x)
+{
+    return 0.5 * fabs(x) - 0.5 * x;
+}
+
 /* How far a score falls short of a margin of 1. */
 static inline double shortfall(double margin)
 {
-    return margin < 1 ? 1 - margin : 0;
+    return deficit(margin - 1);
 }
 
-/* Returns the loss of a row that counts `weight` times. */
-static inline double derive(const gc_linear_problem *problem, const double *scores, double target,
-                            double weight, double *derivatives)
+/* Up to RUN_ROWS rows. The functions on it store terms of its loss, and return how many. */
+typedef struct row_run {
+    size_t count, outputs;
+    const double *scores, *targets;
+    double weights[RUN_ROWS], terms[RUN_ROWS];
+} row_run;
+
+static size_t derive_squared(row_run *run, double *derivatives)
 {
-    size_t outputs = problem->outputs;
-    double loss = 0;
-    if (weight == 0) {
-        memset(derivatives, 0, outputs * sizeof *derivatives);
-    } else if (problem->loss == GC_LINEAR_SQUARED) {
-        double error = *scores - target;
-        loss = error * error;
-        *derivatives = 2 * weight * error;
-    } else if (problem->loss == GC_LINEAR_LOGISTIC) {
-        double sign = 2 * target - 1, margin = sign * *scores, odds = decay(-fabs(margin));
-        loss = (margin < 0 ? -margin : 0) + log1p(odds);
-        *derivatives = -sign * weight * (margin < 0 ? 1 : odds) / (1 + odds);
-    } else if (problem->loss == GC_LINEAR_SOFTMAX) {
-        loss = gc_softmax_loss(scores, outputs, (size_t)target, derivatives);
-        derivatives[(size_t)target] -= 1;
+    for (size_t i = 0; i < run->count; i++) {
+        double error = run->weights[i] == 0 ? 0 : run->scores[i] - run->targets[i];
+        run->terms[i] = run->weights[i] * (error * error);
+        derivatives[i] = 2 * run->weights[i] * error;
+    }
+    return run->count;
+}
+
+static size_t derive_logistic(row_run *run, bool keeps_bits, double *restrict derivatives)
+{
+    double odds[RUN_ROWS], behind[RUN_ROWS], linear = 0, product = 0, fractions = 0;
+    for (size_t i = 0; i < run->count; i++)
+        odds[i] = decay(-fabs(run->scores[i]));
+    for (size_t i = 0; i < run->count; i++) {
+        double weight = run->weights[i], sign = 2 * run->targets[i] - 1;
+        double margin = sign * run->scores[i], wrong = copysign(1, -margin);
+        derivatives[i] = -sign * weight * (wrong > odds[i] ? wrong : odds[i]) / (1 + odds[i]);
+        behind[i] = deficit(margin);
+        linear += weight * behind[i];
+        product = product * (weight * odds[i]) + (product + weight * odds[i]);
+        fractions += fabs(weight * (1 - weight));
+    }
+    /* The product holds for the weights 0 and 1, which are all that cross-validation adds. */
+    if (fractions == 0 && !keeps_bits) {
+        run->terms[0] = linear + log1p(product);
+        return 1;
+    }
+    for (size_t i = 0; i < run->count; i++)
+        run->terms[i] = run->weights[i] * (behind[i] + log1p(odds[i]));
+    return run->count;
+}
+
+static size_t derive_softmax(row_run *run, double *derivatives)
+{
+    size_t outputs = run->outputs, terms = 0;
+    for (size_t i = 0; i < run->count; i++, derivatives += outputs) {
+        double weight = run->weights[i];
+        size_t target = (size_t)run->targets[i];
+        if (weight == 0) {
+            memset(derivatives, 0, outputs * sizeof *derivatives);
+            continue;
+        }
+        run->terms[terms++] =
+            weight * gc_softmax_loss(run->scores + i * outputs, outputs, target, derivatives);
+        derivatives[target] -= 1;
         for (size_t k = 0; weight != 1 && k < outputs; k++)
             derivatives[k] *= weight;
-    } else {
-        for (size_t k = 0; k < outputs; k++) {
-            double sign = gc_side_of(target, outputs, k), missing = shortfall(sign * scores[k]);
-            loss += missing * missing;
-            derivatives[k] = -2 * sign * weight * missing;
-        }
     }
-    return weight * loss;
+    return terms;
 }
 
-double gc_loss_derivatives(const gc_linear_problem *problem, const double *scores,
-                           double *derivatives)
+static size_t derive_hinge(row_run *run, double *restrict derivatives)
 {
-    /* In extra precision, because the last steps change only the sum's last digits. */
+    double sum = 0;
+    for (size_t k = 0, outputs = run->outputs; k < outputs; k++) {
+        double part = 0;
+        for (size_t i = 0; i < run->count; i++) {
+            double sign = gc_side_of(run->targets[i], outputs, k);
+            double missing = shortfall(sign * run->scores[i * outputs + k]);
+            part += run->weights[i] * missing * missing;
+            derivatives[i * outputs + k] = -2 * sign * run->weights[i] * missing;
+        }
+        sum += part;
+    }
+    run->terms[0] = sum;
+    return 1;
+}
+
+long double gc_loss_derivatives(const gc_linear_problem *problem, size_t first, size_t end,
+                                const double *scores, double *derivatives)
+{
     long double sum = 0;
-    for (size_t row = 0, first = 0; row < problem->data.rows; row++, first += problem->outputs)
-        sum += derive(problem, scores + first, problem->targets[row], gc_loss_factor(problem, row),
-                      derivatives + first);
-    return (double)sum;
+    gc_linear_loss loss = problem->loss;
+    row_run run = {.outputs = problem->outputs};
+    for (; first < end; first += RUN_ROWS) {
+        run.count = end - first < RUN_ROWS ? end - first : RUN_ROWS;
+        run.scores = scores + first * run.outputs;
+        run.targets = problem->targets + first;
+        for (size_t i = 0; i < run.count; i++)
+            run.weights[i] = gc_loss_factor(problem, first + i);
+        double *out = derivatives + first * run.outputs;
+        size_t terms = loss == GC_LINEAR_LOGISTIC  ? derive_logistic(&run, problem->keeps_bits, out)
+                       : loss == GC_LINEAR_SQUARED ? derive_squared(&run, out)
+                       : loss == GC_LINEAR_SOFTMAX ? derive_softmax(&run, out)
+                                                   : derive_hinge(&run, out);
+        for (size_t i = 0; i < terms; i++)
+            sum += run.terms[i];
+    }
+    return sum;
 }
 
 void gc_loss_curvatures(const gc_linear_problem *problem, const double *scores, double *curvatures)
@@ -103,7 +177,7 @@ void gc_loss_curvatures(const gc_linear_problem *problem, const double *scores, 
         } else {
             for (size_t k = 0; k < outputs; k++)
                 curvatures[k] =
-                    gc_side_of(problem->targets[row], outputs, k) * scores[k] < 1 ? 2 * weight : 0;
+                    2 * weight * (gc_side_of(problem->targets[row], outputs, k) * scores[k] < 1);
         }
     }
 }
@@ -152,16 +226,6 @@ double gc_loss_slack(const gc_linear_problem *problem, const double *scores,
     }
     return sum;
 }
-
-/*
- * A row's loss is a + log(1 + b). Over a run of rows of equal weight the logarithms add up to that
- * of a product, which saves one for every row and step. The product is kept less one, so that small
- * losses stay exact, and a run is too short for it to overflow with the most classes.
- */
-enum {
-    RUN_ROWS = 64,
-    POINTS = GC_SEARCH_STEPS + 1 /* The last is a step of zero. */
-};
 
 typedef struct run_sums {
     double weight; /* 0 while it has no rows. */

@@ -18,9 +18,12 @@ static inline double gc_loss_factor(const gc_linear_problem *problem, size_t row
     return two_sided ? factor * problem->class_weights[(int)problem->targets[row]] : factor;
 }
 
-/* Returns the sum of the losses, and stores the derivative by each score. */
-double gc_loss_derivatives(const gc_linear_problem *problem, const double *scores,
-                           double *derivatives);
+/*
+ * For the rows from `first` to before `end`, stores the derivative by each score and returns the
+ * sum of the losses. That has extra precision, because the last steps change only its last digits.
+ */
+long double gc_loss_derivatives(const gc_linear_problem *problem, size_t first, size_t end,
+                                const double *scores, double *derivatives);
 
 /* The second derivative by each score. */
 void gc_loss_curvatures(const gc_linear_problem *problem, const double *scores, double *curvatures);

@@ -176,13 +176,10 @@ gc_status gc_objective_regularise(gc_objective *objective, double scale, double 
     return objective->l1 > 0 ? add_l1(objective, weights, gradient, found) : GC_OK;
 }
 
-gc_status gc_objective_evaluate(gc_objective *objective, const double *weights, double *gradient,
+static gc_status sum_over_ranks(gc_objective *objective, const double *weights, double *gradient,
                                 gc_evaluation *found)
 {
     size_t size = objective->size;
-    gc_status status = objective->passes->gradient(objective->state, gradient + size, gradient);
-    GC_TRY(gc_objective_local(objective, status));
-
     /* A rank that is alone leaves its gradient on the device. */
     size_t shared = gc_spmd_size(objective->group) > 1 ? size : 0;
     double *first = gradient + size - shared, *sums;
@@ -196,11 +193,33 @@ gc_status gc_objective_evaluate(gc_objective *objective, const double *weights, 
     return gc_objective_regularise(objective, 1 / rows, objective->l2, weights, gradient, found);
 }
 
+gc_status gc_objective_evaluate(gc_objective *objective, const double *weights, double *gradient,
+                                gc_evaluation *found)
+{
+    double *loss = gradient + objective->size;
+    GC_TRY(gc_objective_local(objective,
+                              objective->passes->gradient(objective->state, loss, gradient)));
+    return sum_over_ranks(objective, weights, gradient, found);
+}
+
+gc_status gc_objective_evaluate_at(gc_objective *objective, const double *weights, double *gradient,
+                                   gc_evaluation *found)
+{
+    const gc_linear_passes *passes = objective->passes;
+    if (objective->problem.keeps_bits) {
+        GC_TRY(gc_objective_local(objective, passes->set_weights(objective->state, weights)));
+        return gc_objective_evaluate(objective, weights, gradient, found);
+    }
+    double *loss = gradient + objective->size;
+    GC_TRY(gc_objective_local(objective,
+                              passes->gradient_at(objective->state, weights, loss, gradient)));
+    return sum_over_ranks(objective, weights, gradient, found);
+}
+
 /* The steps 2^(middle - 10) to 2^(middle + 10), and how each changes the objective. */
 typedef struct step_grid {
     int middle, best;
     double steps[GC_SEARCH_STEPS], changes[GC_SEARCH_STEPS];
-    double weights_by_direction, direction_squared;
 } step_grid;
 
 static void add_l1_changes(const gc_objective *objective, const double *steps, int count,
@@ -216,7 +235,7 @@ static void add_l1_changes(const gc_objective *objective, const double *steps, i
     }
 }
 
-static gc_status evaluate_grid(gc_objective *objective, step_grid *grid)
+static gc_status evaluate_grid(gc_objective *objective, const gc_line_search *line, step_grid *grid)
 {
     for (int i = 0; i < GC_SEARCH_STEPS; i++)
         grid->steps[i] = ldexp(1, grid->middle + i - GC_SEARCH_STEPS / 2);
@@ -232,7 +251,7 @@ static gc_status evaluate_grid(gc_objective *objective, step_grid *grid)
     grid->best = 0;
     for (int i = 0; i < GC_SEARCH_STEPS; i++) {
         double step = grid->steps[i];
-        double growth = step * (grid->weights_by_direction + step / 2 * grid->direction_squared);
+        double growth = step * (line->weights_by_direction + step / 2 * line->direction_squared);
         double change = sums.changes[i] / sums.rows + objective->l2 * growth;
         if (objective->l1 > 0)
             change += l1_changes[i];
@@ -259,18 +278,18 @@ static double interpolate(const step_grid *grid)
 }
 
 static gc_status search_widely(gc_objective *objective, const gc_line_search *line, step_grid *grid,
-                               double descent, double *step)
+                               double *step)
 {
     double least_gain = DBL_EPSILON * line->value;
     /* A wider search goes one way only, and its grids overlap so that it misses no minimum. */
     for (int way = 0; abs(grid->middle) < DBL_MAX_EXP - GC_SEARCH_STEPS;) {
-        GC_TRY(evaluate_grid(objective, grid));
+        GC_TRY(evaluate_grid(objective, line, grid));
         bool helps = grid->changes[grid->best] < -least_gain;
         if (helps)
             *step = line->refine ? interpolate(grid) : grid->steps[grid->best];
         /* By convexity, no step gains more than its length times the descent. */
-        bool may_gain_below = grid->steps[0] * descent > least_gain;
-        bool too_short = grid->steps[GC_SEARCH_STEPS - 1] * descent <= least_gain;
+        bool may_gain_below = grid->steps[0] * line->descent > least_gain;
+        bool too_short = grid->steps[GC_SEARCH_STEPS - 1] * line->descent <= least_gain;
         if (helps && way == 0 && !line->refine)
             break;
         if (way >= 0 && (too_short || grid->best == GC_SEARCH_STEPS - 1))
@@ -286,21 +305,21 @@ static gc_status search_widely(gc_objective *objective, const gc_line_search *li
 
 /* Only a whole step reaches the zeros that the direction aims at, so it need not be the best. */
 static gc_status backtrack(gc_objective *objective, const gc_line_search *line, step_grid *grid,
-                           double descent, double *step)
+                           double *step)
 {
     double least_gain = DBL_EPSILON * line->value;
     for (grid->middle = -GC_SEARCH_STEPS / 2;; grid->middle -= GC_SEARCH_STEPS) {
-        GC_TRY(evaluate_grid(objective, grid));
+        GC_TRY(evaluate_grid(objective, line, grid));
         double best = grid->changes[grid->best];
         bool whole = grid->changes[GC_SEARCH_STEPS - 1] <= best / 2;
         if (best < -least_gain)
             *step = whole ? grid->steps[GC_SEARCH_STEPS - 1] : interpolate(grid);
-        if (*step > 0 || !(grid->steps[0] * descent > least_gain))
+        if (*step > 0 || !(grid->steps[0] * line->descent > least_gain))
             return GC_OK;
     }
 }
 
-gc_status gc_objective_search(gc_objective *objective, const gc_line_search *line, double *step)
+gc_status gc_objective_survey(gc_objective *objective, gc_line_search *line)
 {
     gc_dots dots = {3,
                     {line->gradient, line->weights, line->direction},
@@ -314,15 +333,22 @@ gc_status gc_objective_search(gc_objective *objective, const gc_line_search *lin
     }
     if (objective->l1 > 0)
         add_l1_changes(objective, &(double){1}, 1, &rise);
-    double descent = -along[0] - rise;
+    line->descent = -along[0] - rise;
+    line->weights_by_direction = along[1];
+    line->direction_squared = along[2];
+    return GC_OK;
+}
+
+gc_status gc_objective_search(gc_objective *objective, const gc_line_search *line, double *step)
+{
     *step = 0;
-    if (!(descent > 0))
+    if (!(line->descent > 0))
         return GC_OK;
     gc_status status = objective->passes->set_direction(objective->state, line->direction);
     GC_TRY(gc_objective_local(objective, status));
 
-    step_grid grid = {.weights_by_direction = along[1], .direction_squared = along[2]};
-    GC_TRY((objective->l1 > 0 ? backtrack : search_widely)(objective, line, &grid, descent, step));
+    step_grid grid = {0};
+    GC_TRY((objective->l1 > 0 ? backtrack : search_widely)(objective, line, &grid, step));
     if (*step == 0)
         return GC_OK;
     return gc_objective_local(objective, objective->passes->advance(objective->state, *step));

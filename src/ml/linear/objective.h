@@ -70,6 +70,10 @@ typedef struct gc_evaluation {
 gc_status gc_objective_evaluate(gc_objective *objective, const double *weights, double *gradient,
                                 gc_evaluation *found);
 
+/* The same for any `weights`, whose scores the passes then hold. */
+gc_status gc_objective_evaluate_at(gc_objective *objective, const double *weights, double *gradient,
+                                   gc_evaluation *found);
+
 /* Makes `gradient` `scale` times itself plus `l2` times the weights, and completes `found`. */
 gc_status gc_objective_regularise(gc_objective *objective, double scale, double l2,
                                   const double *weights, double *gradient, gc_evaluation *found);
@@ -78,11 +82,16 @@ typedef struct gc_line_search {
     const double *weights, *gradient, *direction;
     double value;
     bool refine; /* Also look past the largest step, and between the steps. */
+    /* From the survey. The descent is what a whole step would gain if the loss did not curve. */
+    double descent, weights_by_direction, direction_squared;
 } gc_line_search;
+
+/* Completes `line`, and reads no rows. With L1, the mirror must hold the line. */
+gc_status gc_objective_survey(gc_objective *objective, gc_line_search *line);
 
 /*
  * Finds a step that lowers the objective, or 0, and moves the passes' scores by it. With L1, the
- * mirror holds the line, and the step is at most 1.
+ * step is at most 1.
  */
 gc_status gc_objective_search(gc_objective *objective, const gc_line_search *line, double *step);
 

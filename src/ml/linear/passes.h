@@ -26,6 +26,9 @@ typedef struct gc_linear_problem {
     const double *targets;
     const double *factors;   /* On each row's loss; NULL if all are 1. */
     double class_weights[2]; /* Further factors, by a target of 1 or 0. */
+    /* Release 0.1 could train it, and the result keeps its bits: no shortcut may round otherwise.
+     */
+    bool keeps_bits;
 } gc_linear_problem;
 
 typedef struct gc_linear_passes {
@@ -44,6 +47,8 @@ typedef struct gc_linear_passes {
     gc_status (*advance)(void *state, double step);
     /* The loss and its gradient at the scores. */
     gc_status (*gradient)(void *state, double *loss, double *gradient);
+    /* set_weights() and then gradient(), which may be one read of the rows. */
+    gc_status (*gradient_at)(void *state, const double *weights, double *loss, double *gradient);
     /* sums = X' factors, where `factors` is host memory, laid out as the scores. */
     gc_status (*sum_rows)(void *state, const double *factors, double *sums);
     /* The scores, to be read. */
@@ -62,7 +67,7 @@ extern const gc_linear_passes gc_linear_cpu_passes;
 /* For the losses that set two sides against each other: 1 or -1, as the score should be. */
 GC_PER_ELEMENT double gc_side_of(double target, size_t outputs, size_t output)
 {
-    return target == (double)(outputs == 1 ? 1 : output) ? 1 : -1;
+    return outputs == 1 ? 2 * target - 1 : 2 * (int)((size_t)target == output) - 1;
 }
 
 /* How min(0, lead)^2 changes as the lead moves, without cancellation for a small move. */
@@ -81,7 +86,7 @@ GC_PER_ELEMENT double gc_hinge_change(double lead, double move)
  */
 GC_PER_ELEMENT double gc_sampled_curvature(size_t number, double curvature, double threshold)
 {
-    if (curvature >= threshold)
+    if (curvature >= threshold || curvature == 0)
         return curvature;
     gc_draw start = {0, 0};
     double unit = (gc_draw_block(start, GC_DRAW_SAMPLE, number).v[0] + 0.5) / 4294967296.0;

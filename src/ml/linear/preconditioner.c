@@ -24,7 +24,9 @@ gc_status gc_preconditioner_init(gc_preconditioner *preconditioner, gc_objective
     size_t width = problem->width, outputs = problem->outputs;
     double rows = (double)problem->data.total_rows;
     double area = (double)width * (double)width, free_work = (double)FREE_WORK / (double)outputs;
-    double sample = fmin(fmax(SAMPLE_PER_COLUMN * (double)width, free_work / 4 / (area + 1)), rows);
+    /* A path has many updates. */
+    double free_sample = free_work / (follows ? 16 : 4) / (area + 1);
+    double sample = fmin(fmax(SAMPLE_PER_COLUMN * (double)width, free_sample), rows);
     double work = area * (sample + (double)width / 3);
     bool blocks = width > 0 && area * (double)outputs <= MOST_BLOCK_VALUES &&
                   work <= WORK_PER_VALUE * (double)problem->data.total_values + free_work;
@@ -182,7 +184,8 @@ gc_status gc_preconditioner_update(gc_preconditioner *preconditioner, gc_objecti
 
 gc_status gc_preconditioner_follow(gc_preconditioner *preconditioner, gc_objective *objective)
 {
-    if (preconditioner->curvature.lambda == objective->l2)
+    /* The pairs make up for a lambda that is a little too large, at less cost than an inversion. */
+    if (preconditioner->curvature.lambda <= 3 * objective->l2)
         return GC_OK;
     GC_TRY(copy_kept(preconditioner, objective, true));
     return add_lambda(preconditioner, objective);

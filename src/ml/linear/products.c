@@ -4,13 +4,16 @@
 #include "ml/linear/vector.h"
 
 #include <cblas.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
     /* A panel of dense rows stays in the second-level cache from its widening to its product. */
     PANEL_VALUES = 1 << 15,
-    VALUES_AHEAD = 256
+    VALUES_AHEAD = 256,
+    LISTED_ROWS = 256,
+    LANES = 8
 };
 
 static size_t panel_rows(const gc_dataset_info *data)
@@ -33,6 +36,24 @@ static const double *dense_panel(const gc_dataset_info *data, size_t first, size
     for (size_t i = 0; squared && i < count * data->features; i++)
         scratch[i] *= scratch[i];
     return scratch;
+}
+
+gc_dataset_info gc_product_panel(const gc_dataset_info *data, size_t first, double *scratch)
+{
+    gc_dataset_info panel = {.features = data->features, .rows = data->rows - first};
+    if (data->layout != GC_DATASET_SPARSE) {
+        panel.rows = panel_rows(data) < panel.rows ? panel_rows(data) : panel.rows;
+        panel.layout = GC_DATASET_DENSE;
+        panel.values = dense_panel(data, first, panel.rows, false, scratch);
+        return panel;
+    }
+    size_t most = PANEL_VALUES / 2 / (data->row_starts[data->rows] / data->rows + 1) + 1;
+    panel.rows = most < panel.rows ? most : panel.rows;
+    panel.layout = GC_DATASET_SPARSE;
+    panel.values = data->values;
+    panel.columns = data->columns;
+    panel.row_starts = data->row_starts + first;
+    return panel;
 }
 
 /* The processor's own prefetching falls behind. A hint past the array's end is harmless. */
@@ -60,18 +81,36 @@ static double sparse_dot(const double *values, const uint32_t *columns, size_t c
     return (a + b) + (c + d);
 }
 
+/* With a constant `lanes`, the sums stay in registers. */
+static inline void sparse_dots(const double *values, const uint32_t *columns, size_t count,
+                               const double *weights, size_t outputs, int lanes, double *scores)
+{
+    double sums[LANES] = {0};
+    for (size_t i = 0; i < count; i++)
+#pragma GCC unroll 8
+        for (int lane = 0; lane < lanes; lane++)
+            sums[lane] += values[i] * weights[columns[i] * outputs + lane];
+    memcpy(scores, sums, lanes * sizeof *sums);
+}
+
 static void sparse_product(const gc_dataset_info *data, size_t outputs, const double *weights,
                            double *scores)
 {
-    for (size_t row = 0; row < data->rows; row++, scores += outputs) {
+    for (size_t row = 0; outputs == 1 && row < data->rows; row++) {
         size_t start = data->row_starts[row], end = data->row_starts[row + 1];
-        if (outputs == 1) {
-            *scores = sparse_dot(data->values + start, data->columns + start, end - start, weights);
-            continue;
-        }
-        memset(scores, 0, outputs * sizeof *scores);
-        for (size_t i = start; i < end; i++)
-            gc_vector_add(scores, data->values[i], weights + data->columns[i] * outputs, outputs);
+        scores[row] = sparse_dot(data->values + start, data->columns + start, end - start, weights);
+    }
+    for (size_t row = 0; outputs > 1 && row < data->rows; row++, scores += outputs) {
+        size_t start = data->row_starts[row], end = data->row_starts[row + 1];
+        const double *values = data->values + start;
+        const uint32_t *columns = data->columns + start;
+        size_t k = 0;
+        for (; k + LANES <= outputs; k += LANES)
+            sparse_dots(values, columns, end - start, weights + k, outputs, LANES, scores + k);
+        for (; k + 2 <= outputs; k += 2)
+            sparse_dots(values, columns, end - start, weights + k, outputs, 2, scores + k);
+        if (k < outputs)
+            sparse_dots(values, columns, end - start, weights + k, outputs, 1, scores + k);
     }
 }
 
@@ -97,12 +136,13 @@ void gc_product(const gc_dataset_info *data, size_t outputs, const double *weigh
         }
     }
     for (size_t row = 0; intercept && row < data->rows; row++)
-        gc_vector_add(scores + row * outputs, 1, intercept, outputs);
+        for (size_t k = 0; k < outputs; k++)
+            scores[row * outputs + k] += intercept[k];
 }
 
 /* A row's columns differ, so four can be read before any is written. */
-static void sparse_add(const double *values, const uint32_t *columns, size_t count, double factor,
-                       double *sums)
+static inline void sparse_add(const double *values, const uint32_t *columns, size_t count,
+                              double factor, double *sums)
 {
     size_t i = 0;
     for (; i + 4 <= count; i += 4) {
@@ -119,26 +159,80 @@ static void sparse_add(const double *values, const uint32_t *columns, size_t cou
         sums[columns[i]] += factor * values[i];
 }
 
-static void sparse_product_transposed(const gc_dataset_info *data, size_t outputs,
-                                      const double *factors, bool squared, double *restrict sums)
+static inline void sparse_adds(const double *restrict values, const uint32_t *columns, size_t count,
+                               const double *restrict factors, size_t outputs, int lanes,
+                               double *restrict sums)
+{
+    for (size_t i = 0; i < count; i++)
+#pragma GCC unroll 8
+        for (int lane = 0; lane < lanes; lane++)
+            sums[columns[i] * outputs + lane] += values[i] * factors[lane];
+}
+
+/* Many factors are zero, in no order that a branch could foresee, so the others are listed first.
+ */
+static void add_rows(const gc_dataset_info *data, const double *factors, double *sums)
+{
+    for (size_t row = 0; row < data->rows;) {
+        size_t listed[LISTED_ROWS], count = 0;
+        for (; row < data->rows && count < LISTED_ROWS; row++) {
+            listed[count] = row;
+            count += fabs(factors[row]) > 0;
+        }
+        for (size_t i = 0; i < count; i++) {
+            size_t start = data->row_starts[listed[i]], end = data->row_starts[listed[i] + 1];
+            sparse_add(data->values + start, data->columns + start, end - start, factors[listed[i]],
+                       sums);
+        }
+    }
+}
+
+static void add_rows_widely(const gc_dataset_info *data, size_t outputs, const double *factors,
+                            double *sums)
+{
+    for (size_t row = 0; row < data->rows; row++, factors += outputs) {
+        size_t start = data->row_starts[row], count = data->row_starts[row + 1] - start, k = 0;
+        const double *values = data->values + start;
+        const uint32_t *columns = data->columns + start;
+        while (k < outputs && factors[k] == 0)
+            k++;
+        for (; k + LANES <= outputs; k += LANES)
+            sparse_adds(values, columns, count, factors + k, outputs, LANES, sums + k);
+        for (; k + 2 <= outputs; k += 2)
+            sparse_adds(values, columns, count, factors + k, outputs, 2, sums + k);
+        if (k < outputs)
+            sparse_adds(values, columns, count, factors + k, outputs, 1, sums + k);
+    }
+}
+
+static void add_squared_rows(const gc_dataset_info *data, size_t outputs, const double *factors,
+                             double *restrict sums)
 {
     const double *values = data->values;
-    const uint32_t *columns = data->columns;
     for (size_t row = 0; row < data->rows; row++, factors += outputs) {
         size_t start = data->row_starts[row], end = data->row_starts[row + 1];
-        double factor = *factors;
-        if (outputs == 1 && factor == 0)
-            continue;
-        if (outputs > 1) {
+        if (outputs > 1)
             for (size_t i = start; i < end; i++)
-                gc_vector_add(sums + columns[i] * outputs,
-                              squared ? values[i] * values[i] : values[i], factors, outputs);
-        } else if (squared) {
+                gc_vector_add(sums + data->columns[i] * outputs, values[i] * values[i], factors,
+                              outputs);
+        else if (*factors != 0)
             for (size_t i = start; i < end; i++)
-                sums[columns[i]] += factor * values[i] * values[i];
-        } else {
-            sparse_add(values + start, columns + start, end - start, factor, sums);
-        }
+                sums[data->columns[i]] += *factors * values[i] * values[i];
+    }
+}
+
+void gc_product_add_square(const gc_dataset_info *data, size_t row, bool intercept, double factor,
+                           double *block)
+{
+    size_t start = data->row_starts[row], count = data->row_starts[row + 1] - start;
+    size_t width = data->features + intercept;
+    const double *values = data->values + start;
+    const uint32_t *columns = data->columns + start;
+    for (size_t i = 0; i < count; i++)
+        sparse_add(values, columns, i + 1, factor * values[i], block + columns[i] * width);
+    if (intercept) {
+        sparse_add(values, columns, count, factor, block + (width - 1) * width);
+        block[width * width - 1] += factor;
     }
 }
 
@@ -146,9 +240,13 @@ void gc_product_transposed(const gc_dataset_info *data, size_t outputs, const do
                            bool squared, double *sums, double *intercept, double *scratch)
 {
     int features = (int)data->features, width = (int)outputs;
-    memset(sums, 0, data->features * outputs * sizeof *sums);
     if (data->layout == GC_DATASET_SPARSE) {
-        sparse_product_transposed(data, outputs, factors, squared, sums);
+        if (squared)
+            add_squared_rows(data, outputs, factors, sums);
+        else if (outputs > 1)
+            add_rows_widely(data, outputs, factors, sums);
+        else
+            add_rows(data, factors, sums);
     } else if (features > 0) {
         for (size_t row = 0, count = panel_rows(data); row < data->rows; row += count) {
             count = count < data->rows - row ? count : data->rows - row;
@@ -161,9 +259,6 @@ void gc_product_transposed(const gc_dataset_info *data, size_t outputs, const do
                             panel, features, factors + row * outputs, width, 1, sums, width);
         }
     }
-    if (!intercept)
-        return;
-    memset(intercept, 0, outputs * sizeof *intercept);
-    for (size_t row = 0; row < data->rows; row++)
+    for (size_t row = 0; intercept && row < data->rows; row++)
         gc_vector_add(intercept, 1, factors + row * outputs, outputs);
 }

@@ -187,7 +187,9 @@ static gc_status take_share(gc_linear_trainer *trainer, const gc_dataset_info *d
         .outputs = shape.outputs,
         .intercept = shape.intercept,
         .class_weights = {options->negative_weight > 0 ? options->negative_weight : 1,
-                          options->positive_weight > 0 ? options->positive_weight : 1}};
+                          options->positive_weight > 0 ? options->positive_weight : 1},
+        .keeps_bits = options->loss != GC_LINEAR_SQUARED_HINGE && !options->flags &&
+                      options->l1_ratio == 0 && !options->folds && !data->weights};
     if (!model)
         GC_TRY(allocate_state(trainer, &shape));
     if (initial && trainer->history_count == 0)
@@ -196,7 +198,7 @@ static gc_status take_share(gc_linear_trainer *trainer, const gc_dataset_info *d
 }
 
 typedef struct state_header {
-    double settings[16];
+    double settings[17];
     uint64_t digest; /* Of the lambdas and the positive class's name. */
     size_t on_gpu, fits_done, history_count;
     gc_lbfgs_ring ring;
@@ -217,7 +219,7 @@ static state_header describe_state(const gc_linear_trainer *trainer)
                      options->one_against_rest, options->positive_class, options->intercept,
                      (double)trainer->objective.size, (double)trainer->memory.capacity,
                      (double)options->flags, options->l1_ratio, (double)options->folds,
-                     (double)options->lambda_count},
+                     (double)options->lambda_count, options->fold_tolerance},
         .digest = digest,
         .fits_done = trainer->validation.done,
         .on_gpu = trainer->objective.session.device != GC_DEVICE_CPU,

@@ -11,6 +11,7 @@
 #include <string.h>
 
 enum {
+    PATH_PATIENCE = 4,   /* Along a path, iterations take this many times as long as updates. */
     MOST_IDLE_STEPS = 12 /* L-BFGS does not shrink the gradient in every step. */
 };
 
@@ -25,9 +26,11 @@ static gc_status check_options(const gc_linear_options *options)
         (unsigned)options->method > GC_LINEAR_STEEPEST)
         return gc_fail_invalid("there is no such loss or method");
     if (!is_amount(options->lambda) || !is_amount(options->tolerance) ||
-        !is_amount(options->positive_weight) || !is_amount(options->negative_weight))
-        return gc_fail_invalid("lambda, the tolerance and the classes' weights must be finite, and "
-                               "not negative");
+        !is_amount(options->fold_tolerance) || !is_amount(options->positive_weight) ||
+        !is_amount(options->negative_weight))
+        return gc_fail_invalid(
+            "lambda, the tolerances and the classes' weights must be finite, and "
+            "not negative");
     if (options->loss != GC_LINEAR_LOGISTIC && options->loss != GC_LINEAR_SQUARED_HINGE &&
         (options->one_against_rest || options->positive_weight || options->negative_weight))
         return gc_fail_invalid(
@@ -188,7 +191,7 @@ gc_status gc_trainer_report(gc_linear_trainer *trainer, gc_linear_progress *prog
 /*
  * The curvature changes fast at first and then settles, and the squared loss's never changes. But
  * it drifts along a path of lambdas, and the hinge's jumps whenever a row crosses the margin. Those
- * get as much time for updates as the iterations take, or some share of that.
+ * get their updates by the time that the iterations have taken.
  */
 static bool preconditioner_is_due(const gc_linear_trainer *trainer)
 {
@@ -198,9 +201,9 @@ static bool preconditioner_is_due(const gc_linear_trainer *trainer)
     if (last == 0 || loss == GC_LINEAR_SQUARED)
         return last == 0;
     if (loss == GC_LINEAR_SQUARED_HINGE && trainer->preconditioner.curvature.blocks)
-        return earned >= 1;
+        return earned >= (trainer->options.folds ? PATH_PATIENCE : 1);
     if (gc_validation_fits_left(&trainer->validation) > 0)
-        return earned >= 3;
+        return earned >= PATH_PATIENCE;
     return trainer->history_count >= 2 * last + 1;
 }
 
@@ -219,7 +222,6 @@ static gc_status find_direction(gc_linear_trainer *trainer)
             gc_lbfgs_forget(&trainer->memory);
     }
     GC_TRY(gc_preconditioner_follow(&trainer->preconditioner, objective));
-    trainer->preconditioner_age++;
     if (objective->l1 > 0)
         return gc_proximal_direction(&trainer->memory, objective, &trainer->preconditioner,
                                      trainer->weights, trainer->gradient, trainer->direction);
@@ -246,22 +248,18 @@ static gc_status evaluate_whole_step(gc_linear_trainer *trainer, gc_evaluation *
     gc_objective *objective = &trainer->objective;
     GC_TRY(GC_ALGEBRA(objective, combine, objective->size, 1, trainer->weights, 1,
                       trainer->direction, trainer->next_weights));
-    GC_TRY(set_scores(objective, trainer->next_weights));
-    return gc_objective_evaluate(objective, trainer->next_weights, trainer->next_gradient, next);
+    return gc_objective_evaluate_at(objective, trainer->next_weights, trainer->next_gradient, next);
 }
 
 /*
  * Near the optimum, rounding hides a step's gain in the objective while the gradient is still far
  * above its own rounding, and L1's gap is in proportion to the gradient. So whole steps are taken
- * while they shrink the gradient. The objectives of release 0.1 do without, and keep their bits.
+ * while they shrink the gradient.
  */
 static gc_status polish(gc_linear_trainer *trainer, gc_evaluation *next, bool *moved)
 {
     gc_objective *objective = &trainer->objective;
-    const gc_linear_problem *problem = &objective->problem;
-    bool is_old = !objective->host_weights && !problem->data.weights && !trainer->options.flags &&
-                  problem->loss != GC_LINEAR_SQUARED_HINGE;
-    if (is_old || trainer->options.method != GC_LINEAR_LBFGS)
+    if (objective->problem.keeps_bits || trainer->options.method != GC_LINEAR_LBFGS)
         return GC_OK;
     GC_TRY(evaluate_whole_step(trainer, next));
     double value = gc_trainer_value(trainer);
@@ -274,14 +272,23 @@ static gc_status polish(gc_linear_trainer *trainer, gc_evaluation *next, bool *m
     return *moved ? GC_OK : set_scores(objective, trainer->weights);
 }
 
-/* From a warm start, a whole step is nearly always good, and a search may cost more than it does.
- */
+/* From a warm start, a whole step is nearly always good, and a search would double its cost. */
 static gc_status try_whole_step(gc_linear_trainer *trainer, gc_evaluation *next)
 {
     gc_objective *objective = &trainer->objective;
     GC_TRY(evaluate_whole_step(trainer, next));
     return next->value < gc_trainer_value(trainer) ? GC_OK
                                                    : set_scores(objective, trainer->weights);
+}
+
+/*
+ * A fold's fit needs no certificate, which at a small lambda takes most of the iterations. It ends
+ * when the next step promises little, but not before it has left the last lambda's weights.
+ */
+static bool fold_is_near(const gc_linear_trainer *trainer, const gc_line_search *line)
+{
+    return gc_validation_fits_left(&trainer->validation) > 0 && trainer->history_count > 1 &&
+           line->descent > 0 && line->descent / 2 <= trainer->options.fold_tolerance * line->value;
 }
 
 /* Leaves the state as it is unless the step helps. */
@@ -295,9 +302,15 @@ static gc_status try_step(gc_linear_trainer *trainer, bool *moved)
                            .direction = trainer->direction,
                            .value = gc_trainer_value(trainer),
                            .refine = remembers};
+    GC_TRY(gc_objective_survey(objective, &line));
+    if (remembers && fold_is_near(trainer, &line)) {
+        trainer->stop = GC_LINEAR_CONVERGED;
+        return GC_OK;
+    }
+    trainer->preconditioner_age++;
     double step = 1;
     gc_evaluation next = {.value = INFINITY};
-    if (remembers && gc_validation_fits_left(&trainer->validation) > 0)
+    if (remembers && trainer->options.folds)
         GC_TRY(try_whole_step(trainer, &next));
     if (!(next.value < line.value)) {
         GC_TRY(gc_objective_search(objective, &line, &step));
@@ -326,9 +339,11 @@ static gc_status try_step(gc_linear_trainer *trainer, bool *moved)
 
 static gc_status iterate(gc_linear_trainer *trainer)
 {
-    bool moved;
+    bool moved = false;
     GC_TRY(gc_trainer_reserve_history(trainer, trainer->history_count + 1));
     GC_TRY(try_step(trainer, &moved));
+    if (trainer->stop != GC_LINEAR_RUNNING)
+        return GC_OK;
     if (!moved && trainer->memory.ring.count > 0) {
         /* Stale curvature can give a bad direction, which must not be taken for convergence. */
         gc_lbfgs_forget(&trainer->memory);
