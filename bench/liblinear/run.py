@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -15,6 +16,8 @@ from statistics import median
 
 ROOT = Path(__file__).resolve().parents[2]
 IMAGES = "/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz"
+TEST_IMAGES = "/usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz"
+FOLDS = 5
 LAMBDA = 1e-4
 TOLERANCE = "1e-4"
 
@@ -29,8 +32,9 @@ class Sample:
 
 
 class Bench:
-    def __init__(self, build: Path, folder: Path, rounds: int) -> None:
-        self.programs, self.folder, self.rounds = build / "bin", folder, rounds
+    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
+        self.programs, self.folder = options.build.resolve() / "bin", folder
+        self.rounds, self.files, self.solvers = options.rounds, options.data, options.solvers
         self.model = folder / "model"
 
     def write_input(self, name: str, *recipe: Word) -> Path:
@@ -108,6 +112,57 @@ class Bench:
             print_row(f"{60_000 * copies:,}", *cells(samples))
         print()
 
+    def search(self, data: Path, solver: int, loss: str) -> None:
+        """Both cross-validate the costs that LIBLINEAR chooses, and gc-bgd then trains too."""
+        theirs: list[Word] = ["liblinear-train", "-s", solver, "-C", data]
+        printed, seconds = clock(theirs)
+        powers = [float(power) for power in re.findall(r"log2c= *(\S+)", printed)]
+        rows = data.read_bytes().count(b"\n") * (FOLDS - 1) / FOLDS
+        lambdas = ",".join(str(1 / (2**power * rows)) for power in powers)
+        ours: list[Word] = [self.programs / "gc-bgd", "--data", data, "--loss", loss, "--json"]
+        ours += ["--folds", FOLDS, "--lambdas", lambdas]
+        their_times = [seconds]
+        runs = [clock(ours)]
+        for _ in range(1, self.rounds):
+            their_times.append(clock(theirs)[1])
+            runs.append(clock(ours))
+        certified, certified_time = clock([*ours, "--fold-tolerance", 0])
+        rough, exact = (
+            [100 * step["accuracy"] for step in json.loads(text)["validation"]]
+            for text in [runs[0][0], certified]
+        )
+        their_best = max(float(rate) for rate in re.findall(r"rate=(\S+)", printed))
+        their_time, our_time = median(their_times), median(run[1] for run in runs)
+        print_row(
+            data.name,
+            f"{loss}, -s {solver}",
+            str(len(powers)),
+            *(f"{time:.3g}" for time in [their_time, our_time]),
+            *(f"{their_time / time:.1f}" for time in [our_time, certified_time]),
+            f"{their_best:.2f}, {max(rough):.2f}",
+            f"{max(abs(a - b) for a, b in zip(rough, exact, strict=True)):.2f}",
+        )
+
+    def folds(self) -> None:
+        files = self.files or [self.write_input("fashion", "images", TEST_IMAGES, 6)]
+        times = ["LIBLINEAR's seconds", "ours", "speed", "speed, certified"]
+        print_header("file", "loss", "lambdas", *times, "best accuracies", "points off certified")
+        for data in files:
+            for solver in self.solvers:
+                self.search(data, solver, "squared-hinge" if solver else "logistic")
+        print()
+
+
+def clock(words: list[Word]) -> tuple[str, float]:
+    """On one core."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    start = time.monotonic()
+    printed = execute(words)
+    seconds = time.monotonic() - start
+    os.sched_setaffinity(0, cores)
+    return printed, seconds
+
 
 def execute(words: list[Word]) -> str:
     command = [str(word) for word in words]
@@ -140,10 +195,15 @@ def print_header(*titles: str) -> None:
 
 def main() -> None:
     cases = {"fashion": Bench.fashion, "growth": Bench.growth, "wide": Bench.wide}
+    cases["folds"] = Bench.folds
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", nargs="?", choices=[*cases, "all"], default="fashion")
     parser.add_argument("-r", "--rounds", type=int, default=3, help="turns of each (default: 3)")
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="CMake's folder")
+    parser.add_argument("--data", type=Path, nargs="+", help="folds: LIBSVM files of two classes")
+    parser.add_argument(
+        "--solvers", type=int, nargs="+", choices=[2, 0], default=[2, 0], help="folds: as -s"
+    )
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds takes 1 or more")
@@ -153,7 +213,7 @@ def main() -> None:
     targets = ["gcrun", "gc-bgd", "bench-write-libsvm"]
     execute(["cmake", "--build", options.build, "--target", *targets])
     with tempfile.TemporaryDirectory(dir=options.build) as folder:
-        bench = Bench(options.build.resolve(), Path(folder), options.rounds)
+        bench = Bench(options, Path(folder))
         for name, case in cases.items():
             if options.case in (name, "all"):
                 case(bench)

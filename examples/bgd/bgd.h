@@ -27,6 +27,7 @@ typedef struct bgd_options {
 typedef struct bgd_result {
     gc_linear_progress progress; /* Without training, it has only the model. */
     gc_linear_metrics train, test;
+    size_t test_columns; /* Its features, unless it is sparse. */
     int tasks;
 } bgd_result;
 

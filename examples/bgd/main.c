@@ -95,8 +95,12 @@ static gc_status work(job *self)
     if (self->data)
         TRY(train(self));
     const gc_linear_model *model = result->progress.model;
-    if (self->test)
+    if (self->test) {
+        gc_dataset_info test = {.struct_size = sizeof test};
+        TRY(gc_dataset_describe(self->test, &test));
+        result->test_columns = test.layout == GC_DATASET_SPARSE ? 0 : test.features;
         TRY(gc_linear_evaluate(self->world, model, self->test, &result->test));
+    }
     /* Probabilities go first: if the model has none, no file has changed. */
     for (int kind = GC_LINEAR_PROBABILITIES; kind >= 0; kind--)
         if (self->options.predictions[kind])

@@ -167,13 +167,31 @@ static bool print_json(const gc_linear_options *training, const bgd_result *resu
     return printed;
 }
 
-static void warn(const bgd_options *options, const bgd_result *result)
+/* Whether the best lambda may lie beyond the path. The largest wins a tie, which shows nothing. */
+static bool chose_an_end(const gc_linear_options *training, const gc_linear_progress *progress)
+{
+    size_t count = training->lambda_count;
+    if (count < 3 || progress->lambda == 0)
+        return false;
+    return progress->lambda == training->lambdas[count - 1] ||
+           (progress->lambda == training->lambdas[0] &&
+            fabs(progress->validation[0] - progress->validation[1]) >
+                1e-9 * progress->validation[0]);
+}
+
+static void warn(const bgd_options *options, const bgd_result *result, size_t features)
 {
     const gc_linear_options *training = &options->training;
     const gc_linear_progress *progress = &result->progress;
     if (result->test.unknown_labels)
         fprintf(stderr, "gc-bgd: %s: %zu rows have a label that the model lacks\n",
                 options->test.path, result->test.unknown_labels);
+    if (result->test_columns && result->test_columns != features)
+        fprintf(stderr, "gc-bgd: %s has %zu features and the model %zu; check its columns\n",
+                options->test.path, result->test_columns, features);
+    if (progress->validation && chose_an_end(training, progress))
+        fprintf(stderr, "gc-bgd: the best lambda is at an end of --lambdas; try %s ones\n",
+                progress->lambda == training->lambdas[0] ? "larger" : "smaller");
     if (progress->history && options->default_class_weights)
         fprintf(stderr,
                 "gc-bgd: weighted-logistic's default weights suit data with 1 positive row in 400; "
@@ -198,7 +216,7 @@ gc_status report_result(const bgd_options *options, const bgd_result *result)
         return status;
 
     erase_progress();
-    warn(options, result);
+    warn(options, result, model.features);
     if (!options->json)
         print_text(&options->training, result, &model);
     if ((options->json && !print_json(&options->training, result, &model)) || fflush(stdout) != 0)

@@ -31,8 +31,9 @@ class Case(unittest.TestCase):
         os.chdir(folder.name)
 
     def execute(
-        self, words: list[str], status: int = 0, fabric: bool = False, given: str = ""
+        self, words: list[str], status: int | None = 0, fabric: bool = False, given: str = ""
     ) -> subprocess.CompletedProcess[str]:
+        """With a status of None, any will do."""
         settings = os.environ | {"GC_TRANSPORT": "fabric" if fabric else "auto"}
         done = subprocess.run(
             words,
@@ -43,7 +44,8 @@ class Case(unittest.TestCase):
             timeout=LIMIT_SECONDS,
             check=False,
         )
-        self.assertEqual(done.returncode, status, done.stderr)
+        if status is not None:
+            self.assertEqual(done.returncode, status, done.stderr)
         return done
 
     def result(

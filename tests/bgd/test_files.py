@@ -55,6 +55,54 @@ class Files(Case):
         self.assertNotIn("test_accuracy", self.result("--model", "model", *flags, tasks=3))
         self.assertEqual(Path("out").read_text(), "2\n4\n")
 
+    def test_a_test_file_may_lack_the_label_column(self) -> None:
+        Path("data.csv").write_text('a,b,kind,w\n1,0,"x, ""big""",1\n0,1,y,2\n')
+        Path("new.csv").write_text(",a,b\n7,0,3\n8,2,0\n")
+        flags = ["--label-column", "kind", "--weight-column", "w", "--predictions", "out"]
+        result = self.result("--data", "data.csv", "--test", "new.csv", *flags, tasks=2)
+        self.assertEqual(result["classes"], ["y", 'x, "big"'])
+        self.assertNotIn("test_accuracy", result)
+        self.assertEqual(Path("out").read_text(), 'y\n"x, ""big"""\n')
+
+    def test_a_model_remembers_its_classes_names(self) -> None:
+        Path("data.csv").write_text("a,b,class\n1,0,oak\n0,1,elm\n-1,-1,ash\n")
+        Path("test.csv").write_text("a,b,class\n2,0,oak\n0,3,fir\n")
+        for flags, accuracy in [(["--loss", "softmax"], 0.5), (["--positive-class", "oak"], 1)]:
+            self.result("--data", "data.csv", "--model", "model", "--intercept", *flags)
+            result = self.result("--model", "model", "--test", "test.csv", tasks=2)
+            self.assertEqual(result["test_accuracy"], accuracy)
+        self.refused('positive class, "fir"', "--data", "data.csv", "--positive-class", "fir")
+
+    def test_doubtful_runs_get_a_warning(self) -> None:
+        def warning(*flags: Word) -> str:
+            return self.execute(command("--data", HEART, *flags, tasks=2)).stderr
+
+        weighted = ["--loss", "weighted-logistic"]
+        self.assertEqual(warning(*weighted).count("counts 399 times a negative one"), 1)
+        self.assertEqual(warning(*weighted, "--positive-weight", 2, "--negative-weight", 1), "")
+        path = ["--loss", "squared", "--folds", "3", "--lambdas"]
+        self.assertIn("try smaller ones", warning(*path, "1000:10:3"))
+        self.assertIn("try larger ones", warning(*path, "1e-3:1e-5:3"))
+        self.assertEqual(warning(*path, "100:1e-4:7"), "")
+        Path("test.csv").write_text("1,2,3\n")
+        self.assertIn("has 2 features and the model 13", warning("--test", "test.csv"))
+
+    def test_options_that_do_not_go_together_are_refused(self) -> None:
+        for words, flags in [
+            ("--lambdas needs --folds", "--lambdas 1,2"),
+            ("takes neither --lambda", "--folds 2 --lambda 1"),
+            ("FROM:TO:COUNT", "--folds 2 --lambdas 1:0:5"),
+            ("--l1-ratio needs --method lbfgs", "--l1-ratio 1 --method gd"),
+            ("--balanced needs", "--balanced --loss squared"),
+            ("--probabilities needs", "--loss squared-hinge --test x --probabilities p"),
+        ]:
+            self.refused(words, "--data", HEART, *flags.split(), status=2)
+        self.refused("270 rows are too few for 271 folds", "--data", HEART, "--folds", 271)
+        self.result("--data", HEART, "--loss", "squared-hinge", "--model", "model")
+        files: list[Word] = ["--test", HEART, "--probabilities", "odds", "--predictions", "out"]
+        self.refused("gives probabilities", "--model", "model", *files)
+        self.assertEqual(os.listdir(), ["model"])
+
     def test_the_curve_shows_the_history(self) -> None:
         history = self.result("--data", HEART, "--curve", "curve.svg")["history"]
         dots = ElementTree.parse("curve.svg").findall("{*}circle")

@@ -170,8 +170,9 @@ static gc_status find_label(const gc_csv *reader, const field_summary *seen,
     else if (!label_column && !reader->has_header)
         *label = 0;
     else if (!label_column)
-        return gc_fail(GC_ERR_FORMAT, "the header has no column named label, class, target or "
-                                      "y; choose the label column by its name or number");
+        return gc_fail(GC_ERR_FORMAT,
+                       "the header has no column named label, class, target or "
+                       "y; choose the label column by its name or number, or as none");
     else if (strcmp(label_column, "none") == 0)
         *label = NO_FIELD;
     else if (strcmp(label_column, "last") == 0)
@@ -180,6 +181,25 @@ static gc_status find_label(const gc_csv *reader, const field_summary *seen,
         return gc_fail(GC_ERR_FORMAT, "there is no label column \"%s\" among the %zu columns",
                        label_column, seen->used);
     return GC_OK;
+}
+
+/* Whether the header is the training data's, less the label and any weight. */
+static bool has_only_features(const gc_csv *reader, gc_line line, const field_summary *seen,
+                              const gc_dataset *like)
+{
+    const char *names = like ? like->column_names : NULL, *at = line.start;
+    if (!names || seen->used - seen->starts_empty != like->info.features)
+        return false;
+    for (size_t i = 0; i < seen->used; i++) {
+        field text = take_field(&at, line.end, reader->delimiter);
+        size_t length = text.end - text.start;
+        if (i == 0 && seen->starts_empty)
+            continue;
+        if (strncasecmp(text.start, names, length) != 0 || names[length] != '\n')
+            return false;
+        names += length + 1;
+    }
+    return true;
 }
 
 static gc_status keep_names(const gc_csv *reader, gc_line line, gc_dataset *dataset)
@@ -207,6 +227,9 @@ gc_status gc_csv_start(gc_csv *reader, gc_line line, const gc_dataset_options *o
     if (reader->field_count > GC_DATASET_MAX_FEATURES)
         return gc_fail(GC_ERR_FORMAT, "there are more than %d columns", GC_DATASET_MAX_FEATURES);
     field_summary seen = summarise_fields(reader, line, label_column);
+    if (seen.numbers == 0 && seen.label_names == 0 &&
+        has_only_features(reader, line, &seen, options->like))
+        label_column = "none";
     if (seen.used < 2 && !(label_column && strcmp(label_column, "none") == 0))
         return gc_fail(GC_ERR_FORMAT,
                        "\"%s\" is a single column; the file must start with its header or "
@@ -252,24 +275,6 @@ static gc_status fail_width(const gc_csv *reader, gc_line line)
                    reader->has_header ? "header" : "first row", reader->field_count);
 }
 
-static gc_status parse_field(const gc_csv *reader, size_t column, const char **at,
-                             const char *line_end, double *value)
-{
-    const char *end = gc_parse_number(*at, value);
-    if (end && (end == line_end || *end == reader->delimiter)) {
-        *at = end == line_end ? NULL : end + 1;
-        return GC_OK;
-    }
-    field text = take_field(at, line_end, reader->delimiter);
-    if (is_number(text, value))
-        return GC_OK;
-    char what[48];
-    static const char *const nouns[] = {
-        [GC_CSV_FEATURE] = "value", [GC_CSV_LABEL] = "label", [GC_CSV_WEIGHT] = "weight"};
-    snprintf(what, sizeof what, "the %s in column %zu", nouns[reader->roles[column]], column + 1);
-    return gc_fail_number(what, text.start, text.end);
-}
-
 /* Neither a number, however spelt, nor one of the usual marks for a missing one. */
 static bool is_name(field text)
 {
@@ -285,6 +290,29 @@ static bool is_name(field text)
                      strspn(text.start, "+-.eE") < length && !strchr("eE", *text.start);
     bool typographic = strncmp(text.start, "\xe2\x88\x92", 3) == 0;
     return end != text.end && !has_comma && !overflows && !typographic && *text.start != '#';
+}
+
+static gc_status parse_field(const gc_csv *reader, size_t column, const char **at,
+                             const char *line_end, double *value)
+{
+    const char *end = gc_parse_number(*at, value);
+    if (end && (end == line_end || *end == reader->delimiter)) {
+        *at = end == line_end ? NULL : end + 1;
+        return GC_OK;
+    }
+    field text = take_field(at, line_end, reader->delimiter);
+    if (is_number(text, value))
+        return GC_OK;
+    char what[48];
+    static const char *const nouns[] = {
+        [GC_CSV_FEATURE] = "value", [GC_CSV_LABEL] = "label", [GC_CSV_WEIGHT] = "weight"};
+    snprintf(what, sizeof what, "the %s in column %zu", nouns[reader->roles[column]], column + 1);
+    gc_status status = gc_fail_number(what, text.start, text.end);
+    if (reader->roles[column] != GC_CSV_FEATURE || !is_name(text))
+        return status;
+    return gc_fail(status,
+                   "%s; choose that column as the label, or encode its categories as numbers",
+                   gc_last_error());
 }
 
 bool gc_csv_has_name(const gc_csv *reader, gc_line line)

@@ -14,7 +14,8 @@ enum {
     WORK_PER_VALUE = 2000,
     FREE_WORK = 1 << 28,
     /* BLAS does about this many operations in the time that an iteration spends on a value. */
-    WORK_LIKE_VALUE = 50
+    WORK_LIKE_VALUE = 50,
+    SAVED_ITERATIONS = 20
 };
 
 gc_status gc_preconditioner_init(gc_preconditioner *preconditioner, gc_objective *objective,
@@ -32,7 +33,11 @@ gc_status gc_preconditioner_init(gc_preconditioner *preconditioner, gc_objective
                   work <= WORK_PER_VALUE * (double)problem->data.total_values + free_work;
 
     gc_curvature *c = &preconditioner->curvature;
-    preconditioner->sample = sample;
+    /* The squared loss's curvature is measured once, and from all rows it gives the optimum. */
+    bool takes_all = problem->loss == GC_LINEAR_SQUARED && !problem->keeps_bits &&
+                     area * (rows - sample) <=
+                         SAVED_ITERATIONS * WORK_LIKE_VALUE * (double)problem->data.total_values;
+    preconditioner->sample = takes_all ? rows : sample;
     c->width = width;
     c->outputs = outputs;
     c->free_intercept = objective->penalised < objective->size;
@@ -185,7 +190,8 @@ gc_status gc_preconditioner_update(gc_preconditioner *preconditioner, gc_objecti
 gc_status gc_preconditioner_follow(gc_preconditioner *preconditioner, gc_objective *objective)
 {
     /* The pairs make up for a lambda that is a little too large, at less cost than an inversion. */
-    if (preconditioner->curvature.lambda <= 3 * objective->l2)
+    double leeway = objective->problem.loss == GC_LINEAR_SQUARED ? 1 : 3;
+    if (preconditioner->curvature.lambda <= leeway * objective->l2)
         return GC_OK;
     GC_TRY(copy_kept(preconditioner, objective, true));
     return add_lambda(preconditioner, objective);

@@ -50,7 +50,7 @@ static gc_status find_classes(const gc_linear_options *options, const gc_dataset
     if (!is_pair && options->loss == GC_LINEAR_LOGISTIC)
         return gc_fail_invalid(
             "the training data has %zu classes, but the logistic loss takes two; "
-            "use softmax, or name a positive class",
+            "use softmax, name a positive class, or for quantities use the squared loss",
             count);
     if (!is_pair && (options->positive_weight > 0 || options->negative_weight > 0))
         return gc_fail_invalid("positive and negative weights need two classes, not %zu", count);

@@ -112,6 +112,7 @@ enum {
 
 typedef struct pass_results {
     double loss, gradient[WEIGHTS], diagonal[WEIGHTS], block[AREA];
+    double loss_at, gradient_at[WEIGHTS], row_sums[WEIGHTS];
     double changes[GC_SEARCH_STEPS], curvature; /* Only these come straight to the host. */
 } pass_results;
 
@@ -136,6 +137,11 @@ static pass_results run_passes(gc_session *session, gc_linear_problem problem,
     check_ok(passes->gradient(state, &there->loss, there->gradient));
     check_ok(passes->curvature(state, problem.outputs - 1, &found.curvature));
     check_ok(passes->block(state, problem.outputs - 1, found.curvature / 300, there->block));
+    static double factors[ROWS * CLASSES];
+    for (size_t i = 0; i < sizeof factors / sizeof *factors; i++)
+        factors[i] = (double)(i % 7) - 3;
+    check_ok(passes->sum_rows(state, factors, there->row_sums));
+    check_ok(passes->gradient_at(state, weights, &there->loss_at, there->gradient_at));
     passes->close(state);
     check_ok(session->ops->copy(session, there, &found, offsetof(pass_results, changes)));
     session->ops->release(session->device, there);
@@ -165,7 +171,7 @@ static void the_trainers_passes_agree(void **state)
 {
     (void)state;
     static uint8_t bytes[ROWS * FEATURES];
-    static double dense[ROWS * FEATURES], sparse[ROWS * FEATURES], targets[ROWS];
+    static double dense[ROWS * FEATURES], sparse[ROWS * FEATURES], targets[ROWS], factors[ROWS];
     static uint32_t columns[ROWS * FEATURES];
     static size_t starts[ROWS + 1];
     gc_linear_problem problem = {.data = {.first_row = 77,
@@ -177,6 +183,7 @@ static void the_trainers_passes_agree(void **state)
     for (size_t row = 0; row < ROWS; row++) {
         size_t *end = &starts[row + 1];
         *end = starts[row];
+        factors[row] = (double)(row % 4) / 2;
         for (size_t i = row * FEATURES; row % 9 && i < (row + 1) * FEATURES;
              i += 1 + nrand48(seed) % 3) {
             bytes[i] = (uint8_t)nrand48(seed);
@@ -184,14 +191,15 @@ static void the_trainers_passes_agree(void **state)
             columns[(*end)++] = i % FEATURES;
         }
     }
-    for (int choice = 0; choice < 3 * 3 * 2 * 2; choice++) {
-        problem.loss = choice % 3;
-        problem.data.layout = GC_DATASET_SPARSE + choice / 3 % 3;
-        problem.intercept = choice / 9 % 2;
-        problem.data.rows = choice / 18 ? 0 : ROWS;
+    for (int choice = 0; choice < 5 * 3 * 2 * 3; choice++) {
+        problem.loss = choice % 5 < 4 ? choice % 5 : GC_LINEAR_SQUARED_HINGE;
+        problem.data.layout = GC_DATASET_SPARSE + choice / 5 % 3;
+        problem.intercept = choice / 15 % 2;
+        problem.data.rows = choice / 30 == 2 ? 0 : ROWS;
+        problem.factors = choice / 30 ? factors : NULL;
         problem.data.values = problem.data.layout == GC_DATASET_SPARSE ? sparse : dense;
         problem.width = FEATURES + problem.intercept;
-        problem.outputs = problem.loss == GC_LINEAR_SOFTMAX ? CLASSES : 1;
+        problem.outputs = problem.loss == GC_LINEAR_SOFTMAX || choice % 5 == 4 ? CLASSES : 1;
         problem.class_weights[0] = problem.loss == GC_LINEAR_LOGISTIC ? 0.5 : 1;
         problem.class_weights[1] = problem.loss == GC_LINEAR_LOGISTIC ? 3 : 1;
         for (size_t row = 0; row < ROWS; row++)

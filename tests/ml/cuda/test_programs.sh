@@ -14,6 +14,7 @@ awk 'BEGIN {
         print ""
     }
 }' >"$work/rows"
+awk '{ print NR % 4 }' "$work/rows" >"$work/weights"
 
 "$programs/gc-bgd" --device gpu --loss squared --data "$work/rows" >/dev/null
 
@@ -22,8 +23,10 @@ objective() {
         --json "$@" | sed -nE 's/.*"objective": *([^,]*),.*/\1/p'
 }
 
-for loss in softmax squared "weighted-logistic --positive-class 1"; do
-    # shellcheck disable=SC2086 # The last loss has an option of its own.
+for loss in softmax squared "weighted-logistic --positive-class 1" \
+    "squared-hinge --l1-ratio 0.5 --lambda 0.01 --free-intercept --weights $work/weights" \
+    "softmax --balanced --folds 2 --lambdas 1,0.01"; do
+    # shellcheck disable=SC2086 # Some losses have options of their own.
     awk -v cpu="$(objective --loss $loss)" -v gpu="$(objective --loss $loss --device gpu)" \
         'BEGIN { print cpu, gpu; exit !(cpu > 0 && (gpu / cpu - 1) ^ 2 < 1e-18) }'
 done

@@ -4,6 +4,7 @@ target_link_libraries(test-scratch PUBLIC PkgConfig::cmocka PRIVATE PkgConfig::z
 
 gc_add_cmocka_test(number LIBRARIES groupcomm-ml-internal)
 gc_add_cmocka_test(readers LIBRARIES groupcomm-ml test-scratch)
+gc_add_cmocka_test(arrays LIBRARIES test-job groupcomm-ml)
 gc_add_cmocka_test(shares LIBRARIES test-job groupcomm-ml test-scratch)
 
 # The script compiles the target itself, with clang. This object puts it under the usual checks.

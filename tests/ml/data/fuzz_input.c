@@ -56,6 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
                                   .path = file.path,
                                   .labels_path = labels.path,
                                   .label_column = label_columns[size % 5],
+                                  .weight_column = size % 7 ? NULL : "3",
                                   .classes = size % 2};
     gc_dataset *dataset = NULL;
     gc_status status = gc_dataset_load(NULL, &options, &dataset);

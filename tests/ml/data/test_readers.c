@@ -117,6 +117,12 @@ static void mistakes_name_the_file_line_and_cause(void **state)
         {"a,b\n1,2\n", "bad:1: the header has no column named label"},
         {"y,label\n1,2\n", "several columns could be the label"},
         {"0,1,2,3,4\n1,1,1,1,1\n", "could be a header or a row"},
+        {"a,y\n1,oak\n2,\n", "bad:3: the label in column 2, \"\", is missing or a number"},
+        {"a,y\n1,oak\n2,3\n", "bad:3: the label in column 2, \"3\", is missing or a number"},
+        {"a,y\n1,NA\n2,oak\n", "bad:2: the label in column 2, \"NA\", is not a number"},
+        {"a,y\n1,o\033k\n", "bad:2: \"o?k\" cannot name a class"},
+        {"1,2,oak\n", "\"oak\", is not a number; choose that column as the label"},
+        {"y,1,2\nn,3,4\ny,5,6\n", "bad:3: \"y\" is a class, so the first line may be no header"},
         {"Survey\nlabel,a\n1,2\n", "bad:1: \"Survey\" is a single column"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
@@ -125,6 +131,55 @@ static void mistakes_name_the_file_line_and_cause(void **state)
     check_refused(OPTIONS(.path = "absent"), GC_ERR_IO, "absent: cannot read: No such file");
     check_refused(OPTIONS(.path = "."), GC_ERR_IO, "is a directory");
     check_refused(OPTIONS(.path = "/dev/zero"), GC_ERR_IO, "is a device");
+}
+
+static void classes_may_have_names(void **state)
+{
+    (void)state;
+    const char *spellings[] = {"a,class\n1,red oak\n2,ash\n3,red oak\n",
+                               "\xef\xbb\xbf\"red oak\";1\r\n\r\n ash ;2\r\nred oak;3"};
+    for (size_t i = 0; i < sizeof spellings / sizeof *spellings; i++) {
+        gc_dataset *dataset;
+        check_ok(gc_dataset_load(
+            NULL, OPTIONS(.path = scratch_text("rows", spellings[i]), .classes = true), &dataset));
+        gc_dataset_info info = describe(dataset);
+        check(info.rows == 3 && info.class_count == 2 && !info.class_names[2]);
+        check(info.labels[0] == 1 && info.labels[1] == 0 && info.labels[2] == 1);
+        assert_string_equal(info.class_names[0], "ash");
+        assert_string_equal(info.class_names[1], "red oak");
+        gc_dataset_free(dataset);
+    }
+}
+
+static void weights_come_from_a_file_or_a_column(void **state)
+{
+    (void)state;
+    const char *rows = scratch_text("rows", "1,5\n2,6\n3,7\n");
+    const char *table = scratch_text("table", "y,w,a\n1,2,5\n2,0,6\n3,.5,7\n");
+    const char *weights = scratch_text("weights", "\xef\xbb\xbf# w\r\n2\r\n\r\n 0\r\n5e-1");
+    const gc_dataset_options *ways[] = {
+        OPTIONS(.path = rows, .classes = true, .weights_path = weights),
+        OPTIONS(.path = table, .classes = true, .weight_column = "W"),
+        OPTIONS(.path = table, .classes = true, .weight_column = "2")};
+    for (size_t i = 0; i < 3; i++) {
+        gc_dataset *dataset;
+        check_ok(gc_dataset_load(NULL, ways[i], &dataset));
+        gc_dataset_info info = describe(dataset);
+        check(info.features == 1 && info.values[2] == 7 && info.total_weight == 2.5);
+        check(info.weights[0] == 2 && info.weights[1] == 0 && info.weights[2] == 0.5);
+        check(info.class_count == 2 && info.classes[1] == 3);
+        gc_dataset_free(dataset);
+    }
+    const char *cases[][2] = {{"1\n1\n", "ends after 2 weights, but there are 3 rows"},
+                              {"1\n1\n1\n1\n", "bad:4: there are more weights"},
+                              {"1\n-1\n1\n", "bad:2: the weight -1 is negative"},
+                              {"1\n1,5\n1\n", "bad:2: the weight, \"1,5\", has a comma"},
+                              {"0\n0\n0\n", "every row's weight is zero"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        check_refused(OPTIONS(.path = rows, .weights_path = scratch_text("bad", cases[i][0])),
+                      GC_ERR_FORMAT, cases[i][1]);
+    check_refused(OPTIONS(.path = table, .weight_column = "v"), GC_ERR_FORMAT, "no weight column");
+    check_refused(OPTIONS(.path = table, .weight_column = "y"), GC_ERR_FORMAT, "label and weight");
 }
 
 static void classes_are_limited(void **state)
@@ -239,6 +294,8 @@ int main(void)
         cmocka_unit_test(every_spelling_gives_the_same_rows),
         cmocka_unit_test(the_label_column_can_be_chosen),
         cmocka_unit_test(mistakes_name_the_file_line_and_cause),
+        cmocka_unit_test(classes_may_have_names),
+        cmocka_unit_test(weights_come_from_a_file_or_a_column),
         cmocka_unit_test(classes_are_limited),
         cmocka_unit_test(a_test_file_follows_the_training_file),
         cmocka_unit_test(a_line_may_be_longer_than_a_read),

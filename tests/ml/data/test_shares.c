@@ -30,6 +30,8 @@ static void compare_with_whole(gc_group *world, const char *path)
     check(share.class_count == whole.class_count && whole.features <= 8);
     for (size_t k = 0; k < whole.class_count; k++)
         check(share.classes[k] == whole.classes[k]);
+    for (size_t k = 0; whole.class_names && k < whole.class_count; k++)
+        assert_string_equal(share.class_names[k], whole.class_names[k]);
     for (size_t row = 0; row < share.rows; row++) {
         float mine[8], expected[8];
         check_ok(gc_dataset_copy_rows(share_set, &row, 1, mine));
@@ -49,6 +51,7 @@ static const char *const samples[][2] = {
              "2.0 3:1 1:2\r\n\r\n# x\n4\n2 qid:1 7:3\n4.0 0:5\n9\t2:1"},
     {"rows.gz", "1 1:1\r1 2:2\r\r0 5:3\r"},
     {"rows.csv", "\n\"a\",label,b\r\n1,0,2\r\n\r\n3,1,4\r\n,,\n5,-1,6"},
+    {"names.csv", "a,y\n1,oak\n2,elm\n3,oak\n4,ash\n5,fir\n6,elm\n"},
     {"bad", "1 1:1\n\n# x\n1 2:2\n1 4:\n1 1:1\n1 1:nan\n"},
     {"bad.csv", "# x\nlabel,a\n1,1\n\n0,2\n1,x\n0,3\n"},
 };

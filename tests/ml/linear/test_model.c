@@ -44,6 +44,26 @@ static void a_model_is_saved_as_it_was_read(void **state)
     gc_linear_model_free(model);
 }
 
+static void a_model_is_made_from_its_description(void **state)
+{
+    (void)state;
+    const char text[] = "solver_type L2R_L2LOSS_SVC\nnr_class 2\nlabel 1 0\nnr_feature 1\nbias -1\n"
+                        "w\n3 \n# class_name 1 red oak\n# class_name 0 ash\n";
+    gc_linear_model *model = load(text), *copy;
+    gc_linear_model_info info = {.struct_size = sizeof info};
+    check_ok(gc_linear_model_describe(model, &info));
+    check_ok(gc_linear_model_create(&info, &copy));
+    gc_linear_model_info bad = info;
+    bad.outputs = 3;
+    check_error(gc_linear_model_create(&bad, &copy), GC_ERR_INVALID, "do not suit");
+    info.weights = &(double){NAN};
+    check_error(gc_linear_model_create(&info, &copy), GC_ERR_INVALID, "not a finite");
+    gc_linear_model_free(model);
+    check_ok(gc_linear_model_save(copy, "copy"));
+    check_content("copy", text);
+    gc_linear_model_free(copy);
+}
+
 static void a_failed_save_leaves_the_old_file(void **state)
 {
     (void)state;
@@ -76,6 +96,8 @@ static void a_bad_model_is_explained(void **state)
         {HEADER "bias -1\nlabel 1 1\nw\n", "the label 1 is repeated"},
         {HEADER "bias -1\nnr_feature 1e12\nw\n", "nr_feature must be"},
         {HEADER "bias -1\nw\n1\n2\n# positive_class 1.5\n", "positive_class must be a whole"},
+        {HEADER "bias -1\nw\n1\n2\n# class_name 3 oak\n", "one of the model's labels"},
+        {HEADER "bias -1\nw\n1\n2\n# class_name 4 oak\n", "some classes have names"},
     };
     gc_linear_model *model;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
@@ -99,6 +121,7 @@ static void metrics_follow_their_definitions(void **state)
     check(metrics.precision == 1 / 3.0 && metrics.recall == 0.5);
     double loss = log1p(exp(-2)) + 2 * log1p(exp(1)) + log(2) + log1p(exp(-1));
     check(fabs(metrics.log_loss - loss / 5) < 1e-15 && isnan(metrics.mean_squared_error));
+    check(metrics.auc == 3.5 / 6 && isnan(metrics.r_squared));
     check_ok(gc_linear_save_predictions(NULL, model, dataset, "predictions"));
     check_content("predictions", "4\n4\n2\n2\n2\n4\n");
     gc_dataset_free(dataset);
@@ -109,6 +132,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_model_is_saved_as_it_was_read),
+        cmocka_unit_test(a_model_is_made_from_its_description),
         cmocka_unit_test(a_failed_save_leaves_the_old_file),
         cmocka_unit_test(a_bad_model_is_explained),
         cmocka_unit_test(metrics_follow_their_definitions),

@@ -8,12 +8,12 @@ enum {
     ROWS = 150,
     FEATURES = 19,
     WIDTH = FEATURES + 1,
-    MOST_OUTPUTS = 3,
+    MOST_OUTPUTS = 11,
     MOST_WEIGHTS = WIDTH * MOST_OUTPUTS
 };
 
 static uint8_t bytes[ROWS * FEATURES];
-static double dense[ROWS * FEATURES], sparse[ROWS * FEATURES], targets[ROWS];
+static double dense[ROWS * FEATURES], sparse[ROWS * FEATURES], targets[ROWS], factors[ROWS];
 static uint32_t columns[ROWS * FEATURES];
 static size_t row_starts[ROWS + 1];
 static unsigned short seed[3] = {4, 5, 6};
@@ -22,7 +22,9 @@ static int make_rows(void **state)
 {
     (void)state;
     for (size_t i = 0, stored = 0; i < sizeof bytes; i++) {
-        bytes[i] = i < FEATURES || erand48(seed) < 0.5 ? 0 : (uint8_t)nrand48(seed);
+        bytes[i] = i < FEATURES || erand48(seed) < (i / FEATURES % 2 ? 0.5 : 0.85)
+                       ? 0
+                       : (uint8_t)nrand48(seed);
         dense[i] = bytes[i] / 255.0;
         if (bytes[i]) {
             sparse[stored] = dense[i];
@@ -44,8 +46,15 @@ static long double loss_at(const gc_linear_problem *problem, const double *weigh
                 scores[k] += (weights[i] + step * direction[i]) *
                              (feature < FEATURES ? dense[row * FEATURES + feature] : 1);
         }
+        long double factor = problem->factors ? factors[row] : 1;
         if (problem->loss == GC_LINEAR_SQUARED) {
-            sum += (scores[0] - targets[row]) * (scores[0] - targets[row]);
+            sum += factor * (scores[0] - targets[row]) * (scores[0] - targets[row]);
+            continue;
+        }
+        if (problem->loss == GC_LINEAR_SQUARED_HINGE) {
+            for (size_t k = 0; k < problem->outputs; k++)
+                sum += factor *
+                       powl(fmaxl(0, 1 - (targets[row] == (double)k ? scores[k] : -scores[k])), 2);
             continue;
         }
         /* The logistic loss is softmax over the score and zero. */
@@ -55,7 +64,7 @@ static long double loss_at(const gc_linear_problem *problem, const double *weigh
             top = fmaxl(top, scores[k]);
         for (size_t k = 0; k < classes; k++)
             all += expl(scores[k] - top);
-        sum += (logistic ? problem->class_weights[target] : 1) *
+        sum += factor * (logistic ? problem->class_weights[target] : 1) *
                (top + logl(all) - scores[logistic ? 1 - target : target]);
     }
     return sum;
@@ -75,7 +84,9 @@ static void check_derivatives(const gc_linear_passes *passes, void *state,
     check_ok(passes->gradient(state, &loss, gradient));
     check_ok(passes->diagonal(state, diagonal));
     check_ok(passes->block(state, last, 0, block));
-    long double here = loss_at(problem, weights, weights, 0), h = 1e-4L;
+    /* The hinge's curvature jumps, so no row may cross its margin. */
+    long double h = problem->loss == GC_LINEAR_SQUARED_HINGE ? 1e-5L : 1e-4L;
+    long double here = loss_at(problem, weights, weights, 0);
     check_close(loss, here, 1e-13 * loss);
     for (size_t i = 0; i < WIDTH * outputs; i += 7) {
         double unit[MOST_WEIGHTS] = {0};
@@ -85,6 +96,11 @@ static void check_derivatives(const gc_linear_passes *passes, void *state,
         check_close(gradient[i], (up - down) / (2 * h), 1e-6);
         check_close(diagonal[i], (up - 2 * here + down) / (h * h), 1e-3);
     }
+    double again[MOST_WEIGHTS], loss_again;
+    check_ok(passes->gradient_at(state, weights, &loss_again, again));
+    check_close(loss_again, here, 1e-13 * loss);
+    for (size_t i = 0; i < WIDTH * outputs; i++)
+        check_close(again[i], gradient[i], 1e-10);
     double across[MOST_WEIGHTS] = {0}, curvature = 0;
     for (size_t i = 0; i < WIDTH; i++) {
         across[i * outputs + last] = erand48(seed) - 0.5;
@@ -128,10 +144,13 @@ static void check_passes(const gc_linear_passes *passes, const gc_linear_problem
 
 static void passes_match_the_definitions(void **state)
 {
-    for (gc_linear_loss loss = 0; loss <= GC_LINEAR_SOFTMAX; loss++) {
-        bool softmax = loss == GC_LINEAR_SOFTMAX;
-        for (size_t row = 0; row < ROWS; row++)
-            targets[row] = (double)(nrand48(seed) % (softmax ? MOST_OUTPUTS : 2));
+    for (int choice = 0; choice < 4 * 2; choice++) {
+        gc_linear_loss loss = choice % 4;
+        bool many = loss >= GC_LINEAR_SOFTMAX, weighted = choice / 4;
+        for (size_t row = 0; row < ROWS; row++) {
+            targets[row] = (double)(nrand48(seed) % (many ? MOST_OUTPUTS : 2));
+            factors[row] = (double)(nrand48(seed) % (row < 70 ? 2 : 4));
+        }
         for (gc_dataset_layout layout = GC_DATASET_SPARSE; layout <= GC_DATASET_BYTES; layout++) {
             gc_linear_problem problem = {
                 .data = {.rows = ROWS,
@@ -143,10 +162,12 @@ static void passes_match_the_definitions(void **state)
                          .bytes = bytes},
                 .loss = loss,
                 .width = WIDTH,
-                .outputs = softmax ? MOST_OUTPUTS : 1,
+                .outputs = many ? MOST_OUTPUTS : 1,
                 .intercept = true,
                 .targets = targets,
-                .class_weights = {softmax ? 1 : 0.5, softmax ? 1 : 3}};
+                .factors = weighted ? factors : NULL,
+                .class_weights = {weighted ? 1 : 0.5, weighted ? 1 : 3},
+                .keeps_bits = !weighted};
             check_passes(*state, &problem, 1);
             /* Scores that overflow exp(). */
             check_passes(*state, &problem, 3000);

@@ -19,6 +19,7 @@ typedef struct run {
     gc_dataset *dataset;
     gc_linear_trainer *trainer;
     gc_linear_progress progress;
+    bool polishes; /* Its last steps may only shrink the gradient. */
 } run;
 
 static gc_status resume(run *self, gc_group *group, const char *path, gc_linear_loss loss)
@@ -34,7 +35,8 @@ static gc_status resume(run *self, gc_group *group, const char *path, gc_linear_
 static run create_in(gc_mode mode, gc_task *task, gc_group *group, gc_linear_options options)
 {
     check_ok(gc_context_set_mode(NULL, mode));
-    run self = {.progress.struct_size = sizeof self.progress};
+    run self = {.progress.struct_size = sizeof self.progress,
+                .polishes = options.flags || options.l1_ratio > 0};
     options.struct_size = sizeof options;
     check_ok(gc_linear_trainer_create(task, group, &options, &self.trainer));
     return self;
@@ -56,7 +58,8 @@ static gc_linear_progress finish(run *self)
     while (self->progress.stop == GC_LINEAR_RUNNING)
         check_ok(gc_linear_trainer_step(self->trainer, &self->progress));
     for (size_t i = 0; i < self->progress.iterations; i++)
-        check(self->progress.history[i + 1] < self->progress.history[i]);
+        check(self->progress.history[i + 1] < self->progress.history[i] ||
+              (self->polishes && self->progress.history[i + 1] == self->progress.history[i]));
     destroy(self);
     return self->progress;
 }
@@ -146,6 +149,39 @@ static void the_gap_bounds_the_error(void **state)
     }
 }
 
+/* Each loss in turn with a free intercept, with L1, and with both in an elastic net. */
+enum {
+    VARIANTS = 4 * 3
+};
+
+static gc_linear_options variant(int number)
+{
+    return (gc_linear_options){.loss = number % 4,
+                               .lambda = 3e-3,
+                               .tolerance = 1e-9,
+                               .iterations = 1000,
+                               .l1_ratio = (const double[]){0, 1, 0.5}[number / 4],
+                               .flags = number / 4 == 1 ? 0 : GC_LINEAR_FREE_INTERCEPT};
+}
+
+static void the_duality_gap_bounds_the_error(void **state)
+{
+    (void)state;
+    for (int number = 0; number < 2 * VARIANTS; number++) {
+        gc_linear_options options = variant(number / 2);
+        const char *path =
+            write_rows(options.loss == GC_LINEAR_LOGISTIC ? 2 : 3, 1, 1, number % 2 * 1000);
+        gc_linear_progress best = train_in(GC_MODE_CPU, path, options);
+        check(best.stop == GC_LINEAR_CONVERGED);
+        for (int digits = 1; digits <= 7; digits += 3) {
+            options.tolerance = pow(10, -digits);
+            gc_linear_progress end = train(path, options);
+            check(end.stop == GC_LINEAR_CONVERGED && end.gap <= options.tolerance);
+            check_near(best.objective, end.objective, end.gap + best.gap + 1e-15);
+        }
+    }
+}
+
 static void degenerate_data_ends_cleanly(void **state)
 {
     (void)state;
@@ -214,7 +250,8 @@ static void lose_rank_zero(gc_task *task, gc_group *world, void *context)
     check_ok(resume(&self, world, "rows", expected->options.loss));
     gc_status status = GC_OK;
     while (status == GC_OK) {
-        if (self.progress.iterations == 3 && gc_group_rank(world) == 0)
+        bool is_late = self.progress.fits_left <= expected->options.lambda_count + 1;
+        if (is_late && self.progress.iterations == 3 && gc_group_rank(world) == 0)
             raise(SIGKILL);
         status = gc_linear_trainer_step(self.trainer, &self.progress);
     }
@@ -222,6 +259,7 @@ static void lose_rank_zero(gc_task *task, gc_group *world, void *context)
     check_ok(gc_group_update(world, NULL));
     check_ok(resume(&self, world, "rows", expected->options.loss));
     check(self.progress.iterations >= 2);
+    check(self.progress.fits_left <= expected->options.lambda_count + 1);
     check_ok(gc_linear_trainer_step(self.trainer, &self.progress));
     check_same_weights_everywhere(world, self.progress.model);
     check_near(finish(&self).objective, expected->objective, expected->tolerance);
@@ -251,6 +289,20 @@ static void survivors_reach_the_same_optimum(void **state)
         write_rows(4, 1, 1, zeros);
         lose_one_of_three(train_alone(options, options.tolerance));
     }
+}
+
+static void survivors_go_on_with_l1_and_cross_validation(void **state)
+{
+    (void)state;
+    write_rows(3, 1, 1, 0);
+    gc_linear_options options = variant(VARIANTS - 1);
+    options.flags |= GC_LINEAR_BALANCED;
+    lose_one_of_three(train_alone(options, options.tolerance));
+    options = variant(GC_LINEAR_SOFTMAX);
+    options.folds = 3;
+    options.lambda_count = 3;
+    options.lambdas = (const double[]){1, 0.03, 1e-3};
+    lose_one_of_three(train_alone(options, options.tolerance));
 }
 
 /* Rows of features that go together, so many that the preconditioner draws a sample of them. */
@@ -356,6 +408,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(survivors_continue_the_same_path),
         cmocka_unit_test(survivors_reach_the_same_optimum),
+        cmocka_unit_test(survivors_go_on_with_l1_and_cross_validation),
         cmocka_unit_test(the_sample_is_the_same_however_rows_are_shared),
         cmocka_unit_test(members_need_the_same_options),
         cmocka_unit_test(repeated_rows_do_not_thin_the_sample),
@@ -363,6 +416,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(unscaled_features_reach_the_same_optimum),
         cmocka_unit_test(the_search_widens_both_ways),
         cmocka_unit_test(the_gap_bounds_the_error),
+        cmocka_unit_test(the_duality_gap_bounds_the_error),
         cmocka_unit_test(degenerate_data_ends_cleanly),
         cmocka_unit_test(unsuitable_data_is_refused),
     };
