@@ -78,8 +78,8 @@ static const struct argp_option table[] = {
     {"device", KEY_DEVICE, "NAME", 0, "cpu (default), or gpu for one GPU to each task", 3},
     {"iterations", KEY_ITERATIONS, "N", 0, "Give up after N iterations (1000)", 3},
     {"tolerance", KEY_TOLERANCE, "X", 0, "Stop at this certified relative gap (1e-6)", 3},
-    {"fold-tolerance", KEY_FOLD_TOLERANCE, "X", 0, "End a fold's fit at this estimated gap (1e-3)",
-     3},
+    {"fold-tolerance", KEY_FOLD_TOLERANCE, "X", 0,
+     "End a fold's fit at this estimated gap (1e-3; squared: 1e-5)", 3},
     {"warm-start", KEY_WARM_START, "FILE", 0, "Start from this model", 3},
     {NULL, 0, NULL, 0, "Output:", 4},
     {"model", KEY_MODEL, "FILE", 0, "The model, in LIBLINEAR's format; read if no --data", 4},
@@ -234,6 +234,9 @@ static error_t complete(struct argp_state *state, parser *self)
         return refuse(state, mistake);
     if (training->folds && !training->lambda_count)
         training->lambda_count = parse_lambdas(DEFAULT_LAMBDAS, given->lambdas);
+    /* Squared errors tell lambdas apart by less than accuracies do. */
+    if (isnan(training->fold_tolerance))
+        training->fold_tolerance = training->loss == GC_LINEAR_SQUARED ? 1e-5 : 1e-3;
     given->default_class_weights =
         self->weighted && (training->positive_weight == 0 || training->negative_weight == 0);
     if (self->weighted && training->positive_weight == 0)
@@ -343,7 +346,7 @@ int parse_options(int argc, char **argv, bool speaks, bgd_options *options)
                              .training = {.struct_size = sizeof options->training,
                                           .lambda = 1e-4,
                                           .tolerance = 1e-6,
-                                          .fold_tolerance = 1e-3,
+                                          .fold_tolerance = NAN,
                                           .iterations = 1000,
                                           .lambdas = options->lambdas}};
     parser self = {.options = options, .speaks = speaks};

@@ -179,7 +179,7 @@ class Peers(Case):
                 self.assert_near(result["objective"], optimum, 1e-8)
             roughly = [step[key] for step in self.result(*flags)["validation"]]
             # On so few rows, an accuracy's own standard error is 0.03.
-            np.testing.assert_allclose(roughly, expected, atol=0.005 if squared else 0.025)
+            np.testing.assert_allclose(roughly, expected, atol=0.002 if squared else 0.025)
 
 
 if __name__ == "__main__":
