@@ -14,7 +14,8 @@ enum {
     WORK_PER_VALUE = 2000,
     FREE_WORK = 1 << 28,
     /* BLAS does about this many operations in the time that an iteration spends on a value. */
-    WORK_LIKE_VALUE = 50
+    WORK_LIKE_VALUE = 50,
+    SAVED_ITERATIONS = 20
 };
 
 gc_status gc_preconditioner_init(gc_preconditioner *preconditioner, gc_objective *objective,
@@ -24,13 +25,19 @@ gc_status gc_preconditioner_init(gc_preconditioner *preconditioner, gc_objective
     size_t width = problem->width, outputs = problem->outputs;
     double rows = (double)problem->data.total_rows;
     double area = (double)width * (double)width, free_work = (double)FREE_WORK / (double)outputs;
-    double sample = fmin(fmax(SAMPLE_PER_COLUMN * (double)width, free_work / 4 / (area + 1)), rows);
+    /* A path has many updates. */
+    double free_sample = free_work / (follows ? 16 : 4) / (area + 1);
+    double sample = fmin(fmax(SAMPLE_PER_COLUMN * (double)width, free_sample), rows);
     double work = area * (sample + (double)width / 3);
     bool blocks = width > 0 && area * (double)outputs <= MOST_BLOCK_VALUES &&
                   work <= WORK_PER_VALUE * (double)problem->data.total_values + free_work;
 
     gc_curvature *c = &preconditioner->curvature;
-    preconditioner->sample = sample;
+    /* The squared loss's curvature is measured once, and from all rows it gives the optimum. */
+    bool takes_all = problem->loss == GC_LINEAR_SQUARED && !problem->keeps_bits &&
+                     area * (rows - sample) <=
+                         SAVED_ITERATIONS * WORK_LIKE_VALUE * (double)problem->data.total_values;
+    preconditioner->sample = takes_all ? rows : sample;
     c->width = width;
     c->outputs = outputs;
     c->free_intercept = objective->penalised < objective->size;
@@ -182,7 +189,9 @@ gc_status gc_preconditioner_update(gc_preconditioner *preconditioner, gc_objecti
 
 gc_status gc_preconditioner_follow(gc_preconditioner *preconditioner, gc_objective *objective)
 {
-    if (preconditioner->curvature.lambda == objective->l2)
+    /* The pairs make up for a lambda that is a little too large, at less cost than an inversion. */
+    double leeway = objective->problem.loss == GC_LINEAR_SQUARED ? 1 : 3;
+    if (preconditioner->curvature.lambda <= leeway * objective->l2)
         return GC_OK;
     GC_TRY(copy_kept(preconditioner, objective, true));
     return add_lambda(preconditioner, objective);
