@@ -5,10 +5,9 @@
 #include <stddef.h>
 
 /*
- * Copies `size` bytes to `first`, and to `second` unless that is NULL. Meanwhile it fetches the
- * `next_size` bytes at `next` into the cache, since memory can be read while it is being written.
+ * Copies without reading `to` into the cache, where the processor can. Meanwhile it fetches as many
+ * bytes from the end of `from` on, which need not exist: memory can be read while it is written.
  */
-void gc_kv_stream_out(const char *from, char *first, char *second, size_t size, const char *next,
-                      size_t next_size);
+void gc_kv_stream_out(const char *from, char *to, size_t size);
 
 #endif

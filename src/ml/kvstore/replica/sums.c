@@ -136,32 +136,21 @@ static gc_tensor *early_output(const gc_kv_replica *replica, const gc_kv_op *op)
     return may ? out : NULL;
 }
 
-static gc_status reserve_fusion_buffer(gc_kv_replica *replica, gc_type type, size_t count)
-{
-    gc_device device = gc_kv_is_real(type) ? replica->node->device : GC_DEVICE_CPU;
-    return reserve(replica, type, device, count, &replica->fusion_buffer);
-}
-
-/* On the CPU a sum is made a piece at a time in the cache, and streamed to where it belongs. */
+/* On the CPU a sum is made a piece at a time, and goes to the output while that is in cache. */
 static gc_status sum_large(gc_kv_replica *replica, gc_kv_planned_op *planned)
 {
     const gc_tensor *in = planned->op->inputs.items->dense;
     gc_tensor *sum = planned->op->key->sum_buffer, *out = early_output(replica, planned->op);
-    if (sum->device != GC_DEVICE_CPU)
+    if (!out || out->device != GC_DEVICE_CPU || sum->device != GC_DEVICE_CPU ||
+        out->type != sum->type)
         return allreduce(replica, in, sum);
-    planned->delivered = out && out->device == GC_DEVICE_CPU && out->type == sum->type;
-    size_t element = gc_type_size(sum->type), piece = PIECE_BYTES / element;
-    GC_TRY(reserve_fusion_buffer(replica, sum->type, piece));
+    planned->delivered = true;
+    size_t piece = PIECE_BYTES / gc_type_size(sum->type);
     for (size_t at = 0; at < sum->count; at += piece) {
         size_t count = sum->count - at < piece ? sum->count - at : piece;
-        gc_tensor from = gc_kv_slice(in, at, count),
-                  to = gc_kv_slice(replica->fusion_buffer, 0, count);
+        gc_tensor from = gc_kv_slice(in, at, count), to = gc_kv_slice(sum, at, count);
         GC_TRY(allreduce(replica, &from, &to));
-        size_t left = sum->count - at - count;
-        gc_kv_stream_out(to.data, (char *)sum->data + at * element,
-                         out && planned->delivered ? (char *)out->data + at * element : NULL,
-                         count * element, (char *)from.data + count * element,
-                         (left < piece ? left : piece) * element);
+        gc_kv_stream_out(to.data, gc_kv_slice(out, at, count).data, gc_tensor_bytes(&to));
     }
     return GC_OK;
 }
@@ -195,7 +184,8 @@ static gc_status copy_fused(gc_kv_replica *replica, gc_type type, bool inwards)
 
 static gc_status sum_fused(gc_kv_replica *replica, gc_type type, size_t count)
 {
-    GC_TRY(reserve_fusion_buffer(replica, type, count));
+    gc_device device = gc_kv_is_real(type) ? replica->node->device : GC_DEVICE_CPU;
+    GC_TRY(reserve(replica, type, device, count, &replica->fusion_buffer));
     gc_tensor used = gc_kv_slice(replica->fusion_buffer, 0, count);
     GC_TRY(copy_fused(replica, type, true));
     GC_TRY(allreduce(replica, &used, &used));
