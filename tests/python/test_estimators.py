@@ -142,3 +142,11 @@ child.join()
         theirs = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-8, max_iter=999))
         expected = f"accuracy {theirs.fit(rows, y).score(test_rows, test_y):.3f}"
         self.assertEqual(re.findall("accuracy .*", ours), [expected] * 3, ours)
+
+    def test_the_manual_quotes_both_examples_and_its_updater_runs(self) -> None:
+        manual = (HERE / "../../docs/python-ml.md").read_text()
+        *examples, updater = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+        files = EXAMPLE, HERE / "../../examples/embedding/embedding.py"
+        self.assertEqual(examples, [file.read_text() for file in files])
+        output = run(["gcrun", "-n", 2, sys.executable, "-c", updater])
+        self.assertEqual(output.count("[-0.2 -0.2 -0.2]"), 2, output)
