@@ -15,7 +15,7 @@ static void measure(gc_kvstore *store, size_t keys, size_t elements, long steps)
 {
     gc_kv_item *items = calloc(keys, sizeof *items);
     if (!items)
-        must(gc_set_error(GC_ERR_NOMEM, "there are too many keys"));
+        abort();
     for (size_t key = 0; key < keys; key++) {
         gc_tensor *value, *out;
         must(gc_tensor_create(NULL, GC_FLOAT32, GC_SHAPE(elements), &value));

@@ -69,7 +69,9 @@ PyObject *ml_call_on_items(ml_data_call *call, gc_kvstore *const *store, gc_cont
     size_t count = PyTuple_Size(tuples);
     gc_kv_item *items = calloc(count + 1, sizeof *items);
     operands *parts = calloc(count + 1, sizeof *parts);
-    bool read = (items && parts) || PyErr_NoMemory();
+    bool read = items && parts;
+    if (!read)
+        PyErr_NoMemory();
     for (size_t i = 0; read && i < count; i++)
         read = read_item(PyTuple_GetItem(tuples, (Py_ssize_t)i), view_of, &items[i], &parts[i]);
 
