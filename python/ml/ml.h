@@ -45,7 +45,7 @@ typedef gc_status ml_data_call(gc_kvstore *store, const gc_kv_item *items, size_
  * only after the items, since their Python code may let a signal's handler close the store.
  */
 PyObject *ml_call_on_items(ml_data_call *call, gc_kvstore *const *store, gc_context *context,
-                           PyObject *items, PyObject *view_of);
+                           PyObject *tuples, PyObject *view_of);
 
 /* Their context is a Python function, which returns None or the bytes of an error's text. */
 gc_kv_updater_fn ml_update;

@@ -14,7 +14,7 @@ mkdir packages
 for path in $(pkg-config --variable pc_path pkg-config | tr : ' '); do
     [ ! -d "$path" ] || find "$path" -name '*.pc' ! -name '*blas*' -exec ln -sf {} packages \;
 done
-export PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+export PIP_NO_CACHE_DIR=1 PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 PKG_CONFIG_LIBDIR=$folder/packages environment/bin/pip install numpy "$url"
 cat >total.py <<'END'
 import numpy
@@ -32,7 +32,7 @@ cat output
 environment/bin/python -c 'import groupcomm.ml' 2>&1 | grep 'built without groupcomm.ml'
 
 environment/bin/pip uninstall --yes groupcomm
-environment/bin/pip install --no-cache-dir "groupcomm[ml] @ $url"
-PATH=$folder/environment/bin:/usr/bin:/bin
+environment/bin/pip install scikit-learn "$url"
+export PATH=$folder/environment/bin:/usr/bin:/bin
 gcrun -n 3 python "$1/examples/sklearn/pipeline.py" >output
 [ "$(grep -c '^accuracy 0.9' output)" = 3 ]
