@@ -10,7 +10,7 @@ import numpy as np
 from harness import Case, Word, command
 from objective import Array, Objective, read_model
 from sklearn import metrics
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_digits, load_iris
 from sklearn.linear_model import LogisticRegression
 
 # Rank 0 is lost before the second step, and before the 31st.
@@ -86,6 +86,11 @@ class Peers(Case):
             replace(HINGE, free=True, row_weights=WEIGHTS),
             replace(HINGES, free=True, l1_ratio=0.8),
         )
+
+    def test_l1_converges_where_hardly_a_row_is_within_the_margin(self) -> None:
+        digits = load_digits()
+        case = Objective(digits.data, 1 * (digits.target == 0), "squared-hinge", l1_ratio=1)
+        self.assertEqual(self.result(*case.flags(), "--iterations", 200)["stop"], "converged")
 
     def test_liblinear_predicts_with_these_models(self) -> None:
         HINGES.by_liblinear()

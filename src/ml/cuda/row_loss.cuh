@@ -15,6 +15,7 @@ struct row_losses {
     gc_linear_loss kind;
     size_t outputs;
     double negative_weight, positive_weight;
+    bool blurs_hinge;
     double *targets, *scores, *slopes;
     double *row_factors; /* NULL if all are 1. */
 
@@ -73,7 +74,9 @@ struct row_losses {
         for (size_t k = 0, i = row * outputs; k < outputs; k++, i++) {
             double sign = gc_side_of(targets[row], outputs, k);
             double missing = sign * scores[i] < 1 ? 1 - sign * scores[i] : 0;
-            factors[i] = 2 * weight(row) * (second ? missing > 0 : -sign * missing);
+            factors[i] =
+                weight(row) * (second ? gc_hinge_curvature(sign * scores[i] - 1, blurs_hinge)
+                                      : -2 * sign * missing);
             sum += missing * missing;
         }
         return weight(row) * sum;

@@ -176,8 +176,10 @@ void gc_loss_curvatures(const gc_linear_problem *problem, const double *scores, 
                 curvatures[k] *= weight * (1 - curvatures[k]);
         } else {
             for (size_t k = 0; k < outputs; k++)
-                curvatures[k] =
-                    2 * weight * (gc_side_of(problem->targets[row], outputs, k) * scores[k] < 1);
+                curvatures[k] = gc_hinge_curvature(
+                                    gc_side_of(problem->targets[row], outputs, k) * scores[k] - 1,
+                                    problem->blurs_hinge) *
+                                weight;
         }
     }
 }

@@ -29,6 +29,7 @@ typedef struct gc_linear_problem {
     /* Release 0.1 could train it, and the result keeps its bits: no shortcut may round otherwise.
      */
     bool keeps_bits;
+    bool blurs_hinge; /* See gc_hinge_curvature(). */
 } gc_linear_problem;
 
 typedef struct gc_linear_passes {
@@ -76,6 +77,18 @@ GC_PER_ELEMENT double gc_hinge_change(double lead, double move)
     double here = lead < 0 ? lead : 0, ahead = lead - here;
     double change = ahead + move < -here ? ahead + move : -here;
     return change * (2 * here + change);
+}
+
+/*
+ * Under L1, few more rows may fall short than there are weights, and nothing else curves. A step
+ * would then stop at each row that it meets, unless the rows just ahead have some curvature too.
+ */
+GC_PER_ELEMENT double gc_hinge_curvature(double lead, bool blurred)
+{
+    if (!blurred)
+        return 2 * (lead < 0);
+    double reach = 2e-4, nearness = lead < 0 ? 1 : reach / (reach + lead);
+    return 2 * nearness * nearness;
 }
 
 /*

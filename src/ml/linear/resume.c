@@ -188,6 +188,7 @@ static gc_status take_share(gc_linear_trainer *trainer, const gc_dataset_info *d
         .intercept = shape.intercept,
         .class_weights = {options->negative_weight > 0 ? options->negative_weight : 1,
                           options->positive_weight > 0 ? options->positive_weight : 1},
+        .blurs_hinge = options->l1_ratio > 0,
         .keeps_bits = options->loss != GC_LINEAR_SQUARED_HINGE && !options->flags &&
                       options->l1_ratio == 0 && !options->folds && !data->weights};
     if (!model)
