@@ -20,6 +20,7 @@ typedef struct cpu_state {
     double *factors; /* First or second derivatives by the scores. */
     bool holds_curvatures;
     double *scratch;
+    gc_dataset_info rows; /* For the products. */
 } cpu_state;
 
 static void close_state(void *opaque)
@@ -30,6 +31,16 @@ static void close_state(void *opaque)
     free(state->factors);
     free(state->scratch);
     free(state);
+}
+
+static bool is_binary(const gc_dataset_info *data)
+{
+    if (data->layout != GC_DATASET_SPARSE)
+        return false;
+    size_t i = 0, count = data->row_starts[data->rows];
+    while (i < count && data->values[i] == 1)
+        i++;
+    return i == count;
 }
 
 static gc_status open_state(const gc_linear_problem *problem, void **opaque)
@@ -47,6 +58,9 @@ static gc_status open_state(const gc_linear_problem *problem, void **opaque)
         close_state(state);
         return gc_fail_memory();
     }
+    state->rows = problem->data;
+    if (problem->outputs == 1 && is_binary(&problem->data))
+        state->rows.values = NULL;
     *opaque = state;
     return GC_OK;
 }
@@ -72,13 +86,13 @@ static void add_factors(const cpu_state *state, const gc_dataset_info *rows, con
 static void sum_factors(const cpu_state *state, const double *factors, bool squared, double *sums)
 {
     memset(sums, 0, state->problem->width * state->problem->outputs * sizeof *sums);
-    add_factors(state, &state->problem->data, factors, squared, sums);
+    add_factors(state, squared ? &state->problem->data : &state->rows, factors, squared, sums);
 }
 
 static gc_status set_weights(void *opaque, const double *weights)
 {
     cpu_state *state = opaque;
-    multiply(state, &state->problem->data, weights, state->scores);
+    multiply(state, &state->rows, weights, state->scores);
     state->holds_curvatures = false;
     return GC_OK;
 }
@@ -86,7 +100,7 @@ static gc_status set_weights(void *opaque, const double *weights)
 static gc_status set_direction(void *opaque, const double *direction)
 {
     cpu_state *state = opaque;
-    multiply(state, &state->problem->data, direction, state->slopes);
+    multiply(state, &state->rows, direction, state->slopes);
     return GC_OK;
 }
 
@@ -125,7 +139,7 @@ static gc_status sum_gradient_at(void *opaque, const double *weights, double *lo
     long double sum = 0;
     memset(gradient, 0, problem->width * problem->outputs * sizeof *gradient);
     for (size_t row = 0; row < problem->data.rows;) {
-        gc_dataset_info panel = gc_product_panel(&problem->data, row, state->scratch);
+        gc_dataset_info panel = gc_product_panel(&state->rows, row, state->scratch);
         multiply(state, &panel, weights, state->scores + row * problem->outputs);
         sum += gc_loss_derivatives(problem, row, row + panel.rows, state->scores, state->factors);
         add_factors(state, &panel, state->factors + row * problem->outputs, false, gradient);

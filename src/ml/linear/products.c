@@ -81,6 +81,30 @@ static double sparse_dot(const double *values, const uint32_t *columns, size_t c
     return (a + b) + (c + d);
 }
 
+/* The same bits for values that are all 1. */
+static double sum_of_columns(const uint32_t *columns, size_t count, const double *weights)
+{
+    double a = 0, b = 0, c = 0, d = 0;
+    size_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+        a += weights[columns[i]];
+        b += weights[columns[i + 1]];
+        c += weights[columns[i + 2]];
+        d += weights[columns[i + 3]];
+    }
+    for (; i < count; i++)
+        a += weights[columns[i]];
+    return (a + b) + (c + d);
+}
+
+static inline void add_to_columns(const uint32_t *columns, size_t count, double factor,
+                                  double *sums)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++)
+        sums[columns[i]] += factor;
+}
+
 /* With a constant `lanes`, the sums stay in registers. */
 static inline void sparse_dots(const double *values, const uint32_t *columns, size_t count,
                                const double *weights, size_t outputs, int lanes, double *scores)
@@ -98,7 +122,9 @@ static void sparse_product(const gc_dataset_info *data, size_t outputs, const do
 {
     for (size_t row = 0; outputs == 1 && row < data->rows; row++) {
         size_t start = data->row_starts[row], end = data->row_starts[row + 1];
-        scores[row] = sparse_dot(data->values + start, data->columns + start, end - start, weights);
+        scores[row] = !data->values ? sum_of_columns(data->columns + start, end - start, weights)
+                                    : sparse_dot(data->values + start, data->columns + start,
+                                                 end - start, weights);
     }
     for (size_t row = 0; outputs > 1 && row < data->rows; row++, scores += outputs) {
         size_t start = data->row_starts[row], end = data->row_starts[row + 1];
@@ -181,8 +207,11 @@ static void add_rows(const gc_dataset_info *data, const double *factors, double 
         }
         for (size_t i = 0; i < count; i++) {
             size_t start = data->row_starts[listed[i]], end = data->row_starts[listed[i] + 1];
-            sparse_add(data->values + start, data->columns + start, end - start, factors[listed[i]],
-                       sums);
+            if (!data->values)
+                add_to_columns(data->columns + start, end - start, factors[listed[i]], sums);
+            else
+                sparse_add(data->values + start, data->columns + start, end - start,
+                           factors[listed[i]], sums);
         }
     }
 }

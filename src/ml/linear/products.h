@@ -1,4 +1,7 @@
-/* Products with a rank's rows, in any layout. Matrices are row-major with `outputs` columns. */
+/*
+ * Products with a rank's rows, in any layout. Matrices are row-major with `outputs` columns. For
+ * one output and no squares, sparse rows whose values are all 1 may have NULL for them.
+ */
 #ifndef GC_ML_LINEAR_PRODUCTS_H
 #define GC_ML_LINEAR_PRODUCTS_H
 

@@ -175,10 +175,21 @@ static void passes_match_the_definitions(void **state)
     }
 }
 
+static void values_that_are_all_one_match_too(void **state)
+{
+    for (size_t i = 0; i < sizeof bytes; i++) {
+        bytes[i] = bytes[i] ? 255 : 0;
+        dense[i] = bytes[i] != 0;
+        sparse[i] = 1;
+    }
+    passes_match_the_definitions(state);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(passes_match_the_definitions, (void *)&gc_linear_cpu_passes),
+        cmocka_unit_test_prestate(values_that_are_all_one_match_too, (void *)&gc_linear_cpu_passes),
     };
     return cmocka_run_group_tests(tests, make_rows, NULL);
 }
