@@ -12,6 +12,7 @@ enum {
     KEY_LABELS,
     KEY_TEST_LABELS,
     KEY_LABEL_COLUMN,
+    KEY_IGNORE_COLUMNS,
     KEY_INDEX_BASE,
     KEY_WEIGHTS,
     KEY_TEST_WEIGHTS,
@@ -55,6 +56,7 @@ static const struct argp_option table[] = {
     {"labels", KEY_LABELS, "FILE", 0, "IDX labels of --data (found beside it)", 1},
     {"test-labels", KEY_TEST_LABELS, "FILE", 0, "IDX labels of --test (found beside it)", 1},
     {"label-column", KEY_LABEL_COLUMN, "COLUMN", 0, "CSV: a name, a number, last or none", 1},
+    {"ignore-columns", KEY_IGNORE_COLUMNS, "LIST", 0, "CSV: names or numbers, such as id,date", 1},
     {"index-base", KEY_INDEX_BASE, "0|1", 0, "LIBSVM: the first feature's index (detected)", 1},
     {"weights", KEY_WEIGHTS, "FILE", 0, "A weight for each row of --data, one on a line", 1},
     {"test-weights", KEY_TEST_WEIGHTS, "FILE", 0, "The same for --test", 1},
@@ -246,6 +248,7 @@ static error_t complete(struct argp_state *state, parser *self)
     given->test.classes = given->data.classes = training->loss != GC_LINEAR_SQUARED;
     given->test.label_column = given->data.label_column;
     given->test.weight_column = given->test.weights_path ? NULL : given->data.weight_column;
+    given->test.ignored_columns = given->data.ignored_columns;
     given->test.index_base = given->data.index_base;
     return 0;
 }
@@ -263,6 +266,8 @@ static const char **text_option(bgd_options *given, int key)
         return &given->test.labels_path;
     case KEY_LABEL_COLUMN:
         return &given->data.label_column;
+    case KEY_IGNORE_COLUMNS:
+        return &given->data.ignored_columns;
     case KEY_WARM_START:
         return &given->warm_start;
     case KEY_MODEL:

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 static const struct {
@@ -179,6 +180,27 @@ static bool chose_an_end(const gc_linear_options *training, const gc_linear_prog
                 1e-9 * progress->validation[0]);
 }
 
+static size_t length_before_dot(const char *name)
+{
+    size_t length = strlen(name);
+    return length - (name[length - 1] == '.');
+}
+
+static void warn_of_twins(const gc_linear_model_info *model)
+{
+    const char *const *names = model->class_names;
+    for (size_t k = 0; names && k < model->class_count; k++) {
+        for (size_t other = 0, length = length_before_dot(names[k]); other < k; other++) {
+            if (strncasecmp(names[k], names[other], length) == 0 &&
+                length_before_dot(names[other]) == length) {
+                fprintf(stderr, "gc-bgd: \"%s\" and \"%s\" count as two classes\n", names[other],
+                        names[k]);
+                return;
+            }
+        }
+    }
+}
+
 static void warn(const bgd_options *options, const bgd_result *result, size_t features)
 {
     const gc_linear_options *training = &options->training;
@@ -216,6 +238,7 @@ gc_status report_result(const bgd_options *options, const bgd_result *result)
         return status;
 
     erase_progress();
+    warn_of_twins(&model);
     warn(options, result, model.features);
     if (!options->json)
         print_text(&options->training, result, &model);

@@ -56,9 +56,10 @@ class Files(Case):
         self.assertEqual(Path("out").read_text(), "2\n4\n")
 
     def test_a_test_file_may_lack_the_label_column(self) -> None:
-        Path("data.csv").write_text('a,b,kind,w\n1,0,"x, ""big""",1\n0,1,y,2\n')
-        Path("new.csv").write_text(",a,b\n7,0,3\n8,2,0\n")
+        Path("data.csv").write_text('id,a,b,kind,w\nm,1,0,"x, ""big""",1\nn,0,1,y,2\n')
+        Path("new.csv").write_text(",a,b,id\n7,0,3,p\n8,2,0,q\n")
         flags = ["--label-column", "kind", "--weight-column", "w", "--predictions", "out"]
+        flags += ["--ignore-columns", "id"]
         result = self.result("--data", "data.csv", "--test", "new.csv", *flags, tasks=2)
         self.assertEqual(result["classes"], ["y", 'x, "big"'])
         self.assertNotIn("test_accuracy", result)
@@ -86,6 +87,8 @@ class Files(Case):
         self.assertEqual(warning(*path, "100:1e-4:7"), "")
         Path("test.csv").write_text("1,2,3\n")
         self.assertIn("has 2 features and the model 13", warning("--test", "test.csv"))
+        Path("twins.csv").write_text("Oak,1\noak.,2\n")
+        self.assertIn('"oak." and "Oak" count as two', warning("--data", "twins.csv"))
 
     def test_options_that_do_not_go_together_are_refused(self) -> None:
         for words, flags in [

@@ -86,6 +86,21 @@ class Training(Case):
         again = self.result("--data", "far", *flags, "--warm-start", "model")
         self.assert_near(again["history"][0], result["objective"], 1e-12)
 
+    def test_the_first_releases_models_come_out_again(self) -> None:
+        released = Path(__file__).resolve().parents[1] / "release" / "0.1.0"
+        for name, data, flags in [
+            ("logistic", "pair", ""),
+            ("squared", "pair", "--loss squared --intercept"),
+            ("softmax", "classes", "--loss softmax --intercept"),
+            ("one-against-rest", "classes", "--positive-class 2"),
+        ]:
+            rows, old = released / f"{data}.libsvm", released / f"{name}.model"
+            self.result("--data", rows, "--lambda", 0.1, *flags.split(), "--model", "model")
+            words = (path.read_text().split() for path in [old, Path("model")])
+            for before, today in zip(*words, strict=True):
+                if before != today:  # BLAS rounds by the processor.
+                    self.assertAlmostEqual(float(before), float(today), delta=1e-12)
+
     def test_liblinears_model_is_at_our_optimum(self) -> None:
         cost = str(1 / (1e-4 * 270))
         solver = ["liblinear-train", "-s", "0", "-e", "1e-9", "-B", "1", "-c", cost]

@@ -38,6 +38,7 @@ typedef struct gc_dataset_options {
     const char *weights_path; /**< A text file with each row's weight on a line. */
     /** CSV: the rows' weights, as a name or a number from 1. With `like`, a name may be absent. */
     const char *weight_column;
+    const char *ignored_columns; /**< CSV: likewise, with commas between them. */
 } gc_dataset_options;
 
 typedef enum gc_dataset_layout {

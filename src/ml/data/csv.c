@@ -138,25 +138,50 @@ static field field_at(const gc_csv *reader, gc_line line, size_t place)
     return at ? take_field(&at, line.end, reader->delimiter) : (field){line.end, line.end};
 }
 
-static gc_status find_weight(const gc_csv *reader, gc_line line, size_t used,
-                             const gc_dataset_options *options, size_t *weight)
+/* Gives `role` to the column that an option names or numbers. */
+static gc_status assign(gc_csv *reader, gc_line line, size_t used, const char *column,
+                        gc_csv_role role, bool is_test)
 {
-    const char *column = options->weight_column, *at = line.start;
-    *weight = NO_FIELD;
-    if (!column || is_position(column, used, weight))
-        return GC_OK;
-    for (size_t i = 0; at && reader->has_header; i++) {
+    size_t place = NO_FIELD;
+    const char *at = is_position(column, used, &place) || !reader->has_header ? NULL : line.start;
+    for (size_t i = 0; at; i++) {
         if (!is_named(take_field(&at, line.end, reader->delimiter), column))
             continue;
-        if (*weight != NO_FIELD)
+        if (place != NO_FIELD)
             return gc_fail(GC_ERR_FORMAT, "several columns are named \"%s\"", column);
-        *weight = i;
+        place = i;
     }
+    if (place != NO_FIELD)
+        reader->roles[place] = role;
     /* A test file may do without, if its header shows that it does. */
-    if (*weight != NO_FIELD || (options->like && reader->has_header))
-        return GC_OK;
-    return gc_fail(GC_ERR_FORMAT, "there is no weight column \"%s\" among the %zu columns", column,
-                   used);
+    else if (!is_test || !reader->has_header)
+        return gc_fail(GC_ERR_FORMAT, "there is no column \"%s\" %s among the %zu", column,
+                       role == GC_CSV_WEIGHT ? "of weights" : "to ignore", used);
+    return GC_OK;
+}
+
+/* All but the label's, which is a feature so far. */
+static gc_status assign_roles(gc_csv *reader, gc_line line, const field_summary *seen,
+                              const gc_dataset_options *options)
+{
+    char *list = strdup(options->ignored_columns ? options->ignored_columns : ""), *rest;
+    reader->roles = calloc(reader->field_count + 1, 1);
+    gc_status status = list && reader->roles ? GC_OK : gc_fail_memory();
+    for (size_t i = 0; status == GC_OK && i < reader->field_count; i++) {
+        /* pandas and R put row names under an empty heading. */
+        bool row_name = i == 0 && reader->has_header && seen->starts_empty;
+        reader->roles[i] = row_name          ? GC_CSV_IGNORED
+                           : i >= seen->used ? GC_CSV_EMPTY
+                                             : GC_CSV_FEATURE;
+    }
+    for (char *column = list ? strtok_r(list, ",", &rest) : NULL; status == GC_OK && column;
+         column = strtok_r(NULL, ",", &rest))
+        status =
+            assign(reader, line, seen->used, gc_skip_blanks(column), GC_CSV_IGNORED, options->like);
+    free(list);
+    if (status != GC_OK || !options->weight_column)
+        return status;
+    return assign(reader, line, seen->used, options->weight_column, GC_CSV_WEIGHT, options->like);
 }
 
 static gc_status find_label(const gc_csv *reader, const field_summary *seen,
@@ -183,27 +208,9 @@ static gc_status find_label(const gc_csv *reader, const field_summary *seen,
     return GC_OK;
 }
 
-/* Whether the header is the training data's, less the label and any weight. */
-static bool has_only_features(const gc_csv *reader, gc_line line, const field_summary *seen,
-                              const gc_dataset *like)
-{
-    const char *names = like ? like->column_names : NULL, *at = line.start;
-    if (!names || seen->used - seen->starts_empty != like->info.features)
-        return false;
-    for (size_t i = 0; i < seen->used; i++) {
-        field text = take_field(&at, line.end, reader->delimiter);
-        size_t length = text.end - text.start;
-        if (i == 0 && seen->starts_empty)
-            continue;
-        if (strncasecmp(text.start, names, length) != 0 || names[length] != '\n')
-            return false;
-        names += length + 1;
-    }
-    return true;
-}
-
 static gc_status keep_names(const gc_csv *reader, gc_line line, gc_dataset *dataset)
 {
+    free(dataset->column_names);
     char *names = dataset->column_names = calloc(line.end - line.start + 2, 1);
     if (!names)
         return gc_fail_memory();
@@ -218,53 +225,55 @@ static gc_status keep_names(const gc_csv *reader, gc_line line, gc_dataset *data
     return GC_OK;
 }
 
-gc_status gc_csv_start(gc_csv *reader, gc_line line, const gc_dataset_options *options,
-                       gc_dataset *dataset)
+static gc_status assign_label(gc_csv *reader, gc_line line, const field_summary *seen,
+                              const gc_dataset_options *options, gc_dataset *dataset)
 {
-    const char *label_column = options->label_column;
-    reader->delimiter = find_delimiter(line);
-    reader->field_count = count_fields(line, reader->delimiter);
-    if (reader->field_count > GC_DATASET_MAX_FEATURES)
-        return gc_fail(GC_ERR_FORMAT, "there are more than %d columns", GC_DATASET_MAX_FEATURES);
-    field_summary seen = summarise_fields(reader, line, label_column);
-    if (seen.numbers == 0 && seen.label_names == 0 &&
-        has_only_features(reader, line, &seen, options->like))
-        label_column = "none";
-    if (seen.used < 2 && !(label_column && strcmp(label_column, "none") == 0))
+    const char *column = options->label_column;
+    /* A test file that has just the training data's features has no labels. */
+    if (reader->has_header && options->like && options->like->column_names) {
+        GC_TRY(keep_names(reader, line, dataset));
+        if (strcasecmp(dataset->column_names, options->like->column_names) == 0)
+            return GC_OK;
+    }
+    if (seen->used < 2 && !(column && strcmp(column, "none") == 0))
         return gc_fail(GC_ERR_FORMAT,
                        "\"%s\" is a single column; the file must start with its header or "
                        "first row, separated by commas, semicolons or tabs",
                        gc_excerpt_of(line.start, line.end).text);
-    if (seen.counting >= 5 && seen.counting == seen.used)
-        return gc_fail(GC_ERR_FORMAT, "0, 1, 2, ... could be a header or a row; remove it, or "
-                                      "start the file with a header of names");
-    reader->has_header = seen.numbers == 0 || seen.label_names > 0;
-    size_t label, weight;
-    GC_TRY(find_label(reader, &seen, label_column, &label));
-    GC_TRY(find_weight(reader, line, seen.used, options, &weight));
-    dataset->weighted = weight != NO_FIELD;
-    if (dataset->weighted && weight == label)
-        return gc_fail(GC_ERR_FORMAT, "column %zu cannot be both label and weight", label + 1);
-    if (seen.numbers > 0 && seen.label_names > 0 && !label_column) {
+    size_t label;
+    GC_TRY(find_label(reader, seen, column, &label));
+    if (label == NO_FIELD)
+        return GC_OK;
+    if (reader->roles[label] != GC_CSV_FEATURE && !(label == 0 && seen->starts_empty))
+        return gc_fail(GC_ERR_FORMAT,
+                       "column %zu is the label, so it cannot be a weight or ignored", label + 1);
+    reader->roles[label] = GC_CSV_LABEL;
+    if (seen->numbers > 0 && seen->label_names > 0 && !column) {
         field heading = field_at(reader, line, label);
         snprintf(reader->doubtful_heading, sizeof reader->doubtful_heading, "%.*s",
                  (int)(heading.end - heading.start), heading.start);
     }
+    return GC_OK;
+}
 
-    reader->roles = calloc(reader->field_count + 1, 1);
-    if (!reader->roles)
-        return gc_fail_memory();
-    for (size_t i = 0; i < reader->field_count; i++) {
-        /* pandas and R put row names under an empty heading. */
-        bool row_name = i == 0 && reader->has_header && seen.starts_empty;
-        reader->roles[i] = i == label       ? GC_CSV_LABEL
-                           : i == weight    ? GC_CSV_WEIGHT
-                           : row_name       ? GC_CSV_ROW_NAME
-                           : i >= seen.used ? GC_CSV_EMPTY
-                                            : GC_CSV_FEATURE;
+gc_status gc_csv_start(gc_csv *reader, gc_line line, const gc_dataset_options *options,
+                       gc_dataset *dataset)
+{
+    reader->delimiter = find_delimiter(line);
+    reader->field_count = count_fields(line, reader->delimiter);
+    if (reader->field_count > GC_DATASET_MAX_FEATURES)
+        return gc_fail(GC_ERR_FORMAT, "there are more than %d columns", GC_DATASET_MAX_FEATURES);
+    field_summary seen = summarise_fields(reader, line, options->label_column);
+    if (seen.counting >= 5 && seen.counting == seen.used)
+        return gc_fail(GC_ERR_FORMAT, "0, 1, 2, ... could be a header or a row; remove it, or "
+                                      "start the file with a header of names");
+    reader->has_header = seen.numbers == 0 || seen.label_names > 0;
+    GC_TRY(assign_roles(reader, line, &seen, options));
+    GC_TRY(assign_label(reader, line, &seen, options, dataset));
+    for (size_t i = 0; i < reader->field_count; i++)
         dataset->info.features += reader->roles[i] == GC_CSV_FEATURE;
-    }
-    dataset->info.labelled = label != NO_FIELD;
+    dataset->info.labelled = memchr(reader->roles, GC_CSV_LABEL, reader->field_count);
+    dataset->weighted = memchr(reader->roles, GC_CSV_WEIGHT, reader->field_count);
     return reader->has_header ? keep_names(reader, line, dataset) : GC_OK;
 }
 
@@ -311,7 +320,7 @@ static gc_status parse_field(const gc_csv *reader, size_t column, const char **a
     if (reader->roles[column] != GC_CSV_FEATURE || !is_name(text))
         return status;
     return gc_fail(status,
-                   "%s; choose that column as the label, or encode its categories as numbers",
+                   "%s; choose that column as the label, ignore it, or encode it as numbers",
                    gc_last_error());
 }
 

@@ -9,8 +9,8 @@ typedef enum gc_csv_role {
     GC_CSV_FEATURE,
     GC_CSV_LABEL,
     GC_CSV_WEIGHT,
-    GC_CSV_ROW_NAME, /* Ignored. */
-    GC_CSV_EMPTY     /* Left by a delimiter that ends the line. */
+    GC_CSV_IGNORED,
+    GC_CSV_EMPTY /* Left by a delimiter that ends the line. */
 } gc_csv_role;
 
 typedef struct gc_csv {

@@ -7,17 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct file_kind {
-    bool is_idx;
-    char newline;
-} file_kind;
-
 gc_status gc_fail_in_file(gc_status status, const char *path)
 {
     return status == GC_ERR_FORMAT ? gc_fail(status, "%s: %s", path, gc_last_error()) : status;
 }
 
-static gc_status identify(gc_source *source, file_kind *kind)
+gc_status gc_identify_file(gc_source *source, gc_file_kind *kind)
 {
     static const struct {
         const char *magic, *advice;
@@ -50,7 +45,7 @@ static gc_status identify(gc_source *source, file_kind *kind)
 }
 
 /* Hosts with their own copies of a file could otherwise train on a mixture unnoticed. */
-static gc_status compare_copies(gc_group *group, const gc_source *source, const file_kind *kind)
+static gc_status compare_copies(gc_group *group, const gc_source *source, const gc_file_kind *kind)
 {
     int64_t mark = (int64_t)source->stored_size * 2 + kind->is_idx, extremes[] = {mark, -mark};
     GC_TRY(gc_spmd_reduce(group, extremes, 2, GC_INT64, GC_MAX));
@@ -64,11 +59,11 @@ static gc_status load(gc_group *group, const gc_dataset_options *options, gc_sou
                       gc_dataset *dataset)
 {
     const char *path = options->path;
-    file_kind kind = {0};
+    gc_file_kind kind = {0};
     gc_status status =
         dataset ? gc_source_open(source, path, gc_spmd_size(group)) : gc_fail_memory();
     if (status == GC_OK)
-        status = gc_fail_in_file(identify(source, &kind), path);
+        status = gc_fail_in_file(gc_identify_file(source, &kind), path);
     GC_TRY(gc_spmd_status(group, status));
     GC_TRY(compare_copies(group, source, &kind));
 
@@ -81,6 +76,9 @@ static gc_status load(gc_group *group, const gc_dataset_options *options, gc_sou
 
     if (options->weight_column && !options->like && !dataset->weighted)
         return gc_fail(GC_ERR_FORMAT, "%s: only a CSV file can have a weight column", path);
+    if (options->ignored_columns && !options->like &&
+        (kind.is_idx || info->layout == GC_DATASET_SPARSE))
+        return gc_fail(GC_ERR_FORMAT, "%s: only a CSV file can have columns to ignore", path);
     GC_TRY(gc_fail_in_file(gc_dataset_count(group, dataset), path));
     if (options->weights_path)
         GC_TRY(gc_read_weights(group, options->weights_path, dataset));

@@ -23,4 +23,12 @@ static inline uint64_t gc_share_start(uint64_t total, int part, int parts)
 /* Puts the file's name before an error about its content. */
 gc_status gc_fail_in_file(gc_status status, const char *path);
 
+typedef struct gc_file_kind {
+    bool is_idx;
+    char newline;
+} gc_file_kind;
+
+/* Reads the file's start, and refuses what no reader takes. */
+gc_status gc_identify_file(gc_source *source, gc_file_kind *kind);
+
 #endif

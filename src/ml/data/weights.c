@@ -41,13 +41,17 @@ gc_status gc_read_weights(gc_group *group, const char *path, gc_dataset *dataset
     size_t line_number = 0;
     dataset->weighted = true;
     gc_status status = gc_source_open(&source, path, gc_spmd_size(group));
+    gc_file_kind kind = {0};
     if (status == GC_OK)
-        status = gc_lines_start(&lines, &source, '\n', 0);
+        status = gc_identify_file(&source, &kind);
+    if (status == GC_OK)
+        status = gc_lines_start(&lines, &source, kind.newline, 0);
     if (status == GC_OK)
         status = read_lines(&lines, gc_spmd_rank(group) + 1 == gc_spmd_size(group), dataset,
                             &line_number);
     if (status == GC_ERR_FORMAT)
-        status = gc_fail(status, "%s:%zu: %s", path, line_number, gc_last_error());
+        status =
+            gc_fail(status, "%s:%zu: %s", path, line_number ? line_number : 1, gc_last_error());
     dataset->info.from_pipe |= source.from_pipe;
     gc_lines_free(&lines);
     gc_source_close(&source);

@@ -84,41 +84,33 @@ typedef struct ranked_row {
 } ranked_row;
 
 /*
- * The first class's lead, less the intercept. BLAS rounds a row by its place among the others,
- * which would break the ties of equal rows, and differently for each number of ranks.
+ * Ranks by the first class's lead. For dense rows that is found anew: BLAS rounds a row by its
+ * place among the others, which would break the ties of equal rows, differently for each number of
+ * ranks.
  */
-static double lead_of(const gc_linear_model_info *model, const gc_dataset_info *data, size_t row,
-                      const double *leads, double *scratch)
-{
-    if (data->layout != GC_DATASET_SPARSE) {
-        size_t width = data->features < model->features ? data->features : model->features;
-        gc_dataset_expand(data, row, 1, width, width, scratch);
-        return gc_vector_dot(scratch, leads, width);
-    }
-    double sum = 0;
-    for (size_t i = data->row_starts[row]; i < data->row_starts[row + 1]; i++)
-        if (data->columns[i] < model->features)
-            sum += data->values[i] * leads[data->columns[i]];
-    return sum;
-}
-
 static gc_status rank_rows(const gc_linear_model_info *model, const gc_dataset_info *data,
-                           ranked_row *ranked)
+                           const double *scores, ranked_row *ranked)
 {
-    size_t width = data->layout == GC_DATASET_SPARSE ? 0 : data->features;
-    double *scratch = gc_vector_create(width + (model->outputs == 2 ? model->features : 0));
-    if (!scratch)
+    bool is_dense = data->layout != GC_DATASET_SPARSE, is_pair = model->outputs == 2;
+    size_t width = !is_dense                          ? 0
+                   : data->features < model->features ? data->features
+                                                      : model->features;
+    double *leads = gc_vector_create(2 * width);
+    if (!leads)
         return gc_fail_memory();
-    for (size_t i = 0; model->outputs == 2 && i < model->features; i++)
-        scratch[width + i] = model->weights[2 * i] - model->weights[2 * i + 1];
-    const double *leads = model->outputs == 2 ? scratch + width : model->weights;
-    for (size_t row = 0; row < data->rows; row++) {
+    for (size_t i = 0; i < width; i++)
+        leads[i] = is_pair ? model->weights[2 * i] - model->weights[2 * i + 1] : model->weights[i];
+    for (size_t row = 0; row < data->rows; row++, scores += model->outputs) {
+        double lead = is_pair ? scores[0] - scores[1] : scores[0];
+        if (is_dense) {
+            gc_dataset_expand(data, row, 1, width, width, leads + width);
+            lead = gc_vector_dot(leads + width, leads, width);
+        }
         size_t target = gc_model_class_of(model, data, data->labels[row]);
-        double score = lead_of(model, data, row, leads, scratch);
         double sign = target == 0 ? 1 : target == 1 ? -1 : 0;
-        ranked[row] = (ranked_row){isnan(score) ? 0 : score, sign * gc_row_weight(data, row)};
+        ranked[row] = (ranked_row){isnan(lead) ? 0 : lead, sign * gc_row_weight(data, row)};
     }
-    free(scratch);
+    free(leads);
     return GC_OK;
 }
 
@@ -147,12 +139,13 @@ static double area_under_curve(ranked_row *ranked, size_t count)
 
 /* Rank 0 sorts all the rows' scores. */
 static gc_status find_auc(gc_group *group, const gc_linear_model_info *model,
-                          const gc_dataset_info *data, size_t total_rows, double *auc)
+                          const gc_dataset_info *data, const double *scores, size_t total_rows,
+                          double *auc)
 {
     bool sorts = gc_spmd_rank(group) == 0;
     ranked_row *ranked = calloc((sorts ? total_rows : data->rows) + 1, sizeof *ranked);
     gc_status status =
-        gc_spmd_status(group, ranked ? rank_rows(model, data, ranked) : gc_fail_memory());
+        gc_spmd_status(group, ranked ? rank_rows(model, data, scores, ranked) : gc_fail_memory());
     if (status == GC_OK)
         status = gc_spmd_gather(group, (double *)ranked, 2 * data->rows);
     if (status == GC_OK && sorts)
@@ -161,19 +154,13 @@ static gc_status find_auc(gc_group *group, const gc_linear_model_info *model,
     return status == GC_OK && group ? gc_broadcast(group, auc, 1, GC_FLOAT64, 0) : status;
 }
 
-gc_status gc_linear_evaluate(gc_group *group, const gc_linear_model *model,
-                             const gc_dataset *dataset, gc_linear_metrics *metrics)
+static gc_status measure(gc_group *group, const gc_linear_model_info *info,
+                         const gc_dataset_info *data, const double *scores,
+                         gc_linear_metrics *metrics)
 {
-    if (!model || !dataset)
-        return gc_fail_invalid("gc_linear_evaluate needs a model and a data set");
-    const gc_linear_model_info *info = &model->info;
-    const gc_dataset_info *data = &dataset->info;
-    double *scores, tally[TALLY_COUNT] = {0};
-    gc_status status = gc_spmd_status(group, gc_model_score(info, data, &scores));
-    for (size_t row = 0; status == GC_OK && row < data->rows; row++)
+    double tally[TALLY_COUNT] = {0};
+    for (size_t row = 0; row < data->rows; row++)
         tally_row(info, data, row, scores + row * info->outputs, tally);
-    free(scores);
-    GC_TRY(status);
     GC_TRY(gc_spmd_reduce(group, tally, TALLY_COUNT, GC_FLOAT64, GC_SUM));
 
     bool classes = data->labelled && info->class_count > 0, two = classes && info->class_count == 2;
@@ -190,8 +177,21 @@ gc_status gc_linear_evaluate(gc_group *group, const gc_linear_model *model,
         .r_squared = NAN,
     };
     if (two)
-        GC_TRY(find_auc(group, info, data, found.rows, &found.auc));
+        GC_TRY(find_auc(group, info, data, scores, found.rows, &found.auc));
     if (values)
         GC_TRY(find_r_squared(group, data, tally, &found.r_squared));
     return gc_sized_give(metrics, &found, sizeof found, "gc_linear_metrics");
+}
+
+gc_status gc_linear_evaluate(gc_group *group, const gc_linear_model *model,
+                             const gc_dataset *dataset, gc_linear_metrics *metrics)
+{
+    if (!model || !dataset)
+        return gc_fail_invalid("gc_linear_evaluate needs a model and a data set");
+    double *scores;
+    gc_status status = gc_spmd_status(group, gc_model_score(&model->info, &dataset->info, &scores));
+    if (status == GC_OK)
+        status = measure(group, &model->info, &dataset->info, scores, metrics);
+    free(scores);
+    return status;
 }

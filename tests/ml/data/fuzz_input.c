@@ -57,6 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
                                   .labels_path = labels.path,
                                   .label_column = label_columns[size % 5],
                                   .weight_column = size % 7 ? NULL : "3",
+                                  .ignored_columns = size % 11 ? NULL : "a,4",
                                   .classes = size % 2};
     gc_dataset *dataset = NULL;
     gc_status status = gc_dataset_load(NULL, &options, &dataset);

@@ -70,6 +70,12 @@ static void the_label_column_can_be_chosen(void **state)
     check_sample(OPTIONS(.path = path, .label_column = "d"));
     check_sample(OPTIONS(.path = path, .label_column = "4"));
     check_sample(OPTIONS(.path = path, .label_column = "last"));
+    const char *wide =
+        scratch_text("wide", "id,a,b,c,day,y\nk1,0.5,0,-2,,1\nk2,0,0,0,1/2,-1\nk3,0,1e-3,4,x,1\n");
+    check_sample(OPTIONS(.path = wide, .ignored_columns = "ID, 5"));
+    check_refused(OPTIONS(.path = wide, .ignored_columns = "id,z"), GC_ERR_FORMAT,
+                  "\"z\" to ignore");
+    check_refused(OPTIONS(.path = wide, .ignored_columns = "y"), GC_ERR_FORMAT, "is the label");
     check_refused(OPTIONS(.path = path, .label_column = "5"), GC_ERR_FORMAT, "no label column");
     check_refused(OPTIONS(.path = path, .label_column = "0"), GC_ERR_FORMAT, "no label column");
     check_refused(OPTIONS(.path = path, .label_column = "18446744073709551620"), GC_ERR_FORMAT,
@@ -159,9 +165,10 @@ static void weights_come_from_a_file_or_a_column(void **state)
     const char *weights = scratch_text("weights", "\xef\xbb\xbf# w\r\n2\r\n\r\n 0\r\n5e-1");
     const gc_dataset_options *ways[] = {
         OPTIONS(.path = rows, .classes = true, .weights_path = weights),
+        OPTIONS(.path = rows, .classes = true, .weights_path = scratch_text("mac", "2\r0\r.5\r")),
         OPTIONS(.path = table, .classes = true, .weight_column = "W"),
         OPTIONS(.path = table, .classes = true, .weight_column = "2")};
-    for (size_t i = 0; i < 3; i++) {
+    for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
         gc_dataset *dataset;
         check_ok(gc_dataset_load(NULL, ways[i], &dataset));
         gc_dataset_info info = describe(dataset);
@@ -178,8 +185,8 @@ static void weights_come_from_a_file_or_a_column(void **state)
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         check_refused(OPTIONS(.path = rows, .weights_path = scratch_text("bad", cases[i][0])),
                       GC_ERR_FORMAT, cases[i][1]);
-    check_refused(OPTIONS(.path = table, .weight_column = "v"), GC_ERR_FORMAT, "no weight column");
-    check_refused(OPTIONS(.path = table, .weight_column = "y"), GC_ERR_FORMAT, "label and weight");
+    check_refused(OPTIONS(.path = table, .weight_column = "v"), GC_ERR_FORMAT, "\"v\" of weights");
+    check_refused(OPTIONS(.path = table, .weight_column = "y"), GC_ERR_FORMAT, "is the label");
 }
 
 static void classes_are_limited(void **state)
