@@ -3,41 +3,17 @@
 #include <math.h>
 #include <string.h>
 
-/*
- * A row's loss is a + log(1 + b). Over a run of rows of equal weight the logarithms add up to that
- * of a product, which saves one for every row and step. The product is kept less one, so that small
- * losses stay exact, and a run is too short for it to overflow with the most classes.
- */
-enum {
-    RUN_ROWS = 64,
-    POINTS = GC_SEARCH_STEPS + 1 /* The last is a step of zero. */
-};
-
-/* exp() of a number that is not positive, without its slow path for results that underflow. */
-static inline double decay(double exponent)
-{
-    return exponent < -700 ? 0 : exp(exponent);
-}
-
 double gc_logistic_loss(double margin)
 {
-    return (margin < 0 ? -margin : 0) + log1p(decay(-fabs(margin)));
-}
-
-static size_t highest(const double *scores, size_t classes)
-{
-    size_t best = 0;
-    for (size_t k = 1; k < classes; k++)
-        best = scores[k] > scores[best] ? k : best;
-    return best;
+    return (margin < 0 ? -margin : 0) + log1p(gc_decay(-fabs(margin)));
 }
 
 double gc_softmax_loss(const double *scores, size_t classes, size_t target, double *probabilities)
 {
-    size_t best = highest(scores, classes);
+    size_t best = gc_highest(scores, classes);
     double others = 0;
     for (size_t k = 0; k < classes; k++) {
-        probabilities[k] = decay(scores[k] - scores[best]);
+        probabilities[k] = gc_decay(scores[k] - scores[best]);
         others += k == best ? 0 : probabilities[k];
     }
     for (size_t k = 0; k < classes; k++)
@@ -57,11 +33,11 @@ static inline double shortfall(double margin)
     return deficit(margin - 1);
 }
 
-/* Up to RUN_ROWS rows. The functions on it store terms of its loss, and return how many. */
+/* Up to GC_RUN_ROWS rows. The functions on it store terms of its loss, and return how many. */
 typedef struct row_run {
     size_t count, outputs;
     const double *scores, *targets;
-    double weights[RUN_ROWS], terms[RUN_ROWS];
+    double weights[GC_RUN_ROWS], terms[GC_RUN_ROWS];
 } row_run;
 
 static size_t derive_squared(row_run *run, double *derivatives)
@@ -76,9 +52,9 @@ static size_t derive_squared(row_run *run, double *derivatives)
 
 static size_t derive_logistic(row_run *run, bool keeps_bits, double *restrict derivatives)
 {
-    double odds[RUN_ROWS], behind[RUN_ROWS], linear = 0, product = 0, fractions = 0;
+    double odds[GC_RUN_ROWS], behind[GC_RUN_ROWS], linear = 0, product = 0, fractions = 0;
     for (size_t i = 0; i < run->count; i++)
-        odds[i] = decay(-fabs(run->scores[i]));
+        odds[i] = gc_decay(-fabs(run->scores[i]));
     for (size_t i = 0; i < run->count; i++) {
         double weight = run->weights[i], sign = 2 * run->targets[i] - 1;
         double margin = sign * run->scores[i], wrong = copysign(1, -margin);
@@ -140,8 +116,8 @@ long double gc_loss_derivatives(const gc_linear_problem *problem, size_t first, 
     long double sum = 0;
     gc_linear_loss loss = problem->loss;
     row_run run = {.outputs = problem->outputs};
-    for (; first < end; first += RUN_ROWS) {
-        run.count = end - first < RUN_ROWS ? end - first : RUN_ROWS;
+    for (; first < end; first += GC_RUN_ROWS) {
+        run.count = end - first < GC_RUN_ROWS ? end - first : GC_RUN_ROWS;
         run.scores = scores + first * run.outputs;
         run.targets = problem->targets + first;
         for (size_t i = 0; i < run.count; i++)
@@ -168,7 +144,7 @@ void gc_loss_curvatures(const gc_linear_problem *problem, const double *scores, 
         } else if (problem->loss == GC_LINEAR_SQUARED) {
             *curvatures = 2 * weight;
         } else if (problem->loss == GC_LINEAR_LOGISTIC) {
-            double odds = decay(-fabs(*scores));
+            double odds = gc_decay(-fabs(*scores));
             *curvatures = weight * odds / (1 + odds) / (1 + odds);
         } else if (problem->loss == GC_LINEAR_SOFTMAX) {
             gc_softmax_loss(scores, outputs, 0, curvatures);
@@ -227,160 +203,4 @@ double gc_loss_slack(const gc_linear_problem *problem, const double *scores,
             sum += weight * row_slack(problem, row, scores + row * problem->outputs, dual, scale);
     }
     return sum;
-}
-
-typedef struct run_sums {
-    double weight; /* 0 while it has no rows. */
-    double linear[POINTS], product[POINTS];
-} run_sums;
-
-static inline void add_loss(run_sums *sums, int point, double a, double b)
-{
-    sums->linear[point] += a;
-    sums->product[point] += b + b * sums->product[point];
-}
-
-static void end_run(run_sums *sums, double changes[GC_SEARCH_STEPS])
-{
-    if (sums->weight == 0)
-        return;
-    double linear = sums->linear[GC_SEARCH_STEPS], rest = log1p(sums->product[GC_SEARCH_STEPS]);
-    for (int i = 0; i < GC_SEARCH_STEPS; i++)
-        changes[i] += sums->weight * (sums->linear[i] - linear + (log1p(sums->product[i]) - rest));
-    *sums = (run_sums){0};
-}
-
-/*
- * Each step is twice the last, so exp(step * slope) - 1 follows from the last one by a product.
- * That is as exact as exp() while a step moves the scores by at most NEAR, as most steps do.
- */
-static const double NEAR = 2;
-
-static inline double doubled(double growth)
-{
-    return growth * (2 + growth);
-}
-
-static void search_logistic_row(double margin, double slope, const double steps[GC_SEARCH_STEPS],
-                                run_sums *sums)
-{
-    bool wrong = margin < 0;
-    double behind = wrong ? -margin : 0, behind_slope = wrong ? -slope : 0;
-    double odds = decay(-fabs(margin)), growth = expm1(steps[0] * (wrong ? slope : -slope));
-    add_loss(sums, GC_SEARCH_STEPS, behind, odds);
-    int i = 0;
-    for (; i < GC_SEARCH_STEPS && steps[i] * fabs(slope) <= NEAR; i++) {
-        add_loss(sums, i, behind + steps[i] * behind_slope, odds + odds * growth);
-        growth = doubled(growth);
-    }
-    for (; i < GC_SEARCH_STEPS; i++) {
-        double moved = margin + steps[i] * slope;
-        add_loss(sums, i, (fabs(moved) - moved) / 2, decay(-fabs(moved)));
-    }
-}
-
-static void search_softmax_row(const double *scores, const double *slopes, size_t classes,
-                               size_t target, const double steps[GC_SEARCH_STEPS], run_sums *sums)
-{
-    double odds[GC_DATASET_MAX_CLASSES], growths[GC_DATASET_MAX_CLASSES], others = 0, spread = 0;
-    size_t best = highest(scores, classes);
-    for (size_t k = 0; k < classes; k++) {
-        double slope = slopes[k] - slopes[best];
-        odds[k] = k == best ? 0 : decay(scores[k] - scores[best]);
-        growths[k] = expm1(steps[0] * slope);
-        others += odds[k];
-        spread = fabs(slope) > spread ? fabs(slope) : spread;
-    }
-    double behind = scores[best] - scores[target], behind_slope = slopes[best] - slopes[target];
-    add_loss(sums, GC_SEARCH_STEPS, behind, others);
-    int i = 0;
-    for (; i < GC_SEARCH_STEPS && steps[i] * spread <= NEAR; i++) {
-        double more = 0;
-        for (size_t k = 0; k < classes; k++) {
-            more += odds[k] * growths[k];
-            growths[k] = doubled(growths[k]);
-        }
-        add_loss(sums, i, behind + steps[i] * behind_slope, others + more);
-    }
-    for (; i < GC_SEARCH_STEPS; i++) {
-        double top = -INFINITY, all = 0, ties = 0;
-        for (size_t k = 0; k < classes; k++) {
-            odds[k] = scores[k] + steps[i] * slopes[k];
-            top = odds[k] > top ? odds[k] : top;
-        }
-        for (size_t k = 0; k < classes; k++) {
-            if (odds[k] == top)
-                ties++;
-            else
-                all += decay(odds[k] - top);
-        }
-        add_loss(sums, i, top - (scores[target] + steps[i] * slopes[target]), all + (ties - 1));
-    }
-}
-
-static void search_squared(const gc_linear_problem *problem, const double *scores,
-                           const double *slopes, const double *steps, double *changes)
-{
-    double linear = 0, quadratic = 0;
-    for (size_t row = 0; row < problem->data.rows; row++) {
-        double weighted = gc_loss_factor(problem, row) * slopes[row];
-        linear += 2 * (scores[row] - problem->targets[row]) * weighted;
-        quadratic += slopes[row] * weighted;
-    }
-    for (int i = 0; i < GC_SEARCH_STEPS; i++)
-        changes[i] = steps[i] * (linear + steps[i] * quadratic);
-}
-
-static void search_hinge(const gc_linear_problem *problem, const double *scores,
-                         const double *slopes, const double *restrict steps,
-                         double *restrict changes)
-{
-    size_t outputs = problem->outputs;
-    for (size_t row = 0; row < problem->data.rows; row++, scores += outputs, slopes += outputs) {
-        double weight = gc_loss_factor(problem, row);
-        for (size_t k = 0; weight > 0 && k < outputs; k++) {
-            double sign = gc_side_of(problem->targets[row], outputs, k);
-            double lead = sign * scores[k] - 1, slope = sign * slopes[k];
-            for (int i = 0; i < GC_SEARCH_STEPS; i++)
-                changes[i] += weight * gc_hinge_change(lead, steps[i] * slope);
-        }
-    }
-}
-
-static void search_entropy(const gc_linear_problem *problem, const double *scores,
-                           const double *slopes, const double *steps, double *changes)
-{
-    size_t rows = problem->data.rows, outputs = problem->outputs;
-    run_sums runs[2] = {0};
-    for (size_t first = 0; first < rows; first += RUN_ROWS) {
-        for (size_t row = first; row < rows && row < first + RUN_ROWS; row++) {
-            size_t target = (size_t)problem->targets[row];
-            double sign = target ? 1 : -1, weight = gc_loss_factor(problem, row);
-            run_sums *run = &runs[outputs == 1 ? target : 0];
-            if (weight == 0)
-                continue;
-            if (weight != run->weight)
-                end_run(run, changes);
-            run->weight = weight;
-            if (outputs == 1)
-                search_logistic_row(sign * scores[row], sign * slopes[row], steps, run);
-            else
-                search_softmax_row(scores + row * outputs, slopes + row * outputs, outputs, target,
-                                   steps, run);
-        }
-        end_run(&runs[0], changes);
-        end_run(&runs[1], changes);
-    }
-}
-
-void gc_loss_changes(const gc_linear_problem *problem, const double *scores, const double *slopes,
-                     const double steps[GC_SEARCH_STEPS], double changes[GC_SEARCH_STEPS])
-{
-    memset(changes, 0, GC_SEARCH_STEPS * sizeof *changes);
-    if (problem->loss == GC_LINEAR_SQUARED)
-        search_squared(problem, scores, slopes, steps, changes);
-    else if (problem->loss == GC_LINEAR_SQUARED_HINGE)
-        search_hinge(problem, scores, slopes, steps, changes);
-    else
-        search_entropy(problem, scores, slopes, steps, changes);
 }

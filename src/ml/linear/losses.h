@@ -4,6 +4,31 @@
 
 #include "ml/linear/passes.h"
 
+#include <math.h>
+
+/*
+ * A row's loss is a + log(1 + b). Over a run of rows of equal weight the logarithms add up to that
+ * of a product, which saves one for every row and step. The product is kept less one, so that small
+ * losses stay exact, and a run is too short for it to overflow with the most classes.
+ */
+enum {
+    GC_RUN_ROWS = 64
+};
+
+/* exp() of a number that is not positive, without its slow path for results that underflow. */
+static inline double gc_decay(double exponent)
+{
+    return exponent < -700 ? 0 : exp(exponent);
+}
+
+static inline size_t gc_highest(const double *scores, size_t classes)
+{
+    size_t best = 0;
+    for (size_t k = 1; k < classes; k++)
+        best = scores[k] > scores[best] ? k : best;
+    return best;
+}
+
 /* log(1 + exp(-margin)) */
 double gc_logistic_loss(double margin);
 
