@@ -76,6 +76,8 @@ typedef struct gc_listener {
     void (*ended)(void *context, gc_transfer *transfer);
     /* The peer may be cut off: it has been silent for a while, or a transfer over TCP failed. */
     void (*suspect)(void *context, int peer, bool is_tcp);
+    /* The peer could read sends in place, if it were passed this process's heap. */
+    void (*need_heap)(void *context, int peer);
 } gc_listener;
 
 typedef struct gc_transport gc_transport;

@@ -48,7 +48,8 @@ static void ended(void *side, gc_transfer *transfer)
 static void add_other(int peer)
 {
     gc_transport *own = test_pair[peer].transport, *other = test_pair[1 - peer].transport;
-    gc_shm_address shared = {rings[peer], rings[1 - peer], RING_CAPACITY, &doorbells[1 - peer]};
+    gc_shm_address shared = {rings[peer], rings[1 - peer], RING_CAPACITY, &doorbells[1 - peer],
+                             NULL};
     size_t size = sizeof shared;
     const void *address = rings[peer] ? &shared : other->ops->address(other, &size);
     check_ok(own->ops->add_peer(own, 1 - peer, address, size));
@@ -67,7 +68,7 @@ int test_pair_open(void **state)
                                         .listener = {&test_pair[peer], need_address,
                                                      address_changed, kind->matches ? match : NULL,
                                                      kind->counts || kind->matches ? ended : NULL,
-                                                     NULL},
+                                                     NULL, NULL},
                                         .doorbell = &doorbells[peer],
                                         .network = test_network("127.0.0.1"),
                                         .inner = media[kind->medium],

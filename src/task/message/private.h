@@ -75,6 +75,7 @@ bool gc_routes_update(gc_progress *progress);
 void gc_routes_publish(void *context);
 /* Has the driver find out whether a silent peer is cut off. */
 void gc_routes_suspect(void *context, int peer, bool is_tcp);
+void gc_routes_pass_heap(void *context, int peer);
 void gc_routes_release(gc_messenger *messenger);
 
 #endif

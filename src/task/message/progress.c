@@ -150,12 +150,12 @@ static void ended(void *messenger, gc_transfer *transfer)
 
 static gc_transport_options transport_options(gc_messenger *messenger)
 {
-    return (gc_transport_options){
-        .self = messenger->options.self,
-        .listener = {messenger, NULL, gc_routes_publish, match, ended, gc_routes_suspect},
-        .doorbell = messenger->doorbell,
-        .inner = &gc_fabric_transport,
-        .key = messenger->options.tag_seed};
+    return (gc_transport_options){.self = messenger->options.self,
+                                  .listener = {messenger, NULL, gc_routes_publish, match, ended,
+                                               gc_routes_suspect, gc_routes_pass_heap},
+                                  .doorbell = messenger->doorbell,
+                                  .inner = &gc_fabric_transport,
+                                  .key = messenger->options.tag_seed};
 }
 
 static gc_status open_local(gc_messenger *messenger)

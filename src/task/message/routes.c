@@ -19,7 +19,7 @@ enum {
 enum {
     DOORBELL,
     RING,
-    GRANTS
+    HEAP /* Only once a send could be read in place. */
 };
 
 typedef struct route {
@@ -30,6 +30,8 @@ typedef struct route {
     gc_shm_address shared;
     int ring_memory;
     int granted;
+    bool passes_heap;
+    gc_heap_view heap; /* The peer's. */
 
     void *address;       /* On another host. */
     size_t address_size; /* 0 if that is of an earlier network. */
@@ -105,6 +107,16 @@ void gc_routes_publish(void *context)
 void gc_routes_suspect(void *context, int peer, bool is_tcp)
 {
     tell_driver(context, (gc_message){.type = GC_MSG_SUSPECT, .task = peer, .value = !is_tcp});
+}
+
+void gc_routes_pass_heap(void *context, int peer)
+{
+    gc_messenger *messenger = context;
+    route *path = gc_table_find(&messenger->routes, peer);
+    if (path->passes_heap || peer == messenger->options.self)
+        return;
+    path->passes_heap = true;
+    note_change(messenger, path); /* The thread runs, since its transport is the caller. */
 }
 
 /* For a peer that has been heard from, and so has joined since the driver said that it had not. */
@@ -194,6 +206,13 @@ static gc_status accept_locked(gc_messenger *messenger, const gc_grant *grant, i
 {
     route *path;
     GC_TRY(find_live_route(messenger, grant->sender, &path));
+    if (grant->epoch == HEAP) {
+        /* Without it, the peer's sends are copied as before. */
+        bool is_open = !path->peer->failure.status && !path->heap.base &&
+                       gc_heap_view_open(&path->heap, memory) == GC_OK;
+        path->shared.heap = path->heap.base ? &path->heap : NULL;
+        return is_open ? note_change(messenger, path) : GC_OK;
+    }
     bool is_ring = grant->epoch == RING;
     if (path->peer->failure.status || (is_ring ? path->shared.theirs : path->shared.doorbell))
         return GC_OK;
@@ -229,8 +248,9 @@ static gc_status add_local_peer(gc_messenger *messenger, route *path)
     }
     gc_shm_address address = path->shared;
     if (path->peer->id == messenger->options.self) {
-        address = (gc_shm_address){address.own, address.own, RING_CAPACITY, messenger->doorbell};
-        path->granted = GRANTS;
+        address =
+            (gc_shm_address){address.own, address.own, RING_CAPACITY, messenger->doorbell, NULL};
+        path->granted = HEAP;
     }
     gc_transport *transport = messenger->local.transport;
     GC_TRY(transport->ops->add_peer(transport, path->peer->id, &address, sizeof address));
@@ -242,12 +262,14 @@ static gc_status add_local_peer(gc_messenger *messenger, route *path)
 static gc_status open_local(gc_messenger *messenger, route *path)
 {
     GC_TRY(add_local_peer(messenger, path));
-    for (; path->granted < GRANTS; path->granted++) {
+    for (; path->granted < HEAP + path->passes_heap; path->granted++) {
         gc_grant grant = {
             .epoch = path->granted, .group = GC_NO_GROUP, .sender = messenger->options.self};
+        int memory = path->granted == DOORBELL ? messenger->doorbell_memory
+                     : path->granted == RING   ? path->ring_memory
+                                               : gc_heap_descriptor();
         gc_status status =
-            gc_door_send(&messenger->options.job_key, path->peer->id, &grant,
-                         path->granted == RING ? path->ring_memory : messenger->doorbell_memory);
+            gc_door_send(&messenger->options.job_key, path->peer->id, &grant, memory);
         /* A task with no door has ended, which the driver will report. */
         if (status != GC_OK)
             return status == GC_ERR_TRANSPORT ? GC_OK : status;
@@ -265,6 +287,7 @@ static void release(route *path)
         munmap(path->shared.theirs, gc_shm_ring_size(RING_CAPACITY));
     if (path->shared.doorbell)
         munmap(path->shared.doorbell, sizeof(gc_doorbell));
+    gc_heap_view_close(&path->heap);
     gc_fd_close(&path->ring_memory);
     free(path->address);
     *path = (route){.peer = path->peer, .requested = true, .ring_memory = -1};

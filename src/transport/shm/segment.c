@@ -110,7 +110,7 @@ gc_shm_address gc_segment_address(const gc_segment *segment, int index)
 {
     return (gc_shm_address){ring_of(segment, segment->index, index),
                             ring_of(segment, index, segment->index), segment->ring_capacity,
-                            gc_segment_doorbell(segment, index)};
+                            gc_segment_doorbell(segment, index), NULL};
 }
 
 void gc_segment_sleep(gc_segment *segment, int peer, gc_time longest)

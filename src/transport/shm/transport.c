@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/table.h"
 #include "transport/shm/copy.h"
+#include "transport/shm/loan.h"
 #include "transport/transfers.h"
 
 #include <errno.h>
@@ -12,6 +13,7 @@ enum {
     SLOTS = 32,
     BUFFERS = 8, /* Of each side, and the most that one side's fragments take at once. */
     NO_BUFFER = 2 * BUFFERS,
+    LOAN,                     /* In place of a buffer. */
     LONG_FRAGMENT = 64 << 10, /* Only these are streamed to a reader that is far. */
     AWAITS_RINGS = -1
 };
@@ -24,7 +26,10 @@ typedef struct slot {
     uint16_t is_first; /* It also cancels a send that is unfinished. */
     uint16_t buffer;   /* Of a fragment that does not fit in here. The writer's own come first. */
     uint64_t tag, size;
-    char bytes[32];
+    union {
+        char bytes[32];
+        gc_loan loan; /* Of the whole send. */
+    };
 } slot;
 
 /*
@@ -41,6 +46,7 @@ typedef struct ring {
     _Alignas(GC_CACHE_LINE) _Atomic uint32_t slots_read; /* From the other side's ring. */
     _Atomic uint32_t buffers_read;
     _Alignas(2 * GC_CACHE_LINE) atomic_bool wants_room;
+    atomic_bool takes_loans;
     char gap[8 * GC_CACHE_LINE]; /* Keeps the target beyond the prefetchers' reach. */
     gc_latency_target latency_target;
     _Alignas(2 * GC_CACHE_LINE) slot slots[SLOTS];
@@ -65,6 +71,9 @@ typedef struct peer {
     gc_latency_estimate latency;
     gc_transfer_queue sends, receives;
     gc_transfer *arriving;
+    gc_loan *lent;     /* The first send's, which holds up the others. */
+    gc_loan *borrowed; /* In the next slot to read. */
+    gc_heap_view *heap;
 } peer;
 
 typedef struct shm_transport {
@@ -124,6 +133,17 @@ static bool is_better_streamed(peer *other, const gc_transfer *send, bool follow
            gc_reader_is_far(&other->latency, &other->theirs->latency_target);
 }
 
+static void publish(peer *other, slot *next, const gc_transfer *send, size_t length, unsigned index)
+{
+    next->length = length;
+    next->group = send->group;
+    next->is_first = send->moved == 0;
+    next->buffer = index;
+    next->tag = send->tag;
+    next->size = send->size;
+    atomic_store_explicit(&next->number, ++other->written.slots, memory_order_release);
+}
+
 /* Returns false if there is no room. */
 static bool write_fragment(peer *other, gc_transfer *send)
 {
@@ -146,14 +166,39 @@ static bool write_fragment(peer *other, gc_transfer *send)
         gc_copy_streaming(bytes, (char *)send->buffer + send->moved, length);
     else if (length)
         gc_copy(bytes, (char *)send->buffer + send->moved, length);
-    next->length = length;
-    next->group = send->group;
-    next->is_first = send->moved == 0;
-    next->buffer = index;
-    next->tag = send->tag;
-    next->size = send->size;
-    atomic_store_explicit(&next->number, ++other->written.slots, memory_order_release);
+    publish(other, next, send, length, index);
     send->moved += length;
+    return true;
+}
+
+/* Only a send that overflows the ring is lent, since it would wait for the reader in any case. */
+static void lend_if_mapped(shm_transport *self, peer *other, const gc_transfer *send)
+{
+    const gc_listener *listener = &self->base.listener;
+    if (other->lent || send->moved || !listener->need_heap ||
+        other->written.slots == other->limit.slots)
+        return;
+    uint64_t offset = gc_heap_find(send->buffer, send->size);
+    if (offset == GC_NOT_MAPPED)
+        return;
+    if (!other->theirs || !other->theirs->takes_loans) {
+        listener->need_heap(listener->context, other->id);
+        return;
+    }
+    slot *next = &other->own->slots[other->written.slots % SLOTS];
+    other->lent = &next->loan;
+    gc_loan_open(other->lent, offset);
+    publish(other, next, send, 0, LOAN);
+}
+
+/* Returns false while the reader has it. One that is refused goes through the ring instead. */
+static bool follow_loan(peer *other, gc_transfer *send)
+{
+    uint64_t taken = other->lent->taken;
+    send->moved = taken == GC_LOAN_VOID ? 0 : taken;
+    if (taken < send->size)
+        return false;
+    other->lent = NULL;
     return true;
 }
 
@@ -161,7 +206,9 @@ static bool write_fragment(peer *other, gc_transfer *send)
 static bool write_sends(shm_transport *self, peer *other)
 {
     for (gc_transfer *send; (send = other->sends.first);) {
-        if (!write_fragment(other, send))
+        if (send->size > BUFFERS * other->buffer_size)
+            lend_if_mapped(self, other, send);
+        if (!(other->lent ? follow_loan(other, send) : write_fragment(other, send)))
             return false;
         if (send->moved == send->size) {
             gc_transfer_dequeue(&other->sends, NULL, send);
@@ -203,19 +250,65 @@ static void end_arrival(shm_transport *self, peer *other, int error)
     gc_transfer_end(&self->base, receive, error);
 }
 
-static bool read_fragment(shm_transport *self, peer *other)
+/* NULL if the slot's bytes must wait. */
+static gc_transfer *find_receive(shm_transport *self, peer *other, const slot *next)
 {
-    const slot *next = &other->theirs->slots[other->read.slots % SLOTS];
-    if (atomic_load(&next->number) != other->read.slots + 1)
-        return false;
-    if (next->is_first && other->arriving && other->arriving->moved)
-        end_arrival(self, other, ECANCELED);
     if (!other->arriving)
         other->arriving =
             gc_transfer_match(&self->base, &other->receives,
                               &(gc_header){other->id, next->group, next->tag, next->size});
-    gc_transfer *receive = other->arriving;
-    if (!receive || receive->paused)
+    return other->arriving && !other->arriving->paused ? other->arriving : NULL;
+}
+
+static void return_loan(peer *other)
+{
+    other->borrowed = NULL;
+    other->own->slots_read = ++other->read.slots;
+    if (other->doorbell)
+        gc_doorbell_ring(other->doorbell);
+}
+
+/* It takes as much at a time as a ring holds. Streaming stores overlap with the loads. */
+static bool read_loan(shm_transport *self, peer *other)
+{
+    const slot *next = &other->theirs->slots[other->read.slots % SLOTS];
+    gc_loan *loan = other->borrowed;
+    if (!other->arriving && gc_heap_view_extend(other->heap, loan->offset + next->size) != GC_OK) {
+        other->own->takes_loans = false;
+        gc_loan_void(loan);
+        return_loan(other);
+        return true;
+    }
+    gc_transfer *receive = find_receive(self, other, next);
+    if (!receive)
+        return false;
+    size_t left = receive->size - receive->moved, most = BUFFERS * other->buffer_size;
+    size_t length = left < most ? left : most;
+    if (receive->buffer)
+        gc_copy_streaming((char *)receive->buffer + receive->moved,
+                          other->heap->base + loan->offset + receive->moved, length);
+    bool is_valid = gc_loan_take(loan, receive->moved, length);
+    receive->moved += is_valid ? length : 0;
+    if (!is_valid || length == left) {
+        return_loan(other);
+        end_arrival(self, other, is_valid ? 0 : ECANCELED);
+    }
+    return true;
+}
+
+static bool read_fragment(shm_transport *self, peer *other)
+{
+    slot *next = &other->theirs->slots[other->read.slots % SLOTS];
+    if (atomic_load(&next->number) != other->read.slots + 1)
+        return false;
+    if (next->is_first && other->arriving && other->arriving->moved)
+        end_arrival(self, other, ECANCELED);
+    if (next->buffer == LOAN) {
+        other->borrowed = &next->loan;
+        return false;
+    }
+    gc_transfer *receive = find_receive(self, other, next);
+    if (!receive)
         return false;
 
     uint32_t length = next->length;
@@ -258,7 +351,8 @@ static bool poll_peer(shm_transport *self, peer *other, bool one_send)
 {
     bool moved = other->sends.first && push(self, other);
     bool listens = self->base.listener.match || other->receives.first || other->arriving;
-    return (listens && other->theirs && pull(self, other, one_send)) || moved;
+    moved |= listens && other->theirs && !other->borrowed && pull(self, other, one_send);
+    return (other->borrowed && read_loan(self, other)) || moved;
 }
 
 static gc_status poll_rings(gc_transport *base, int id, bool *moved)
@@ -290,6 +384,10 @@ static void post(gc_transport *base, gc_transfer *transfer)
 static bool reclaim(gc_transport *base, gc_transfer *transfer)
 {
     peer *other = gc_table_find(&((shm_transport *)base)->peers, transfer->peer);
+    if (transfer->sending && other->lent && transfer == other->sends.first) {
+        transfer->done = gc_loan_void(other->lent) == transfer->size;
+        other->lent = NULL;
+    }
     if (transfer->sending)
         base->pending -= gc_transfer_remove(&other->sends, transfer);
     return true;
@@ -332,6 +430,10 @@ static gc_status add_peer(gc_transport *base, int id, const void *address, size_
     }
     other->theirs = given->theirs;
     other->doorbell = given->doorbell;
+    if (given->heap && !other->heap) {
+        other->heap = given->heap;
+        other->own->takes_loans = true;
+    }
     if (other->doorbell && (other->written.slots || other->read.slots))
         gc_doorbell_ring(other->doorbell); /* For what could not be announced before. */
     return GC_OK;

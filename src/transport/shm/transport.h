@@ -3,6 +3,7 @@
 #define GC_TRANSPORT_SHM_TRANSPORT_H
 
 #include "transport/shm/doorbell.h"
+#include "transport/shm/heap.h"
 #include "transport/transport.h"
 
 /*
@@ -14,6 +15,7 @@ typedef struct gc_shm_address {
     void *theirs;
     size_t capacity; /* Of each ring: a power of two, 4 KiB or more. */
     gc_doorbell *doorbell;
+    gc_heap_view *heap; /* The peer's, or NULL. Its long sends from there are then read in place. */
 } gc_shm_address;
 
 /* The zeroed memory that a ring needs. */
