@@ -161,6 +161,7 @@ static gc_status start_watcher(gc_kv_cluster *cluster)
 static gc_status describe_job(gc_kv_cluster *cluster)
 {
     cluster->job.late = cluster->self.state == GC_KV_WAITING;
+    cluster->job.shares_host = gc_group_local_size(cluster->group) > 1;
     cluster->job.servers = cluster->self.servers;
     cluster->job.has_backups = cluster->self.servers && cluster->self.copies == 2;
     cluster->job.serial = cluster->members.items[0].serial;

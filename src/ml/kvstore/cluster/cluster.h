@@ -35,8 +35,9 @@ typedef struct gc_kv_job {
     bool owns_task;
     bool late; /* The store was running already. */
     bool has_backups;
-    int servers;     /* How many ranks there are for them. */
-    int server_rank; /* Of this member, or -1. */
+    bool shares_host; /* With another member. */
+    int servers;      /* How many ranks there are for them. */
+    int server_rank;  /* Of this member, or -1. */
     gc_kv_tasks initial_servers, initial_workers;
     unsigned serial; /* Tells this store from the others of its first member's process. */
 } gc_kv_job;

@@ -131,11 +131,13 @@ gc_kv_pool *gc_kv_endpoint_pool(gc_kv_endpoint *endpoint)
 
 gc_status gc_kv_endpoint_open(gc_kv_node *node, gc_kv_endpoint **endpoint)
 {
+    const gc_kv_job *job = gc_kv_cluster_job(node->cluster);
     gc_kv_endpoint *made = *endpoint = malloc(sizeof *made);
     if (!made)
         return gc_fail_memory();
-    *made = (gc_kv_endpoint){
-        .node = node, .pool = GC_KV_POOL_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *made = (gc_kv_endpoint){.node = node,
+                             .pool = GC_KV_POOL_INITIALIZER(job->shares_host ? job->task : NULL),
+                             .lock = PTHREAD_MUTEX_INITIALIZER};
     STAILQ_INIT(&made->finished);
     return gc_kv_inbox_open(node, &made->pool, &made->inbox);
 }

@@ -67,6 +67,15 @@ gc_status gc_kv_shard_find(gc_kv_share *share, const char *label, gc_kv_shard **
                                                                            : GC_OK;
 }
 
+static gc_status take_like(const gc_kv_server *server, const gc_tensor *prototype,
+                           gc_tensor **buffer)
+{
+    GC_TRY(
+        gc_kv_pool_take(gc_kv_endpoint_pool(server->endpoint), gc_tensor_bytes(prototype), buffer));
+    gc_kv_reinterpret(*buffer, prototype);
+    return GC_OK;
+}
+
 gc_status gc_kv_shard_allocate(gc_kv_shard *shard, const gc_kv_layout *layout)
 {
     const gc_kv_server *server = shard->share->server;
@@ -75,7 +84,8 @@ gc_status gc_kv_shard_allocate(gc_kv_shard *shard, const gc_kv_layout *layout)
     gc_kv_layout_shard(layout, shard->label, shard->share->index, server->job->servers, &range);
     shard->param.offset = range.offset;
     gc_tensor prototype = gc_kv_layout_prototype(layout, range, GC_DEVICE_CPU);
-    return gc_kv_allocate_like(server->node->context, &prototype, &shard->param.value);
+    GC_TRY(gc_shape_count(prototype.type, prototype.ndim, prototype.shape, &prototype.count));
+    return take_like(server, &prototype, &shard->param.value);
 }
 
 gc_status gc_kv_shard_pack(const gc_kv_shard *shard, int *parts, int64_t *steps, gc_tensor **packed)
@@ -96,7 +106,9 @@ gc_status gc_kv_shard_unpack(gc_kv_shard *shard, int parts, int64_t steps, const
     gc_context *context = shard->share->server->node->context;
     gc_kv_param *param = &shard->param;
     gc_kv_state state = {.steps = steps};
-    gc_status status = gc_kv_state_create(context, param->value, parts, &state);
+    gc_status status = gc_kv_shard_borrow(shard, &state.parts[GC_KV_VALUE]);
+    if (status == GC_OK)
+        status = gc_kv_state_create(context, param->value, parts, &state);
     if (status == GC_OK)
         status = gc_kv_state_unpack(context, packed->data, parts,
                                     (gc_kv_range){0, param->value->count}, &state);
@@ -108,8 +120,5 @@ gc_status gc_kv_shard_unpack(gc_kv_shard *shard, int parts, int64_t steps, const
 
 gc_status gc_kv_shard_borrow(gc_kv_shard *shard, gc_tensor **buffer)
 {
-    GC_TRY(gc_kv_pool_take(gc_kv_endpoint_pool(shard->share->server->endpoint),
-                           gc_tensor_bytes(shard->param.value), buffer));
-    gc_kv_reinterpret(*buffer, shard->param.value);
-    return GC_OK;
+    return take_like(shard->share->server, shard->param.value, buffer);
 }

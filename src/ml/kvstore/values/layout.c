@@ -43,6 +43,19 @@ gc_tensor gc_kv_layout_prototype(const gc_kv_layout *layout, gc_kv_range range, 
     return prototype;
 }
 
+gc_status gc_kv_adopt_like(const gc_tensor *prototype, void *memory, void (*release)(void *),
+                           gc_tensor **tensor)
+{
+    gc_tensor *made = NULL;
+    gc_status status = gc_tensor_wrap(GC_DEVICE_CPU, memory, prototype->type, prototype->ndim,
+                                      prototype->shape, &made);
+    if (status == GC_OK)
+        status = gc_tensor_adopt(made, release, memory);
+    if (status != GC_OK)
+        release(memory);
+    return gc_tensor_publish(status, made, tensor);
+}
+
 /* A last page that would be mostly unused stays small. */
 static gc_status allocate_huge(const gc_tensor *prototype, gc_tensor **tensor)
 {
@@ -52,14 +65,7 @@ static gc_status allocate_huge(const gc_tensor *prototype, gc_tensor **tensor)
     if (posix_memalign(&memory, HUGE_PAGE, huge > bytes ? huge : bytes) != 0)
         return gc_fail(GC_ERR_NOMEM, "out of memory: %zu more bytes were needed", bytes);
     madvise(memory, huge, MADV_HUGEPAGE);
-    gc_tensor *made = NULL;
-    gc_status status = gc_tensor_wrap(GC_DEVICE_CPU, memory, prototype->type, prototype->ndim,
-                                      prototype->shape, &made);
-    if (status == GC_OK)
-        status = gc_tensor_adopt(made, free, memory);
-    if (status != GC_OK)
-        free(memory);
-    return gc_tensor_publish(status, made, tensor);
+    return gc_kv_adopt_like(prototype, memory, free, tensor);
 }
 
 gc_status gc_kv_allocate_like(gc_context *context, const gc_tensor *prototype, gc_tensor **tensor)

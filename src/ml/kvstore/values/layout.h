@@ -45,6 +45,10 @@ gc_tensor gc_kv_layout_prototype(const gc_kv_layout *layout, gc_kv_range range, 
 /* Makes an uninitialised tensor with the type, shape and device of `prototype`. */
 gc_status gc_kv_allocate_like(gc_context *context, const gc_tensor *prototype, gc_tensor **tensor);
 
+/* The same over `memory` on the host, which is released with the tensor, or at a failure. */
+gc_status gc_kv_adopt_like(const gc_tensor *prototype, void *memory, void (*release)(void *),
+                           gc_tensor **tensor);
+
 /* Whether `server` of `servers` holds part of the key, and which. */
 bool gc_kv_layout_shard(const gc_kv_layout *layout, const char *label, int server, int servers,
                         gc_kv_range *range);

@@ -2,10 +2,12 @@
 
 #include "base/array.h"
 
+#include <gc/memory.h>
 #include <search.h>
 
 enum {
-    SMALLEST_KEPT = 32 << 10 /* malloc() keeps smaller ones as well. */
+    SMALLEST_KEPT = 32 << 10,  /* malloc() keeps smaller ones as well. */
+    LARGEST_COPIED = 512 << 10 /* A longer message is read in place if it is mapped. */
 };
 
 typedef struct stack {
@@ -35,6 +37,21 @@ static stack *find_stack(gc_kv_pool *pool, size_t bytes)
     return NULL;
 }
 
+static void free_mapped(void *memory)
+{
+    gc_free(NULL, memory);
+}
+
+static gc_status create_buffer(const gc_kv_pool *pool, size_t bytes, gc_tensor **buffer)
+{
+    void *memory;
+    /* Mappings are limited in number, and ordinary memory serves as well. */
+    if (!pool->task || bytes <= LARGEST_COPIED || gc_alloc(pool->task, bytes, &memory) != GC_OK)
+        return gc_kv_bytes_create(bytes, buffer);
+    gc_tensor prototype = {.type = GC_UINT8, .ndim = 1, .shape = {bytes}};
+    return gc_kv_adopt_like(&prototype, memory, free_mapped, buffer);
+}
+
 gc_status gc_kv_pool_take(gc_kv_pool *pool, size_t bytes, gc_tensor **buffer)
 {
     gc_tensor *idle = NULL;
@@ -46,7 +63,7 @@ gc_status gc_kv_pool_take(gc_kv_pool *pool, size_t bytes, gc_tensor **buffer)
         pthread_mutex_unlock(&pool->lock);
     }
     if (!idle)
-        return gc_kv_bytes_create(bytes, buffer);
+        return create_buffer(pool, bytes, buffer);
     gc_kv_reinterpret(idle,
                       &(gc_tensor){.type = GC_UINT8, .ndim = 1, .count = bytes, .shape = {bytes}});
     *buffer = idle;

@@ -10,11 +10,12 @@
 #include <pthread.h>
 
 typedef struct gc_kv_pool {
+    gc_task *task;        /* Unless NULL, large buffers are mapped for the tasks of this host. */
     pthread_mutex_t lock; /* No other is taken under it. */
     void *stacks;         /* A tree of <search.h>. */
 } gc_kv_pool;
 
-#define GC_KV_POOL_INITIALIZER ((gc_kv_pool){PTHREAD_MUTEX_INITIALIZER, NULL})
+#define GC_KV_POOL_INITIALIZER(task) ((gc_kv_pool){task, PTHREAD_MUTEX_INITIALIZER, NULL})
 
 /* An uninitialised list of bytes. */
 gc_status gc_kv_pool_take(gc_kv_pool *pool, size_t bytes, gc_tensor **buffer);
