@@ -33,28 +33,52 @@ static json_t *describe_tensor(const gc_tensor *tensor, size_t begin)
                      shape, "data_offsets", (json_int_t)begin, (json_int_t)end);
 }
 
-/* NULL if memory ran out. */
-static char *make_header(const gc_checkpoint *checkpoint)
+/* Takes `value`, which may be NULL. False if memory ran out. */
+static bool write_member(FILE *text, const char *name, json_t *value)
+{
+    json_t *member = json_pack("{s:o}", name, value);
+    bool whole = member && (ftell(text) == 1 || fputc(',', text) != EOF) &&
+                 json_dumpf(member, text, JSON_COMPACT | JSON_EMBED) == 0;
+    json_decref(member);
+    return whole;
+}
+
+/* A member at a time: as one tree, a large header would take many times its length in memory. */
+static bool write_header(FILE *text, const gc_checkpoint *checkpoint)
 {
     size_t next[WIDEST + 1] = {0}; /* Where the next tensor of each width goes. */
     for (int i = 0; i < checkpoint->tensors.count; i++)
         for (size_t width = gc_type_size(checkpoint->tensors.items[i]->type) / 2; width; width /= 2)
             next[width] += gc_tensor_bytes(checkpoint->tensors.items[i]);
 
-    json_t *header = json_object(), *place;
-    bool whole = !json_object_size(checkpoint->metadata) ||
-                 json_object_set(header, GC_SAFETENSORS_METADATA, checkpoint->metadata) == 0;
+    bool whole = fputc('{', text) != EOF;
+    if (whole && json_object_size(checkpoint->metadata))
+        whole = write_member(text, GC_SAFETENSORS_METADATA, json_incref(checkpoint->metadata));
     const char *name;
+    json_t *place;
     json_object_foreach(checkpoint->indices, name, place)
     {
         const gc_tensor *tensor = checkpoint->tensors.items[json_integer_value(place)];
         size_t *begin = &next[gc_type_size(tensor->type)];
-        whole = whole && json_object_set_new(header, name, describe_tensor(tensor, *begin)) == 0;
+        whole = whole && write_member(text, name, describe_tensor(tensor, *begin));
         *begin += gc_tensor_bytes(tensor);
     }
-    char *text = whole ? json_dumps(header, JSON_COMPACT) : NULL;
-    json_decref(header);
-    return text;
+    return whole && fputc('}', text) != EOF;
+}
+
+/* NULL if memory ran out. */
+static char *make_header(const gc_checkpoint *checkpoint)
+{
+    char *header = NULL;
+    size_t length;
+    FILE *text = open_memstream(&header, &length);
+    if (!text)
+        return NULL;
+    bool whole = write_header(text, checkpoint);
+    if (fclose(text) == 0 && whole)
+        return header;
+    free(header);
+    return NULL;
 }
 
 static gc_status write_file(FILE *file, const void *written)
