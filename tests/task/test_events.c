@@ -107,6 +107,42 @@ static void unread_events_keep_their_order_until_the_driver_is_lost(void **state
     check(gc_task_subscribe(task, NULL) == GC_ERR_DRIVER && gc_task_leave(task) == GC_ERR_DRIVER);
 }
 
+static void *visit_world(void *driver)
+{
+    gc_task *task = join(driver);
+    check_ok(gc_task_group(task, "world", &(gc_group *){NULL}));
+    check_ok(gc_task_leave(task));
+    return NULL;
+}
+
+static void a_groups_descriptor_says_when_an_update_is_due(void **state)
+{
+    (void)state;
+    gc_driver *driver = start_driver();
+    gc_task *task = join(driver);
+    gc_group *world;
+    int fd = -1, same = -1;
+    check_ok(gc_task_group(task, "world", &world));
+    check_error(gc_group_subscribe(world, NULL), GC_ERR_INVALID, "descriptor");
+    check_ok(gc_group_abort(world, "before"));
+    check(await_revocation(world) == GC_ERR_ABORTED);
+    check(gc_group_subscribe(world, &fd) == GC_OK && is_readable(fd, 0));
+    check(gc_group_update(world, NULL) == GC_OK && !is_readable(fd, 0));
+    check(gc_group_subscribe(world, &same) == GC_OK && same == fd);
+
+    pthread_t visitor;
+    check(pthread_create(&visitor, NULL, visit_world, driver) == 0);
+    check(is_readable(fd, 30000) && gc_group_status(world) == GC_OK);
+    check(gc_group_update(world, NULL) == GC_OK && gc_group_size(world) == 2);
+    check(pthread_join(visitor, NULL) == 0 && is_readable(fd, 30000));
+    check(gc_group_update(world, NULL) == GC_OK && gc_group_size(world) == 1);
+    check(!is_readable(fd, 0));
+
+    gc_driver_free(driver);
+    check(is_readable(fd, 30000) && gc_group_update(world, NULL) == GC_ERR_DRIVER);
+    check(gc_task_leave(task) == GC_ERR_DRIVER);
+}
+
 enum {
     WATCHERS = 3,
     VISITORS = 20
@@ -191,6 +227,7 @@ int main(void)
         cmocka_unit_test(a_subscriber_hears_of_a_death_and_a_leave),
         cmocka_unit_test(local_ranks_count_a_group_s_members_on_one_host),
         cmocka_unit_test(unread_events_keep_their_order_until_the_driver_is_lost),
+        cmocka_unit_test(a_groups_descriptor_says_when_an_update_is_due),
         cmocka_unit_test(threads_share_the_events_while_epochs_change)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -20,7 +20,7 @@ enum {
 
 typedef struct trial {
     int servers;
-
+    size_t count; /* Of the key whose rounds are counted. */
     char path[64];
 } trial;
 
@@ -47,8 +47,9 @@ static void count_rounds(gc_task *task, gc_group *world, void *context)
     if (!store)
         return;
     int worker = gc_kvstore_rank(store), dead;
-    gc_tensor *value = filled(COUNT, powf(100, worker)), *out = filled(COUNT, 0),
-              *last = filled(COUNT, 0);
+    size_t count = ((const trial *)context)->count;
+    gc_tensor *value = filled(count, powf(100, worker)), *out = filled(count, 0),
+              *last = filled(count, 0);
     check_ok(gc_kvstore_init(store, ITEM(.value = out)));
     for (int round = 1; round <= (worker == 0 ? 20 : worker == 1 ? 30 : 40); round++) {
         if (worker == 0 && round == 10) {
@@ -59,7 +60,7 @@ static void count_rounds(gc_task *task, gc_group *world, void *context)
         check_ok(gc_kvstore_push_pull(store, ITEM(.value = value, .out = out)));
         check_ok(gc_kvstore_wait(store));
         const float *now = data(out), *before = data(last);
-        for (size_t i = 0; worker && i < COUNT; i += 997) {
+        for (size_t i = 0; worker && i < count; i += 997) {
             float rest = now[i] - before[i] - 10000 - (round <= 30 ? 100 : 0);
             check(round < 10 ? rest == 1 : rest == 0 || (rest == 1 && round <= 20));
         }
@@ -78,7 +79,8 @@ static void no_push_counts_twice(void **state)
 {
     (void)state;
     for (int run = 0; run < 8; run++) {
-        trial what = {.servers = run % 2 * 2};
+        /* The last ones' replies are long enough to be read in place. */
+        trial what = {.servers = run % 2 * 2, .count = run < 6 ? COUNT : 7 * COUNT};
         test_job_run(&(test_job){.size = 3 + what.servers,
                                  .body = count_rounds,
                                  .context = &what,
@@ -236,6 +238,52 @@ static void resumes_with_any_number_of_servers(void **state)
         .size = 4, .body = lose_a_server, .context = &what, .elastic = true, .deaths = 1});
     for (; what.servers <= 3; what.servers += 3)
         test_job_run(&(test_job){.size = 2 + what.servers, .body = resume, .context = &what});
+    check(unlink(what.path) == 0);
+}
+
+enum {
+    MANY_KEYS = 4500
+};
+
+/* More keys than two batches hold, and among them one that is a batch by itself. */
+static void save_or_load_many(gc_task *task, gc_group *world, void *context)
+{
+    static gc_kv_item items[MANY_KEYS];
+    const trial *what = context;
+    gc_kvstore *store = open_trial(task, world, what, NULL);
+    if (!store)
+        return;
+    bool saves = what->servers == 2;
+    size_t large = 1 << 20, total = MANY_KEYS + large;
+    gc_tensor *expected = filled(total, 0), *got = filled(total, -1);
+    for (size_t i = 0; i < total; i++)
+        ((float *)gc_tensor_data(expected))[i] = (float)i;
+    for (size_t key = 0, at = 0, count; key < MANY_KEYS; key++, at += count) {
+        count = key == 2100 ? large + 1 : 1;
+        gc_tensor *value, *out;
+        check_ok(gc_tensor_view(saves ? expected : got, at, 1, &count, &value));
+        check_ok(gc_tensor_view(got, at, 1, &count, &out));
+        items[key] = GC_KV_ITEM(.key = (int64_t)key, .value = value, .out = out);
+    }
+    check_ok(gc_kvstore_init(store, items, MANY_KEYS));
+    check_ok((saves ? gc_kvstore_save : gc_kvstore_load)(store, what->path));
+    check_ok(gc_kvstore_pull(store, items, MANY_KEYS));
+    check(gc_kvstore_wait(store) == GC_OK && equal(got, expected));
+    for (int key = 0; key < MANY_KEYS; key++) {
+        gc_tensor_free((gc_tensor *)items[key].value);
+        gc_tensor_free(items[key].out);
+    }
+    close_store(store);
+}
+
+static void checkpoints_go_in_batches(void **state)
+{
+    (void)state;
+    trial what = {.path = "/tmp/gc-kvstore-XXXXXX"};
+    check(close(mkstemp(what.path)) == 0);
+    for (what.servers = 2; what.servers >= 0; what.servers--)
+        test_job_run(
+            &(test_job){.size = 1 + what.servers, .body = save_or_load_many, .context = &what});
     check(unlink(what.path) == 0);
 }
 
@@ -464,12 +512,14 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_round_stands_though_all_who_finished_it_have_gone),
         cmocka_unit_test(resumes_with_any_number_of_servers),
         cmocka_unit_test(admits_a_late_worker_under_dmlc_variables)};
-    const struct CMUnitTest timeouts[] = {
-        cmocka_unit_test(times_out), cmocka_unit_test(a_busy_server_hears_who_left),
+    const struct CMUnitTest on_the_host[] = {
+        cmocka_unit_test(checkpoints_go_in_batches),
+        cmocka_unit_test(times_out),
+        cmocka_unit_test(a_busy_server_hears_who_left),
         cmocka_unit_test(keeps_to_its_own_timeout),
         cmocka_unit_test(nobody_waits_for_a_founder_that_failed),
         cmocka_unit_test(a_frozen_worker_does_not_end_the_server)};
     choose_device(argc, argv);
-    int failures = on_gpu ? 0 : cmocka_run_group_tests(timeouts, NULL, NULL);
+    int failures = on_gpu ? 0 : cmocka_run_group_tests(on_the_host, NULL, NULL);
     return failures + cmocka_run_group_tests(on_any_device, NULL, NULL);
 }

@@ -2,6 +2,7 @@
 #include "ml/kvstore/support.h"
 
 #include <dlfcn.h>
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -101,6 +102,28 @@ static void mixes_rows_with_codes(const setting *where)
     check_ok(gc_kvstore_push(store, &item, 1));
     check(equal(pulled(store, 0, 3), floats(LIST(float, 1, -1, 7))));
     check(!item.value || equal(item.value, floats(LIST(float, 0.75f, -2, 0.25f))));
+    close_store(store);
+}
+
+/* The output starts and ends within a cache line, and its last piece is shorter than one. */
+static void fills_only_its_output(const setting *where)
+{
+    enum {
+        COUNT = 2 * 32768 + 3
+    };
+    static float pushed[COUNT], expected[COUNT + 2];
+    gc_kvstore *store = open_store(where, NULL, NULL);
+    for (int i = 0; i < COUNT; i++) {
+        pushed[i] = (float)i;
+        expected[i + 1] = 3.0f * (float)i;
+    }
+    gc_tensor *value = floats(COUNT, pushed), *around = filled(COUNT + 2, 0), *out;
+    check_ok(gc_tensor_view(around, 1, GC_SHAPE(COUNT), &out));
+    check_ok(gc_kvstore_init(store, ITEM(.value = value)));
+    check_ok(gc_kvstore_push_pull(store, ITEM(.value = value, .out = out)));
+    check(equal(pulled(store, 0, COUNT), floats(COUNT, expected + 1)));
+    check(equal(around, floats(COUNT + 2, expected)));
+    gc_tensor_free(out);
     close_store(store);
 }
 
@@ -223,8 +246,10 @@ static void run_checks(gc_task *task, gc_group *world, void *context)
     }
     compresses(&where, 1);
     compresses(&where, 2);
-    if (!where.servers)
+    if (!where.servers) {
         mixes_rows_with_codes(&where);
+        fills_only_its_output(&where);
+    }
     orders_and_fuses(&where);
     refuses_disagreement_and_obeys(where);
     for (size_t count = 999999; where.servers && count <= 1000000; count++)
@@ -267,6 +292,44 @@ static void a_controller_sets_the_rule(void **state)
     test_job_run(&(test_job){.size = 2, .body = set_rule_by_command});
 }
 
+static gc_status note_heap(const gc_kv_update *update, void *context)
+{
+    size_t *in_use = context; /* After the first updates, and after the last. */
+    struct mallinfo2 heap = mallinfo2();
+    in_use[*(float *)gc_tensor_data(update->sum) > 20] = heap.uordblks + heap.hblkhd;
+    return GC_OK;
+}
+
+/* A push of 32 KiB is the largest within a frame, and the smallest whose buffer is kept. */
+static void push_many_times(gc_task *task, gc_group *world, void *context)
+{
+    (void)context;
+    size_t in_use[2] = {0};
+    setting where = {.task = task, .world = world, .servers = 1, .type = "dist_sync"};
+    setenv("GC_KVSTORE_COPIES", "1", 1);
+    gc_kvstore *store = open_store(&where, note_heap, in_use);
+    if (!store) {
+        check(in_use[1] < in_use[0] + (2 << 20));
+        return;
+    }
+    gc_kv_item items[] = {GC_KV_ITEM(.key = 0, .value = filled(8192, 0)),
+                          GC_KV_ITEM(.key = 1, .value = filled(8193, 0))};
+    check_ok(gc_kvstore_init(store, items, 2));
+    for (int round = 1; round <= 300; round++) {
+        for (int key = 0; key < 2; key++)
+            items[key].value = filled(8192 + key, (float)round);
+        check_ok(gc_kvstore_push(store, items, 2));
+        check_ok(gc_kvstore_wait(store));
+    }
+    close_store(store);
+}
+
+static void a_server_reuses_its_buffers(void **state)
+{
+    (void)state;
+    test_job_run(&(test_job){.size = 2, .body = push_many_times});
+}
+
 static void run_jobs(void **state)
 {
     for (int servers = 0; servers <= 3; servers += 3)
@@ -289,6 +352,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         {.name = "shared memory", .test_func = run_jobs},
         {.name = "fabric", .test_func = run_jobs, .initial_state = "fabric"},
+        cmocka_unit_test(a_server_reuses_its_buffers),
         cmocka_unit_test(a_controller_sets_the_rule)};
     choose_device(argc, argv);
     return on_gpu ? cmocka_run_group_tests(gpu_tests, NULL, NULL)

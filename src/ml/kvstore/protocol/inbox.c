@@ -83,6 +83,12 @@ static void on_payload(gc_status status, void *context)
     end_receive(before->source, status == GC_OK ? before : NULL, status);
 }
 
+gc_status gc_kv_payload_create(gc_kv_pool *pool, const gc_kv_record *record, gc_tensor **payload)
+{
+    return record->flags & GC_KV_AS_DENSE ? gc_kv_pool_take(pool, record->bytes, payload)
+                                          : gc_kv_bytes_create(record->bytes, payload);
+}
+
 static const gc_kv_record *last_record(const frame *taken)
 {
     const gc_kv_record *record = NULL;
@@ -108,8 +114,7 @@ static gc_status take_frame(source *from)
     pthread_mutex_unlock(&inbox->lock);
     if (!has_payload)
         return GC_OK;
-    GC_TRY(last->flags & GC_KV_AS_DENSE ? gc_kv_pool_take(inbox->pool, last->bytes, &taken->apart)
-                                        : gc_kv_bytes_create(last->bytes, &taken->apart));
+    GC_TRY(gc_kv_payload_create(inbox->pool, last, &taken->apart));
     int servers = gc_kv_cluster_job(inbox->node->cluster)->servers;
     post(from, (gc_collective){.recv = taken->apart->data,
                                .count = last->bytes,

@@ -25,7 +25,9 @@ typedef gc_status gc_kv_arrival_fn(void *self, gc_kv_arrival *arrival);
 
 typedef struct gc_kv_inbox gc_kv_inbox;
 
-/* Dense payloads get their memory from `pool`. */
+/* Room for a record's payload. A dense one's comes from `pool`, and is to go back there. */
+gc_status gc_kv_payload_create(gc_kv_pool *pool, const gc_kv_record *record, gc_tensor **payload);
+
 gc_status gc_kv_inbox_open(gc_kv_node *node, gc_kv_pool *pool, gc_kv_inbox **inbox);
 
 /* Only after gc_kv_cluster_withdraw(). It waits for the receives to end. Accepts NULL. */

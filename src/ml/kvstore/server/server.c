@@ -14,7 +14,8 @@ static gc_status take_payload(gc_kv_request *request, gc_kv_arrival *arrival)
         *payload = arrival->apart;
         arrival->apart = NULL;
     } else {
-        GC_TRY(gc_kv_bytes_create(record->bytes, payload));
+        GC_TRY(gc_kv_payload_create(gc_kv_endpoint_pool(request->shard->share->server->endpoint),
+                                    record, payload));
         if (record->bytes)
             memcpy((*payload)->data, arrival->payload, record->bytes);
     }
