@@ -1,6 +1,6 @@
 """Times push_pull.c's keys on MXNet's dist_sync: two workers and a server, on loopback.
 
-Given the folder of gcrun and bench-kvstore, it takes turns with them and prints the ratios.
+Given the folder of gcrun and the benchmarks, it takes turns with them and prints the ratios.
 """
 
 import os
@@ -73,14 +73,23 @@ def run_job() -> str:
 
 
 def compare(folder: str) -> None:
-    command = [f"{folder}/gcrun", "-n", "2", "--servers", "1", f"{folder}/bench-kvstore"]
-    ratios = []
+    store = [f"{folder}/gcrun", "-n", "2", "--servers", "1", f"{folder}/bench-kvstore"]
+    commands = {
+        "shared memory": ["env", "GC_TRANSPORT=auto", *store],
+        "TCP": ["env", "GC_TRANSPORT=fabric", *store],
+        "bare sockets": [f"{folder}/bench-kvstore-sockets"],
+    }
+    times: dict[str, list[float]] = {name: [] for name in [*commands, "MXNet"]}
     for _ in range(TURNS):
-        ours = subprocess.check_output(command, text=True, timeout=150).strip()
-        theirs = run_job()
-        ratios.append(float(theirs.split()[1]) / float(ours.split()[1]))
-        print(f"{ours}; {theirs}; {ratios[-1]:.2f} times as fast", flush=True)
-    print(f"median {statistics.median(ratios):.2f}, worst {min(ratios):.2f}")
+        for name, command in commands.items():
+            times[name].append(float(subprocess.check_output(command, timeout=150).split()[1]))
+        times["MXNet"].append(float(run_job().split()[1]))
+    for name, own in times.items():
+        speeds = [theirs / ours for theirs, ours in zip(times["MXNet"], own, strict=True)]
+        print(
+            f"{name}: {min(own):.0f} to {max(own):.0f} ms; {statistics.median(speeds):.2f} times "
+            f"MXNet's speed at the median, {min(speeds):.2f} at worst"
+        )
 
 
 if __name__ == "__main__":
