@@ -140,11 +140,10 @@ static gc_status copy_to_host(gc_preconditioner *preconditioner, gc_objective *o
             block[i * width + i] = gc_block_diagonal(host, number, i);
         }
     }
-    for (size_t i = 0; i < size; i++) {
-        size_t row = i / c->outputs;
-        memory[i] = c->blocks ? block_of(host, i % c->outputs % c->block_count)[row * width + row]
-                              : gc_usable_curvature(memory[i], c, row, 1);
-    }
+    for (size_t row = 0, i = 0; row < width; row++)
+        for (size_t k = 0; k < c->outputs; k++, i++)
+            memory[i] = c->blocks ? block_of(host, c->block_count > 1 ? k : 0)[row * width + row]
+                                  : gc_usable_curvature(memory[i], c, row, 1);
     return GC_OK;
 }
 

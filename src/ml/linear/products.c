@@ -200,7 +200,7 @@ static inline void sparse_adds(const double *restrict values, const uint32_t *co
 static void add_rows(const gc_dataset_info *data, const double *factors, double *sums)
 {
     for (size_t row = 0; row < data->rows;) {
-        size_t listed[LISTED_ROWS], count = 0;
+        size_t listed[LISTED_ROWS] = {0}, count = 0;
         for (; row < data->rows && count < LISTED_ROWS; row++) {
             listed[count] = row;
             count += fabs(factors[row]) > 0;

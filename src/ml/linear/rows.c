@@ -25,11 +25,11 @@ gc_status gc_rows_init(gc_rows *rows, const gc_dataset_info *data,
 {
     gc_rows_clear(rows);
     bool has_factors = data->weights || options->folds || (options->flags & GC_LINEAR_BALANCED);
-    *rows = (gc_rows){.data = data,
-                      .class_count = model->class_count,
-                      .targets = calloc(data->rows + 1, sizeof(double)),
-                      .factors = has_factors ? calloc(data->rows + 1, sizeof(double)) : NULL,
-                      .folds = options->folds ? calloc(data->rows + 1, sizeof(uint32_t)) : NULL};
+    rows->data = data;
+    rows->class_count = model->class_count;
+    rows->targets = calloc(data->rows + 1, sizeof(double));
+    rows->factors = has_factors ? calloc(data->rows + 1, sizeof(double)) : NULL;
+    rows->folds = options->folds ? calloc(data->rows + 1, sizeof(uint32_t)) : NULL;
     if (!rows->targets || (has_factors && !rows->factors) || (options->folds && !rows->folds))
         return gc_fail_memory();
     for (size_t row = 0; row < data->rows; row++)
