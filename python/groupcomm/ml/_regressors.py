@@ -16,6 +16,7 @@ from ._trainer import SQUARED, Problem, Solution
 from ._validation import Folds
 
 _RIDGE_ITERATIONS = 15000  # For a max_iter of None, as in scikit-learn's L-BFGS.
+_DIRECT_GAP = 1e-18  # About nine digits of the coefficients.
 
 
 def _refuse_positive(model: Any) -> None:
@@ -54,7 +55,7 @@ def _keep_net(model: Any, samples: Samples, solutions: list[Solution]) -> None:
 class Ridge(linear_model.Ridge):
     """`sklearn.linear_model.Ridge`, fitted on the rows of all tasks.
 
-    Where scikit-learn's `solver` would be a direct one, this goes on to machine precision.
+    Where scikit-learn's `solver` would be a direct one, this ignores `tol` as that does.
     """
 
     _refuse_unsupported = _refuse_positive
@@ -73,7 +74,7 @@ class Ridge(linear_model.Ridge):
         if np.size(self.alpha) not in (1, len(targets)):
             raise InvalidError(f"there are {len(targets)} targets, but alpha is {self.alpha}")
         alphas = np.broadcast_to(np.ravel(self.alpha), len(targets))
-        tolerance = 0 if self.solver in ("auto", "cholesky", "svd") else self.tol**2
+        tolerance = _DIRECT_GAP if self.solver in ("auto", "cholesky", "svd") else self.tol**2
         rest = SQUARED, 0, tolerance, self.max_iter or _RIDGE_ITERATIONS, self.fit_intercept
         solutions = [
             Problem(samples, target, samples.weights, *rest).solve(2 * alpha / total)
