@@ -1,5 +1,6 @@
 """gc-bgd's numbers, against their definitions and against LIBLINEAR."""
 
+import random
 import unittest
 from pathlib import Path
 
@@ -85,6 +86,19 @@ class Training(Case):
         self.assert_near(result["train_log_loss"], expected["train_log_loss"], 1e-3)
         again = self.result("--data", "far", *flags, "--warm-start", "model")
         self.assert_near(again["history"][0], result["objective"], 1e-12)
+
+    def test_l1_converges_on_rare_features_after_cross_validation(self) -> None:
+        """The diagonal is a poor guide here, so whole steps fail and searches take over."""
+        draw = random.Random(0)
+        with open("rare", "w") as file:
+            for row in range(150):
+                indices = draw.sample(range(1, 3000), 12)
+                print(row % 2, *(f"{i}:{draw.gauss(0, 1):.3f}" for i in indices), file=file)
+        flags: list[Word] = ["--data", "rare", "--loss", "squared-hinge", "--l1-ratio", 1]
+        expected = self.result(*flags, "--lambda", 3e-3)
+        result = self.result(*flags, "--folds", 2, "--lambdas", 3e-3)
+        self.assertEqual((expected["stop"], result["stop"]), ("converged", "converged"))
+        self.assert_near(result["objective"], expected["objective"])
 
     def test_the_first_releases_models_come_out_again(self) -> None:
         released = Path(__file__).resolve().parents[1] / "release" / "0.1.0"

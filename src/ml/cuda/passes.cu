@@ -141,7 +141,7 @@ static gc_status open_state(const gc_linear_problem *problem, void **opaque)
     s->rows = problem->data.rows;
     s->width = problem->width;
     s->losses = {problem->loss, problem->outputs, problem->class_weights[0],
-                 problem->class_weights[1], problem->blurs_hinge};
+                 problem->class_weights[1], problem->hinge_reach};
     gc_status status = fill_state(s);
     if (status == GC_OK)
         *opaque = s;

@@ -15,7 +15,7 @@ struct row_losses {
     gc_linear_loss kind;
     size_t outputs;
     double negative_weight, positive_weight;
-    bool blurs_hinge;
+    double hinge_reach;
     double *targets, *scores, *slopes;
     double *row_factors; /* NULL if all are 1. */
 
@@ -75,7 +75,7 @@ struct row_losses {
             double sign = gc_side_of(targets[row], outputs, k);
             double missing = sign * scores[i] < 1 ? 1 - sign * scores[i] : 0;
             factors[i] =
-                weight(row) * (second ? gc_hinge_curvature(sign * scores[i] - 1, blurs_hinge)
+                weight(row) * (second ? gc_hinge_curvature(sign * scores[i] - 1, hinge_reach)
                                       : -2 * sign * missing);
             sum += missing * missing;
         }

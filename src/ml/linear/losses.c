@@ -154,7 +154,7 @@ void gc_loss_curvatures(const gc_linear_problem *problem, const double *scores, 
             for (size_t k = 0; k < outputs; k++)
                 curvatures[k] = gc_hinge_curvature(
                                     gc_side_of(problem->targets[row], outputs, k) * scores[k] - 1,
-                                    problem->blurs_hinge) *
+                                    problem->hinge_reach) *
                                 weight;
         }
     }

@@ -347,6 +347,10 @@ gc_status gc_objective_search(gc_objective *objective, const gc_line_search *lin
     gc_status status = objective->passes->set_direction(objective->state, line->direction);
     GC_TRY(gc_objective_local(objective, status));
 
+    /* An evaluation since the survey has left other weights there. */
+    if (objective->l1 > 0)
+        GC_TRY(
+            gc_objective_read(objective, objective->size, line->weights, objective->host_weights));
     step_grid grid = {0};
     GC_TRY((objective->l1 > 0 ? backtrack : search_widely)(objective, line, &grid, step));
     if (*step == 0)

@@ -29,7 +29,7 @@ typedef struct gc_linear_problem {
     /* Release 0.1 could train it, and the result keeps its bits: no shortcut may round otherwise.
      */
     bool keeps_bits;
-    bool blurs_hinge; /* See gc_hinge_curvature(). */
+    double hinge_reach; /* See gc_hinge_curvature(). */
 } gc_linear_problem;
 
 typedef struct gc_linear_passes {
@@ -81,13 +81,14 @@ GC_PER_ELEMENT double gc_hinge_change(double lead, double move)
 
 /*
  * Under L1, few more rows may fall short than there are weights, and nothing else curves. A step
- * would then stop at each row that it meets, unless the rows just ahead have some curvature too.
+ * would then stop at each row that it meets, unless the rows within `reach` have some curvature
+ * too.
  */
-GC_PER_ELEMENT double gc_hinge_curvature(double lead, bool blurred)
+GC_PER_ELEMENT double gc_hinge_curvature(double lead, double reach)
 {
-    if (!blurred)
+    if (reach == 0)
         return 2 * (lead < 0);
-    double reach = 2e-4, nearness = lead < 0 ? 1 : reach / (reach + lead);
+    double nearness = lead < 0 ? 1 : reach / (reach + lead);
     return 2 * nearness * nearness;
 }
 

@@ -188,11 +188,13 @@ static gc_status take_share(gc_linear_trainer *trainer, const gc_dataset_info *d
         .intercept = shape.intercept,
         .class_weights = {options->negative_weight > 0 ? options->negative_weight : 1,
                           options->positive_weight > 0 ? options->positive_weight : 1},
-        .blurs_hinge = options->l1_ratio > 0,
         .keeps_bits = options->loss != GC_LINEAR_SQUARED_HINGE && !options->flags &&
                       options->l1_ratio == 0 && !options->folds && !data->weights};
     if (!model)
         GC_TRY(allocate_state(trainer, &shape));
+    /* A diagonal is renewed less often than blocks, so it must look further ahead. */
+    if (options->l1_ratio > 0)
+        objective->problem.hinge_reach = trainer->preconditioner.curvature.blocks ? 2e-4 : 1;
     if (initial && trainer->history_count == 0)
         GC_TRY(start_from(trainer, initial));
     return gc_rows_init(&trainer->rows, &objective->problem.data, &trainer->model->info, options);

@@ -196,7 +196,7 @@ static void the_trainers_passes_agree(void **state)
         problem.data.layout = GC_DATASET_SPARSE + choice / 5 % 3;
         problem.intercept = choice / 15 % 2;
         problem.data.rows = choice / 30 == 2 ? 0 : ROWS;
-        problem.blurs_hinge = problem.intercept;
+        problem.hinge_reach = problem.intercept;
         problem.factors = choice / 30 ? factors : NULL;
         problem.data.values = problem.data.layout == GC_DATASET_SPARSE ? sparse : dense;
         problem.width = FEATURES + problem.intercept;
