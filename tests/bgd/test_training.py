@@ -92,11 +92,11 @@ class Training(Case):
         draw = random.Random(0)
         with open("rare", "w") as file:
             for row in range(150):
-                indices = draw.sample(range(1, 3000), 12)
-                print(row % 2, *(f"{i}:{draw.gauss(0, 1):.3f}" for i in indices), file=file)
+                indices = draw.sample(range(1, 600), 6)
+                print(row % 2, *(f"{i}:{draw.gauss(0, 100):.3f}" for i in indices), file=file)
         flags: list[Word] = ["--data", "rare", "--loss", "squared-hinge", "--l1-ratio", 1]
-        expected = self.result(*flags, "--lambda", 3e-3)
-        result = self.result(*flags, "--folds", 2, "--lambdas", 3e-3)
+        expected = self.result(*flags, "--lambda", 0.1)
+        result = self.result(*flags, "--folds", 2, "--lambdas", 0.1)
         self.assertEqual((expected["stop"], result["stop"]), ("converged", "converged"))
         self.assert_near(result["objective"], expected["objective"])
 
