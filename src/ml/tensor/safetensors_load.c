@@ -184,8 +184,6 @@ static gc_status parse_header(reader *file)
         gc_status status = parse_entry(value, tensor);
         if (status != GC_OK)
             return gc_fail(status, "tensor \"%.200s\": %s", name, gc_last_error());
-        /* Now, in order. The whole header would go in hash order, which scatters the heap. */
-        json_object_clear(value);
     }
     return GC_OK;
 }

@@ -156,8 +156,11 @@ static gc_status read_state(const gc_kvstore *store, const gc_checkpoint *file,
             return gc_fail_invalid("%s is %s, but the key is %s", name.text,
                                    gc_type_name(saved->type), gc_type_name(key->layout.type));
         GC_TRY(gc_expect_like(name.text, saved, &prototype));
-        GC_TRY(gc_kv_allocate_like(context, &prototype, &state->parts[part]));
-        GC_TRY(gc_tensor_copy(context, saved, state->parts[part]));
+        gc_kv_value value = {0};
+        GC_TRY(gc_tensor_share(saved, &value.dense));
+        status = gc_kv_value_densify(context, &prototype, false, &value);
+        state->parts[part] = value.dense;
+        GC_TRY(status);
     }
     return read_steps(store, file, key, state);
 }
