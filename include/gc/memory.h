@@ -10,7 +10,7 @@ GC_BEGIN_DECLS
  * Allocates @p bytes of zeroed memory, aligned to a page; NULL for 0 bytes. It is local, not a
  * collective, and thread-safe. Any part of it serves wherever malloc()'s memory does, with the same
  * results and the same promises after a failure. A large collective on one host saves a copy when
- * its ranks use such buffers.
+ * its ranks use such buffers, and so does a long message from one.
  *
  * It lasts until gc_free(), even past gc_task_leave(). A forked child shares it, and does not get
  * a copy.
