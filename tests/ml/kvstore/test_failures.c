@@ -229,6 +229,31 @@ static void resume(gc_task *task, gc_group *world, void *context)
     close_store(store);
 }
 
+static atomic_int payloads_until_death;
+
+gc_status gc_start(gc_group *group, const gc_collective *collective, gc_request **request)
+{
+    if (collective->kind == GC_SEND && collective->count > COUNT && --payloads_until_death == 0)
+        die(0);
+    return ((__typeof__(gc_start) *)dlsym(RTLD_NEXT, "gc_start"))(group, collective, request);
+}
+
+/* Rank 0 dies having sent one of the two servers its shard. */
+static void resume_through_a_loss(gc_task *task, gc_group *world, void *context)
+{
+    gc_kvstore *store = open_trial(task, world, context, NULL);
+    if (!store)
+        return;
+    gc_tensor *weights = filled(COUNT, 0);
+    set_adam(store, weights);
+    payloads_until_death = gc_kvstore_rank(store) == 0 ? 2 : 0;
+    check_ok(gc_kvstore_load(store, ((const trial *)context)->path));
+    check_ok(gc_kvstore_pull(store, ITEM(.name = "w", .out = weights)));
+    check_ok(gc_kvstore_wait(store));
+    expect_as_undisturbed(weights, 3);
+    close_store(store);
+}
+
 static void resumes_with_any_number_of_servers(void **state)
 {
     (void)state;
@@ -238,6 +263,9 @@ static void resumes_with_any_number_of_servers(void **state)
         .size = 4, .body = lose_a_server, .context = &what, .elastic = true, .deaths = 1});
     for (; what.servers <= 3; what.servers += 3)
         test_job_run(&(test_job){.size = 2 + what.servers, .body = resume, .context = &what});
+    what.servers = 2;
+    test_job_run(&(test_job){
+        .size = 5, .body = resume_through_a_loss, .context = &what, .elastic = true, .deaths = 1});
     check(unlink(what.path) == 0);
 }
 

@@ -194,16 +194,29 @@ static gc_status read_file(gc_kvstore *store, const char *path, gc_kv_state *sta
     return gc_context_synchronize(store->node.options.context);
 }
 
+/* One worker restores them, or all if that one is lost. None may push before it is done. */
+static gc_status restore_servers(gc_kvstore *store, gc_kv_state *states)
+{
+    /* A late worker may not have every key. */
+    bool goes_first = gc_kvstore_rank(store) == 0 && !gc_kvstore_joined_late(store), nobody_did;
+    if (goes_first)
+        GC_TRY(ask_in_batches(store, GC_KV_RESTORE, states));
+    GC_TRY(gc_kv_vote(store, !goes_first, &nobody_did));
+    if (!nobody_did)
+        return GC_OK;
+    GC_TRY(ask_in_batches(store, GC_KV_RESTORE, states));
+    return gc_kv_vote(store, true, &(bool){false});
+}
+
 static gc_status restore(gc_kvstore *store, gc_kv_state *states)
 {
     if (store->worker.has_servers)
-        GC_TRY(ask_in_batches(store, GC_KV_RESTORE, states));
+        return restore_servers(store, states);
     for (int i = 0; i < gc_kv_engine_key_count(store->worker.engine); i++) {
         gc_kv_key *key = gc_kv_engine_key(store->worker.engine, i);
-        if (key->declared && !store->worker.has_servers)
+        if (key->declared)
             gc_kv_param_import(&key->param, &store->node.rule, &states[i]);
     }
-    /* Every worker restores, so that any may be lost. None may push before all have. */
     return gc_kv_vote(store, true, &(bool){false});
 }
 
