@@ -182,6 +182,8 @@ int main(void)
                                        cmocka_unit_test(gives_the_bits_of_the_host),
                                        cmocka_unit_test(lets_the_caller_free_memory_meanwhile)};
     const struct CMUnitTest faults[] = {cmocka_unit_test(keeps_the_value_when_nccl_fails)};
+    setenv("NCCL_SOCKET_IFNAME", "lo", 1); /* Its ranks meet over sockets, even in one process. */
+    setenv("NCCL_IB_DISABLE", "1", 1);
     if (gc_device_count(&gpus) != GC_OK) {
         fprintf(stderr, "%s\n", gc_last_error());
         return 1;
