@@ -8,6 +8,8 @@ project(GroupComm VERSION ${version} LANGUAGES C
         DESCRIPTION "MPI-style collectives for machine learning")
 
 option(GC_BUILD_ML "Build libgroupcomm-ml, which needs OpenBLAS" ${PROJECT_IS_TOP_LEVEL})
+option(GC_BUILD_MPI "Build libmpi, for programs that were written against MPI"
+       ${PROJECT_IS_TOP_LEVEL})
 option(GC_BUILD_PROGRAMS "Build gcrun, which needs hwloc, and the other programs"
        ${PROJECT_IS_TOP_LEVEL})
 option(GC_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
@@ -38,6 +40,9 @@ if((GC_BUILD_TESTS OR GC_BUILD_BENCH) AND NOT (GC_BUILD_ML AND GC_BUILD_PROGRAMS
 endif()
 if(GC_BUILD_ML)
   add_subdirectory(src/ml)
+endif()
+if(GC_BUILD_MPI)
+  add_subdirectory(src/mpi)
 endif()
 if(GC_BUILD_PROGRAMS)
   gc_add_subdirectories(tools)

@@ -29,6 +29,13 @@ if(GC_SANITIZE)
   add_link_options(-fsanitize=${GC_SANITIZE})
 endif()
 
+# GCC would clear small structs with `rep stos`, which takes as long as a short message.
+function(gc_clear_structs_quickly target)
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    target_compile_options(${target} PRIVATE -mstringop-strategy=libcall)
+  endif()
+endfunction()
+
 # Adds every folder directly below the given ones that has a CMakeLists.txt.
 function(gc_add_subdirectories)
   list(TRANSFORM ARGN APPEND /*/CMakeLists.txt)

@@ -16,10 +16,7 @@ target_compile_definitions(groupcomm-objects PRIVATE GROUPCOMM_VERSION="${PROJEC
 target_compile_options(groupcomm-objects PRIVATE -fno-semantic-interposition)
 # A lookup that has timed out leaves its thread behind, which must survive a dlclose().
 target_link_options(groupcomm PRIVATE LINKER:-z,nodelete)
-# GCC would clear small structs with `rep stos`, which takes as long as a short message.
-if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  target_compile_options(groupcomm-objects PRIVATE -mstringop-strategy=libcall)
-endif()
+gc_clear_structs_quickly(groupcomm-objects)
 
 # Only its headers, as for libfabric.
 pkg_check_modules(pmix QUIET pmix>=3.1)

@@ -55,6 +55,13 @@ typedef enum gc_memory {
 
 /** Reduces device memory to the very bits that host memory would get, at the cost of staging. */
 #define GC_CANONICAL ((uint64_t)1)
+/**
+ * A send from host memory ends only once a receive has taken it. If it times out or is cancelled
+ * first, the message may still be received.
+ */
+#define GC_SYNCHRONOUS ((uint64_t)2)
+/** A receive into host memory that fails with GC_ERR_TRUNCATED also drops the message. */
+#define GC_DISCARD_TRUNCATED ((uint64_t)4)
 
 /**
  * Runs once when a request ends, before gc_wait() returns, on a library thread or one that waits.
@@ -88,7 +95,7 @@ typedef struct gc_collective {
     double timeout;        /**< Seconds that one wait may last; 0 means the task's. */
     gc_done_fn *on_done;
     void *context;
-    uint64_t flags; /**< GC_CANONICAL, or 0. */
+    uint64_t flags; /**< GC_CANONICAL, GC_SYNCHRONOUS, GC_DISCARD_TRUNCATED, or 0. */
     /**
      * For elements that `type` does not identify, such as a binding's booleans, carried as
      * GC_UINT8: ranks that differ in it are mismatched. It is read only while the call starts.
@@ -137,12 +144,13 @@ GC_EXPORT gc_status gc_wait(gc_request *request);
 GC_EXPORT gc_status gc_wait_any(gc_request *const *requests, int count, double wait, int *index);
 
 /**
- * Ends a receive with GC_ERR_ABORTED, unless it is over already; gc_wait() must still free it, and
- * says which. Without an on_done, it has ended on return. No message is lost: one that had begun to
- * arrive stays whole for the next receive. Thread-safe, even while another thread waits, as long as
- * that has not freed @p request.
+ * Ends a send or receive with GC_ERR_ABORTED, unless it is over already; gc_wait() must still free
+ * it, and says which. Without an on_done, it has ended on return. A receive loses no message: one
+ * that had begun to arrive stays whole for the next. A send that it ends does not arrive, unless it
+ * is GC_SYNCHRONOUS. Thread-safe, even while another thread waits, as long as that has not freed
+ * @p request.
  *
- * @retval GC_ERR_UNSUPPORTED It is not a receive into host memory, and goes on.
+ * @retval GC_ERR_UNSUPPORTED It is not a message of host memory, and goes on.
  */
 GC_EXPORT gc_status gc_cancel(gc_request *request);
 

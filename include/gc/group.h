@@ -90,6 +90,9 @@ GC_EXPORT int gc_group_local_rank(const gc_group *group);
 /** The number of members on this task's host in the current epoch, or -1 for NULL. */
 GC_EXPORT int gc_group_local_size(const gc_group *group);
 
+/** The host of @p rank, counted from 0 in the order of the hosts' lowest ranks; -1 for no rank. */
+GC_EXPORT int gc_group_host(const gc_group *group, int rank);
+
 /**
  * GC_OK, unless this task knows the group to be revoked: then the error that a collective would
  * return, with its cause in gc_last_error(). Thread-safe; it does not wait, and changes nothing.

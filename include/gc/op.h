@@ -3,6 +3,7 @@
 #define GROUPCOMM_OP_H
 
 #include <gc/status.h>
+#include <gc/type.h>
 
 GC_BEGIN_DECLS
 
@@ -49,6 +50,17 @@ GC_EXPORT void gc_op_free(gc_op *op);
 
 /** "sum", "avg" and so on, or the name given; NULL for no operation. Lives as long as @p op. */
 GC_EXPORT const char *gc_op_name(const gc_op *op);
+
+/**
+ * Sets out[i] = left[i] op right[i] in host memory, to the bits that a reduction over two ranks
+ * gives. @p out may be either input, and must not overlap one otherwise. It needs no task, and is
+ * thread-safe.
+ *
+ * @retval GC_ERR_INVALID  A buffer is NULL, or @p op cannot reduce @p type.
+ * @retval GC_ERR_CALLBACK A user's function failed.
+ */
+GC_EXPORT gc_status gc_op_apply(const gc_op *op, gc_type type, const void *left, const void *right,
+                                void *out, size_t count);
 
 GC_END_DECLS
 

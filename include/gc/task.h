@@ -69,6 +69,9 @@ GC_EXPORT gc_status gc_task_leave(gc_task *task);
 /** This task's id, or -1 for NULL. Thread-safe. */
 GC_EXPORT gc_task_id gc_task_self(const gc_task *task);
 
+/** The seconds that one wait of this task may last: INFINITY for ever, 0 for NULL. Thread-safe. */
+GC_EXPORT double gc_task_timeout(const gc_task *task);
+
 /** Asks the driver what has become of task @p peer. Thread-safe; fails if the driver is lost. */
 GC_EXPORT gc_status gc_task_peer_state(gc_task *task, gc_task_id peer, gc_task_state *state);
 

@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
 /* Made once, so that binding a built-in operation is a copy. */
 static struct {
@@ -98,4 +99,23 @@ gc_status gc_reducer_init(gc_reducer *reducer, const gc_op *op, gc_type type)
                             .name_hash = op->name_hash,
                             .op = op};
     return GC_OK;
+}
+
+gc_status gc_op_apply(const gc_op *op, gc_type type, const void *left, const void *right, void *out,
+                      size_t count)
+{
+    gc_reducer reducer;
+    GC_TRY(gc_reducer_init(&reducer, op, type));
+    if (count == 0)
+        return GC_OK;
+    if (!left || !right || !out)
+        return gc_fail(GC_ERR_INVALID, "gc_op_apply needs three buffers");
+    size_t bytes = gc_reducer_fold_scratch(&reducer, 2);
+    void *scratch = bytes ? malloc(bytes) : NULL;
+    if (bytes && !scratch)
+        return gc_fail_memory();
+    gc_status status =
+        gc_reducer_fold(&reducer, (const void *[]){left, right}, 2, out, NULL, count, scratch);
+    free(scratch);
+    return status;
 }

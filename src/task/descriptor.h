@@ -7,16 +7,20 @@
 
 #include <gc/collective.h>
 
-static inline gc_status gc_descriptor_read(const gc_collective *given, gc_collective *own)
-{
-    GC_TRY(gc_sized_read(own, sizeof *own, given, "gc_collective"));
-    return own->flags & ~GC_CANONICAL ? gc_fail(GC_ERR_INVALID, "gc_collective has unknown flags")
-                                      : GC_OK;
-}
-
 static inline bool gc_descriptor_is_message(const gc_collective *collective)
 {
     return collective->kind == GC_SEND || collective->kind == GC_RECEIVE;
+}
+
+static inline gc_status gc_descriptor_read(const gc_collective *given, gc_collective *own)
+{
+    GC_TRY(gc_sized_read(own, sizeof *own, given, "gc_collective"));
+    uint64_t known = GC_CANONICAL;
+    if (gc_descriptor_is_message(own) && own->memory == GC_MEMORY_HOST)
+        known |= GC_SYNCHRONOUS | GC_DISCARD_TRUNCATED;
+    if (own->flags & ~known)
+        return gc_fail(GC_ERR_INVALID, "gc_collective has unknown flags for its kind and memory");
+    return GC_OK;
 }
 
 /* Whether even a blocking call is a start and a wait. */

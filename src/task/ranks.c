@@ -29,6 +29,11 @@ static bool has_rank(const gc_group *group, int rank)
     return rank >= 0 && rank < gc_group_size(group);
 }
 
+int gc_group_host(const gc_group *group, int rank)
+{
+    return has_rank(group, rank) ? group->members->layout.host_of[rank] : -1;
+}
+
 gc_task_id gc_group_member(const gc_group *group, int rank)
 {
     return has_rank(group, rank) ? group->members->roster.tasks[rank] : -1;

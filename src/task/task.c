@@ -4,11 +4,19 @@
 #include "base/sized.h"
 #include "transport/fabric/provider.h"
 
+#include <math.h>
 #include <stdio.h>
 
 gc_task_id gc_task_self(const gc_task *task)
 {
     return task ? task->config.id : -1;
+}
+
+double gc_task_timeout(const gc_task *task)
+{
+    if (!task)
+        return 0;
+    return task->config.timeout < GC_FOREVER ? gc_seconds(task->config.timeout) : INFINITY;
 }
 
 gc_status gc_task_peer_state(gc_task *task, gc_task_id peer, gc_task_state *state)

@@ -1,5 +1,6 @@
 /* gcrun: runs a job's driver, and starts and watches its tasks on this host. */
 #include "addresses.h"
+#include "libmpi.h"
 #include "master_port.h"
 #include "profile.h"
 #include "signals.h"
@@ -109,6 +110,8 @@ static gc_status find_job(options *given, job_contact *contact)
 static gc_status prepare(options *given, gc_driver **driver, job_contact *contact, job_ranks *ranks)
 {
     gc_status status = claim_descriptors(given);
+    if (status == GC_OK && given->mpi)
+        status = libmpi_select();
     if (status == GC_OK && given->join)
         status = find_job(given, contact);
     if (status == GC_OK)

@@ -14,6 +14,7 @@ enum {
 enum {
     KEY_TAG = 256,
     KEY_NO_BIND,
+    KEY_MPI,
     KEY_GRACE,
     KEY_SERVERS,
     KEY_PROFILE,
@@ -32,6 +33,7 @@ static const struct argp_option table[] = {
     {"tasks", 'n', "N", 0, "Start N tasks on this host", 1},
     {"tag", KEY_TAG, NULL, 0, "Put the task's number before each line of output", 1},
     {"no-bind", KEY_NO_BIND, NULL, 0, "Do not bind tasks to cores", 1},
+    {"mpi", KEY_MPI, NULL, 0, "Run a program of MPICH or mpi4py on groupcomm's libmpi", 1},
     {"grace", KEY_GRACE, "SECONDS", 0, "Kill tasks this long after signalling them to end (1)", 1},
     {"servers", KEY_SERVERS, "S", 0, "Also start S kvstore servers, with the same program", 1},
     {"profile", KEY_PROFILE, "FILE", 0, "Write one Chrome trace of every task's calls", 1},
@@ -65,6 +67,8 @@ static const char *find_conflict(const options *given)
         return "--driver-only starts no program";
     if (given->servers && (given->join || given->driver_only || given->size))
         return "--servers starts a whole job here: drop --join, --driver-only and --size";
+    if (given->mpi && (given->restarts || given->servers))
+        return "an MPI program has no replacements or servers: drop --restarts and --servers";
     if (given->driver_only && given->profile)
         return "--driver-only has no task to profile";
     if (given->driver_only && given->restarts)
@@ -119,6 +123,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         return 0;
     case KEY_NO_BIND:
         given->no_bind = true;
+        return 0;
+    case KEY_MPI:
+        given->mpi = true;
         return 0;
     case KEY_ELASTIC:
         given->elastic = true;

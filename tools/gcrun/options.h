@@ -16,6 +16,7 @@ typedef struct options {
     bool driver_only;
     bool tag;
     bool no_bind;
+    bool mpi;
     const char *listen;
     const char *job_file;
     const char *join;

@@ -12,6 +12,13 @@
 #define LONGEST_DEFERRAL GC_MILLISECOND
 #define BYTES_PER_NANOSECOND 2
 
+/*
+ * The receipt for a synchronous send is an empty message with its tag, in a group of its own. Sends
+ * of one tag are received in order, so each receipt is for the oldest that has none.
+ */
+#define TAG_WANTS_RECEIPT ((uint64_t)1 << 63)
+#define GROUP_OF_RECEIPTS ((uint32_t)1 << 31)
+
 enum {
     ANY_TAG = 1,
     ANY_PEER = 2
@@ -25,11 +32,40 @@ typedef struct gc_arrival {
     size_t size;
     char *bytes; /* NULL while it is paused. */
     bool stays;  /* A receive gave it up half way, and the next may too. */
+    bool wants_receipt;
+    bool is_spent; /* It is to be freed once the network has let go of its bytes. */
 } gc_arrival;
 
 static gc_match_key key_of(const gc_peer *peer)
 {
-    return (gc_match_key){(int64_t)peer->incoming.tag, peer->incoming.group, peer->id};
+    return (gc_match_key){(int64_t)(peer->incoming.tag & ~TAG_WANTS_RECEIPT), peer->incoming.group,
+                          peer->id};
+}
+
+static gc_operation *new_detached(gc_match_key key, bool sending)
+{
+    gc_operation *operation = malloc(sizeof *operation);
+    if (!operation)
+        return NULL;
+    *operation = (gc_operation){.sending = sending, .timeout = GC_FOREVER, .entry.key = key};
+    gc_request_init(&operation->request, NULL, &(gc_collective){0}, true);
+    return operation;
+}
+
+static void owe_receipt(gc_mailbox *mailbox, gc_match_key key)
+{
+    key.group |= GROUP_OF_RECEIPTS;
+    gc_operation *receipt = new_detached(key, true);
+    if (receipt)
+        TAILQ_INSERT_TAIL(&mailbox->receipts, receipt, link);
+    else
+        mailbox->starved = true;
+}
+
+static void acknowledge_incoming(gc_mailbox *mailbox, const gc_peer *peer)
+{
+    if (peer->incoming.tag & TAG_WANTS_RECEIPT)
+        owe_receipt(mailbox, key_of(peer));
 }
 
 static gc_match_key under_pattern(gc_match_key key, int pattern)
@@ -89,10 +125,15 @@ static bool accepts(gc_mailbox *mailbox, gc_operation *receive, gc_match_key key
     return false;
 }
 
-/* The oldest posted receive that takes the peer's incoming message, or NULL. */
-static gc_operation *take_receive(gc_mailbox *mailbox, const gc_peer *peer)
+static bool discards(const gc_operation *receive, size_t size)
 {
-    for (;;) {
+    return receive->discards_truncated && size > receive->size;
+}
+
+/* The oldest posted receive that takes the peer's incoming message; NULL if none, or `dropped`. */
+static gc_operation *take_receive(gc_mailbox *mailbox, const gc_peer *peer, bool *dropped)
+{
+    for (*dropped = false; !*dropped;) {
         gc_operation *oldest = NULL;
         for (int pattern = 0; pattern < GC_PATTERNS; pattern++) {
             gc_operation *first =
@@ -105,9 +146,11 @@ static gc_operation *take_receive(gc_mailbox *mailbox, const gc_peer *peer)
         if (!oldest)
             return NULL;
         unpost(mailbox, oldest);
+        *dropped = discards(oldest, peer->incoming.size);
         if (accepts(mailbox, oldest, key_of(peer), peer->incoming.size))
             return oldest;
     }
+    return NULL;
 }
 
 static void index_arrival(gc_mailbox *mailbox, gc_arrival *arrival)
@@ -154,13 +197,27 @@ static void free_arrival(gc_mailbox *mailbox, gc_arrival *arrival)
     free(arrival);
 }
 
+/* A receive has had the message, or has discarded it. */
+static void consume_arrival(gc_mailbox *mailbox, gc_arrival *arrival)
+{
+    if (arrival->wants_receipt)
+        owe_receipt(mailbox, arrival->entries[0].key);
+    arrival->is_spent = arrival->peer->arrival == arrival && arrival->peer->incoming.pinned;
+    if (arrival->is_spent)
+        unindex_arrival(mailbox, arrival);
+    else
+        free_arrival(mailbox, arrival);
+}
+
 /* For the incoming message, which is then paused. False if there is no memory. */
 static bool add_arrival(gc_mailbox *mailbox, gc_peer *peer)
 {
     peer->arrival = malloc(sizeof *peer->arrival);
     if (!peer->arrival)
         return false;
-    *peer->arrival = (gc_arrival){.peer = peer, .size = peer->incoming.size};
+    *peer->arrival = (gc_arrival){.peer = peer,
+                                  .size = peer->incoming.size,
+                                  .wants_receipt = peer->incoming.tag & TAG_WANTS_RECEIPT};
     LIST_INSERT_HEAD(&mailbox->all_arrivals, peer->arrival, link);
     index_arrival(mailbox, peer->arrival);
     LIST_INSERT_HEAD(&mailbox->paused, peer, paused_link);
@@ -223,7 +280,7 @@ static void deliver(gc_mailbox *mailbox, gc_operation *receive, gc_arrival *arri
 {
     if (arrival->size)
         memcpy(receive->buffer, arrival->bytes, arrival->size);
-    free_arrival(mailbox, arrival);
+    consume_arrival(mailbox, arrival);
     finish(mailbox, receive, GC_OK, NULL);
 }
 
@@ -233,8 +290,12 @@ static bool seek_message(gc_mailbox *mailbox, gc_operation *receive)
     const gc_peer *peer = receive->peer;
     gc_arrival *arrival = gc_index_first(&mailbox->arrivals, receive->entry.key);
     if (arrival) {
-        if (!accepts(mailbox, receive, arrival->entries[0].key, arrival->size))
+        bool dropped = discards(receive, arrival->size);
+        if (!accepts(mailbox, receive, arrival->entries[0].key, arrival->size)) {
+            if (dropped)
+                consume_arrival(mailbox, arrival);
             return false;
+        }
         bool is_whole = arrival->peer->arrival != arrival;
         if (is_whole)
             deliver(mailbox, receive, arrival);
@@ -261,11 +322,14 @@ gc_transfer *gc_mailbox_match(gc_mailbox *mailbox, const gc_header *header)
 {
     gc_peer *peer = gc_table_find(&mailbox->peers, header->peer);
     gc_transfer_init(&peer->incoming, false, *header, NULL);
-    if (is_barred(mailbox, header->group))
+    if (is_barred(mailbox, header->group & ~GROUP_OF_RECEIPTS))
         return &peer->incoming;
-    gc_operation *receive = take_receive(mailbox, peer);
+    bool dropped;
+    gc_operation *receive = take_receive(mailbox, peer, &dropped);
     if (receive) {
         stream_into(mailbox, peer, receive);
+    } else if (dropped) {
+        acknowledge_incoming(mailbox, peer);
     } else if (add_arrival(mailbox, peer)) {
         gc_time deferral = (gc_time)(header->size / BYTES_PER_NANOSECOND);
         if (header->size >= SHORTEST_DEFERRED && !peer->held)
@@ -305,22 +369,68 @@ static void reclaim_incoming(gc_peer *peer)
         peer->transport->ops->reclaim(peer->transport, &peer->incoming);
 }
 
+static void set_deadline(gc_mailbox *mailbox, gc_operation *operation)
+{
+    operation->deadline =
+        (operation->timeout < GC_SECOND ? gc_now() : gc_now_rounded_up()) + operation->timeout;
+    if (operation->timeout && operation->deadline < mailbox->due)
+        mailbox->due = operation->deadline;
+}
+
+/* For a send that has gone. Returns whether it is still pending, for its receipt. */
+static bool end_send(gc_mailbox *mailbox, gc_operation *send)
+{
+    if (!send->synchronous) {
+        finish(mailbox, send, GC_OK, NULL);
+        return false;
+    }
+    TAILQ_REMOVE(&send->peer->sends, send, link);
+    TAILQ_INSERT_TAIL(&mailbox->receives, send, link);
+    send->sending = false;
+    send->size = 0;
+    send->entry.key.group |= GROUP_OF_RECEIPTS;
+    set_deadline(mailbox, send);
+    return seek_message(mailbox, send);
+}
+
+/* The receipt of a send that was given up must not pass for that of a later one. */
+static void leave_placeholder(gc_mailbox *mailbox, const gc_operation *send)
+{
+    gc_operation *placeholder = new_detached(send->entry.key, false);
+    if (!placeholder) {
+        mailbox->starved = true;
+        return;
+    }
+    placeholder->pending = placeholder->is_shared = true;
+    placeholder->peer = send->peer;
+    placeholder->deadline = GC_FOREVER;
+    placeholder->entry.order = send->entry.order;
+    placeholder->entry.owner = placeholder;
+    TAILQ_INSERT_TAIL(&mailbox->receives, placeholder, link);
+    gc_index_add(&mailbox->posted, &placeholder->entry);
+    count_posted(mailbox, placeholder, 1);
+}
+
 void gc_mailbox_transfer_ended(gc_mailbox *mailbox, gc_transfer *transfer)
 {
     if (transfer->sending) {
         gc_operation *send = (gc_operation *)((char *)transfer - offsetof(gc_operation, transfer));
         send->peer->sent.ended += 1 + transfer->size;
-        finish(mailbox, send, GC_OK, NULL);
+        end_send(mailbox, send);
         return;
     }
     gc_peer *peer = (gc_peer *)((char *)transfer - offsetof(gc_peer, incoming));
     peer->received.ended += 1 + transfer->size;
-    if (transfer->error)
+    if (transfer->error) {
         abandon_incoming(mailbox, peer);
-    else if (peer->receive && peer->arrival)
+    } else if (peer->receive && peer->arrival) {
         deliver(mailbox, detach_receive(peer), peer->arrival);
-    else if (peer->receive)
+    } else if (peer->receive) {
+        acknowledge_incoming(mailbox, peer);
         finish(mailbox, detach_receive(peer), GC_OK, NULL);
+    }
+    if (peer->arrival && peer->arrival->is_spent)
+        free_arrival(mailbox, peer->arrival);
     peer->arrival = NULL;
 }
 
@@ -329,6 +439,8 @@ static bool post_send(gc_mailbox *mailbox, gc_operation *send)
 {
     gc_peer *peer = send->peer;
     gc_header header = {peer->id, send->entry.key.group, send->entry.key.tag, send->size};
+    if (send->synchronous)
+        header.tag |= TAG_WANTS_RECEIPT;
     gc_transfer_init(&send->transfer, true, header, send->buffer);
     TAILQ_INSERT_TAIL(&peer->sends, send, link);
     if (peer->failure.status)
@@ -346,12 +458,8 @@ void gc_mailbox_post(gc_mailbox *mailbox, gc_operation *operation)
     operation->entry.owner = operation;
     if (!operation->sending)
         TAILQ_INSERT_TAIL(&mailbox->receives, operation, link);
-    if (operation->sending ? post_send(mailbox, operation) : seek_message(mailbox, operation)) {
-        operation->deadline =
-            (operation->timeout < GC_SECOND ? gc_now() : gc_now_rounded_up()) + operation->timeout;
-        if (operation->timeout && operation->deadline < mailbox->due)
-            mailbox->due = operation->deadline;
-    }
+    if (operation->sending ? post_send(mailbox, operation) : seek_message(mailbox, operation))
+        set_deadline(mailbox, operation);
     if (!LIST_EMPTY(&mailbox->paused))
         gc_mailbox_resume(mailbox);
 }
@@ -391,13 +499,17 @@ static bool keep_incoming(gc_mailbox *mailbox, gc_peer *peer)
 void gc_mailbox_withdraw(gc_mailbox *mailbox, gc_operation *operation, gc_status status,
                          const char *text)
 {
-    gc_peer *peer = operation->peer, *source = operation->source;
+    gc_peer *peer = operation->peer;
     if (operation->sending && peer->takes_sends) {
         peer->transport->ops->reclaim(peer->transport, &operation->transfer);
-        status = operation->transfer.done ? GC_OK : status;
+        if (operation->transfer.done && !end_send(mailbox, operation))
+            return;
     }
+    gc_peer *source = operation->source;
     if (!operation->sending && !source)
         unpost(mailbox, operation);
+    if (!operation->sending && operation->synchronous && !peer->failure.status)
+        leave_placeholder(mailbox, operation);
     if (source) {
         detach_receive(source);
         if (!keep_incoming(mailbox, source)) {
@@ -408,9 +520,12 @@ void gc_mailbox_withdraw(gc_mailbox *mailbox, gc_operation *operation, gc_status
         }
     }
     finish(mailbox, operation, status, text);
-    gc_operation *next = source ? take_receive(mailbox, source) : NULL;
+    bool dropped = false;
+    gc_operation *next = source ? take_receive(mailbox, source, &dropped) : NULL;
     if (next)
         stream_into(mailbox, source, next);
+    else if (dropped)
+        consume_arrival(mailbox, source->arrival);
 }
 
 static void fail_sends(gc_mailbox *mailbox, gc_peer *peer, const gc_failure *failure)
@@ -454,7 +569,7 @@ void gc_mailbox_end_peer(gc_mailbox *mailbox, gc_peer *peer)
     peer->takes_sends = false;
 }
 
-void gc_mailbox_forget(gc_mailbox *mailbox, uint32_t group, const gc_failure *failure)
+static void forget(gc_mailbox *mailbox, uint32_t group, const gc_failure *failure)
 {
     fail_receives(mailbox, NULL, group, failure);
     gc_match_key any = {GC_ANY_TAG, group, GC_ANY_TASK};
@@ -463,6 +578,12 @@ void gc_mailbox_forget(gc_mailbox *mailbox, uint32_t group, const gc_failure *fa
             reclaim_incoming(arrival->peer);
         free_arrival(mailbox, arrival);
     }
+}
+
+void gc_mailbox_forget(gc_mailbox *mailbox, uint32_t group, const gc_failure *failure)
+{
+    forget(mailbox, group, failure);
+    forget(mailbox, group | GROUP_OF_RECEIPTS, failure);
     gc_mailbox_resume(mailbox);
 }
 
@@ -476,9 +597,9 @@ void gc_mailbox_bar(gc_mailbox *mailbox, uint32_t group)
 
 void gc_mailbox_fail(gc_mailbox *mailbox, const gc_failure *failure)
 {
-    fail_receives(mailbox, NULL, 0, failure);
     for (int i = 0; i < mailbox->peers.all.count; i++)
         fail_sends(mailbox, mailbox->peers.all.items[i], failure);
+    fail_receives(mailbox, NULL, 0, failure); /* Last, since sends may leave placeholders. */
 }
 
 gc_peer *gc_mailbox_add_peer(gc_mailbox *mailbox, gc_task_id id)
@@ -496,6 +617,7 @@ void gc_mailbox_init(gc_mailbox *mailbox)
     *mailbox = (gc_mailbox){0};
     TAILQ_INIT(&mailbox->receives);
     TAILQ_INIT(&mailbox->callbacks);
+    TAILQ_INIT(&mailbox->receipts);
 }
 
 void gc_mailbox_release(gc_mailbox *mailbox)

@@ -17,6 +17,8 @@ typedef struct gc_operation {
     struct gc_messenger *messenger;
     TAILQ_ENTRY(gc_operation) link;
     bool sending, pending;
+    /* Once a synchronous send has gone, it becomes the receive of its receipt. */
+    bool synchronous, discards_truncated;
     bool is_shared;  /* The call that posts it has let go of the lock. */
     bool *found;     /* Makes it a probe. */
     gc_peer *peer;   /* NULL for any task. */
@@ -75,6 +77,7 @@ typedef struct gc_mailbox {
 
     /* For the caller to act on, and reset. */
     struct gc_operations callbacks; /* Over, but with an on_done to run outside any lock. */
+    struct gc_operations receipts;  /* Detached sends, yet to be posted. */
     bool resumed;                   /* A transport has new work. */
     bool starved;                   /* A message is lost or stuck for want of memory. */
 } gc_mailbox;
@@ -98,7 +101,7 @@ void gc_mailbox_transfer_ended(gc_mailbox *mailbox, gc_transfer *transfer);
 void gc_mailbox_post(gc_mailbox *mailbox, gc_operation *operation);
 /*
  * Ends a pending operation. A message that it had begun to take is kept for another receive. A send
- * that may have arrived succeeds instead.
+ * that may have arrived succeeds instead, unless it is synchronous.
  */
 void gc_mailbox_withdraw(gc_mailbox *mailbox, gc_operation *operation, gc_status status,
                          const char *text);

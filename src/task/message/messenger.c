@@ -48,9 +48,27 @@ void gc_messenger_lock(gc_messenger *messenger)
     messenger->contenders--;
 }
 
+static gc_status post_locked(gc_messenger *messenger, gc_operation *operation);
+
+/* The mailbox cannot post them itself, since it learns of them inside a transport. */
+static void post_receipts(gc_messenger *messenger)
+{
+    for (gc_operation *receipt; (receipt = TAILQ_FIRST(&messenger->mailbox.receipts));) {
+        TAILQ_REMOVE(&messenger->mailbox.receipts, receipt, link);
+        gc_status status = post_locked(messenger, receipt);
+        receipt->is_shared = true;
+        if (!receipt->pending)
+            gc_request_end(&receipt->request);
+        if (status != GC_OK)
+            gc_messenger_fail_locked(messenger, status, gc_last_error());
+    }
+}
+
 void gc_messenger_unlock(gc_messenger *messenger)
 {
     gc_mailbox *mailbox = &messenger->mailbox;
+    if (!TAILQ_EMPTY(&mailbox->receipts))
+        post_receipts(messenger);
     /* A failure has woken the threads for the last time, and the transports may be closed. */
     if (!messenger->failure.status) {
         if (mailbox->resumed)
@@ -131,12 +149,14 @@ static void hand_over(gc_request *request)
 
 static gc_status cancel(gc_request *request)
 {
-    gc_operation *receive = (gc_operation *)request;
-    gc_messenger *messenger = receive->messenger;
+    gc_operation *operation = (gc_operation *)request;
+    gc_messenger *messenger = operation->messenger;
     gc_messenger_lock(messenger);
-    if (receive->pending)
-        gc_mailbox_withdraw(&messenger->mailbox, receive, GC_ERR_ABORTED,
-                            "the receive was cancelled");
+    if (operation->pending)
+        gc_mailbox_withdraw(&messenger->mailbox, operation, GC_ERR_ABORTED,
+                            operation->sending || operation->synchronous
+                                ? "the send was cancelled"
+                                : "the receive was cancelled");
     gc_messenger_unlock(messenger);
     return GC_OK;
 }
@@ -146,8 +166,7 @@ static void release(gc_request *request)
     add_references(((gc_operation *)request)->messenger, -1);
 }
 
-static const gc_request_ops send_ops = {NULL, poll_request, hand_over, NULL, release};
-static const gc_request_ops receive_ops = {NULL, poll_request, hand_over, cancel, release};
+static const gc_request_ops message_ops = {NULL, poll_request, hand_over, cancel, release};
 
 static gc_status describe(gc_messenger *messenger, uint32_t group, const gc_collective *given,
                           bool detached, gc_operation *operation)
@@ -168,7 +187,9 @@ static gc_status describe(gc_messenger *messenger, uint32_t group, const gc_coll
     if (!(given->timeout >= 0))
         return gc_fail(GC_ERR_INVALID, "the timeout is not a number of seconds");
     GC_TRY(gc_sized_check(envelope, "gc_envelope"));
-    gc_request_init(&operation->request, sending ? &send_ops : &receive_ops, given, detached);
+    operation->synchronous = sending && given->flags & GC_SYNCHRONOUS;
+    operation->discards_truncated = given->flags & GC_DISCARD_TRUNCATED;
+    gc_request_init(&operation->request, &message_ops, given, detached);
     operation->messenger = messenger;
     operation->sending = sending;
     operation->is_shared = false;

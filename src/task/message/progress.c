@@ -116,8 +116,8 @@ static void take_turn(gc_progress *progress)
     if (messenger->flushing)
         pthread_cond_broadcast(&messenger->progressed);
 
-    bool has_work =
-        !TAILQ_EMPTY(&mailbox->callbacks) || mailbox->resumed || messenger->failure.status;
+    bool has_work = !TAILQ_EMPTY(&mailbox->callbacks) || !TAILQ_EMPTY(&mailbox->receipts) ||
+                    mailbox->resumed || messenger->failure.status;
     if (!has_work && progress->polled) {
         stand_by(progress, due);
     } else if (has_work || moved) {

@@ -21,8 +21,8 @@ static void time_out(gc_mailbox *mailbox, gc_operation *operation)
     if (operation->peer)
         snprintf(peer, sizeof peer, "task %d", operation->peer->id);
     snprintf(text, sizeof text, "a %s %s with tag %" PRId64 " waited %g s",
-             operation->sending ? "send to" : "receive from", peer, operation->entry.key.tag,
-             gc_seconds(operation->timeout));
+             operation->sending || operation->synchronous ? "send to" : "receive from", peer,
+             operation->entry.key.tag, gc_seconds(operation->timeout));
     gc_mailbox_withdraw(mailbox, operation, operation->found ? GC_OK : GC_ERR_TIMEOUT, text);
 }
 

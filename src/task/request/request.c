@@ -239,7 +239,8 @@ gc_status gc_cancel(gc_request *request)
 {
     GC_TRY(check(request));
     if (!request->ops->cancel)
-        return gc_fail(GC_ERR_UNSUPPORTED, "only a receive into host memory can be cancelled");
+        return gc_fail(GC_ERR_UNSUPPORTED,
+                       "only a send or receive of host memory can be cancelled");
     return request->state & ENDED ? GC_OK : request->ops->cancel(request);
 }
 

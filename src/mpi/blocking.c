@@ -1,0 +1,234 @@
+/*
+ * The blocking collectives. A call on predefined types that needs no second look goes straight to
+ * the core's shorthand, which keeps its plan. Any other call, right or wrong, takes the long way.
+ */
+#include "collective.h"
+#include "ulfm.h"
+
+static int run(const char *call, MPI_Comm handle, const mpi_arguments *given)
+{
+    mpi_comm *comm;
+    mpi_collective collective;
+    int error = comm_find(handle, &comm);
+    if (error)
+        return error_raise(call, handle, error);
+    if (!(error = collective_open(&collective, comm, given)) &&
+        !(error = ulfm_check_collective(comm)) &&
+        !(error = ulfm_result(comm, gc_run(comm->native, &collective.native))))
+        collective_unpack(&collective);
+    collective_close(&collective);
+    return error_result(call, handle, error);
+}
+
+#define FINISH(status) RESULT(comm, ulfm_result(self, status))
+
+static inline mpi_comm *unspoilt(MPI_Comm handle)
+{
+    mpi_comm *comm = comm_lookup(handle);
+    return comm && !comm->spoilt ? comm : NULL;
+}
+
+static inline bool has_rank(const mpi_comm *comm, int rank)
+{
+    return comm && rank >= 0 && rank < comm->size;
+}
+
+static inline bool is_address(const void *buffer)
+{
+    return buffer && buffer != MPI_IN_PLACE;
+}
+
+/* 0 unless it is a run of a predefined type. */
+static inline size_t plain_bytes(const void *buffer, int count, MPI_Datatype datatype)
+{
+    const mpi_type *type = type_predefined(datatype);
+    return type && type->contiguous && count > 0 && is_address(buffer) ? count * type->size : 0;
+}
+
+/* NULL unless the core can reduce the buffer as it is. */
+static inline const gc_op *plain_op(const void *buffer, int count, const mpi_type *type, MPI_Op op)
+{
+    return type && count > 0 && is_address(buffer) ? op_native(op, type) : NULL;
+}
+
+int MPI_Barrier(MPI_Comm comm)
+{
+    mpi_comm *self = unspoilt(comm);
+    if (self)
+        return FINISH(gc_barrier(self->native));
+    mpi_arguments given = {.kind = GC_BARRIER};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Bcast(void *buffer, int count, MPI_Datatype datatype, int root, MPI_Comm comm)
+{
+    mpi_comm *self = unspoilt(comm);
+    size_t bytes = plain_bytes(buffer, count, datatype);
+    if (has_rank(self, root) && bytes)
+        return FINISH(gc_broadcast(self->native, buffer, bytes, GC_UINT8, root));
+    mpi_arguments given = {GC_BROADCAST, EQUAL(buffer, count, datatype),
+                           EQUAL(buffer, count, datatype), MPI_OP_NULL, root};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Reduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
+               int root, MPI_Comm comm)
+{
+    mpi_comm *self = unspoilt(comm);
+    const mpi_type *type = type_predefined(datatype);
+    const gc_op *native = plain_op(sendbuf, count, type, op);
+    if (has_rank(self, root) && native && (self->rank != root || is_address(recvbuf)))
+        return FINISH(gc_reduce(self->native, sendbuf, recvbuf, count, type->native, native, root));
+    mpi_arguments given = {GC_REDUCE, EQUAL(sendbuf, count, datatype),
+                           EQUAL(recvbuf, count, datatype), op, root};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Allreduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
+                  MPI_Comm comm)
+{
+    mpi_comm *self = unspoilt(comm);
+    const void *input = sendbuf == MPI_IN_PLACE ? recvbuf : sendbuf;
+    const mpi_type *type = type_predefined(datatype);
+    const gc_op *native = plain_op(input, count, type, op);
+    if (self && native && is_address(recvbuf))
+        return FINISH(gc_allreduce(self->native, input, recvbuf, count, type->native, native));
+    mpi_arguments given = {GC_ALLREDUCE, EQUAL(sendbuf, count, datatype),
+                           EQUAL(recvbuf, count, datatype), op, 0};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Reduce_scatter_block(const void *sendbuf, void *recvbuf, int recvcount,
+                             MPI_Datatype datatype, MPI_Op op, MPI_Comm comm)
+{
+    mpi_comm *self = unspoilt(comm);
+    const void *input = sendbuf == MPI_IN_PLACE ? recvbuf : sendbuf;
+    const mpi_type *type = type_predefined(datatype);
+    const gc_op *native = plain_op(input, recvcount, type, op);
+    if (self && native && is_address(recvbuf))
+        return FINISH(
+            gc_reduce_scatter(self->native, input, recvbuf, recvcount, type->native, native));
+    mpi_arguments given = {GC_REDUCE_SCATTER, EQUAL(sendbuf, recvcount, datatype),
+                           EQUAL(recvbuf, recvcount, datatype), op, 0};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Reduce_scatter(const void *sendbuf, void *recvbuf, const int recvcounts[],
+                       MPI_Datatype datatype, MPI_Op op, MPI_Comm comm)
+{
+    mpi_arguments given = {GC_REDUCE_SCATTER, LISTED(sendbuf, recvcounts, datatype),
+                           LISTED(recvbuf, recvcounts, datatype), op, 0};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Scan(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
+             MPI_Comm comm)
+{
+    mpi_arguments given = {GC_SCAN, EQUAL(sendbuf, count, datatype),
+                           EQUAL(recvbuf, count, datatype), op, 0};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Exscan(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
+               MPI_Comm comm)
+{
+    mpi_arguments given = {GC_EXCLUSIVE_SCAN, EQUAL(sendbuf, count, datatype),
+                           EQUAL(recvbuf, count, datatype), op, 0};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Allgather(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
+                  int recvcount, MPI_Datatype recvtype, MPI_Comm comm)
+{
+    mpi_comm *self = unspoilt(comm);
+    size_t bytes = plain_bytes(recvbuf, recvcount, recvtype);
+    if (self && bytes &&
+        (sendbuf == MPI_IN_PLACE || plain_bytes(sendbuf, sendcount, sendtype) == bytes))
+        return FINISH(gc_allgather(self->native, sendbuf == MPI_IN_PLACE ? recvbuf : sendbuf,
+                                   recvbuf, bytes, GC_UINT8));
+    mpi_arguments given = {GC_ALLGATHER, EQUAL(sendbuf, sendcount, sendtype),
+                           EQUAL(recvbuf, recvcount, recvtype), MPI_OP_NULL, 0};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Allgatherv(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
+                   const int recvcounts[], const int displs[], MPI_Datatype recvtype, MPI_Comm comm)
+{
+    mpi_arguments given = {GC_ALLGATHER, EQUAL(sendbuf, sendcount, sendtype),
+                           UNEQUAL(recvbuf, recvcounts, displs, recvtype), MPI_OP_NULL, 0};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Gather(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
+               int recvcount, MPI_Datatype recvtype, int root, MPI_Comm comm)
+{
+    mpi_comm *self = unspoilt(comm);
+    size_t bytes = plain_bytes(sendbuf, sendcount, sendtype);
+    if (has_rank(self, root) && bytes &&
+        (self->rank != root || plain_bytes(recvbuf, recvcount, recvtype) == bytes))
+        return FINISH(gc_gather(self->native, sendbuf, recvbuf, bytes, GC_UINT8, root));
+    mpi_arguments given = {GC_GATHER, EQUAL(sendbuf, sendcount, sendtype),
+                           EQUAL(recvbuf, recvcount, recvtype), MPI_OP_NULL, root};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Gatherv(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
+                const int recvcounts[], const int displs[], MPI_Datatype recvtype, int root,
+                MPI_Comm comm)
+{
+    mpi_arguments given = {GC_GATHER, EQUAL(sendbuf, sendcount, sendtype),
+                           UNEQUAL(recvbuf, recvcounts, displs, recvtype), MPI_OP_NULL, root};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Scatter(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
+                int recvcount, MPI_Datatype recvtype, int root, MPI_Comm comm)
+{
+    mpi_comm *self = unspoilt(comm);
+    size_t bytes = plain_bytes(recvbuf, recvcount, recvtype);
+    if (has_rank(self, root) && bytes &&
+        (self->rank != root || plain_bytes(sendbuf, sendcount, sendtype) == bytes))
+        return FINISH(gc_scatter(self->native, sendbuf, recvbuf, bytes, GC_UINT8, root));
+    mpi_arguments given = {GC_SCATTER, EQUAL(sendbuf, sendcount, sendtype),
+                           EQUAL(recvbuf, recvcount, recvtype), MPI_OP_NULL, root};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Scatterv(const void *sendbuf, const int sendcounts[], const int displs[],
+                 MPI_Datatype sendtype, void *recvbuf, int recvcount, MPI_Datatype recvtype,
+                 int root, MPI_Comm comm)
+{
+    mpi_arguments given = {GC_SCATTER, UNEQUAL(sendbuf, sendcounts, displs, sendtype),
+                           EQUAL(recvbuf, recvcount, recvtype), MPI_OP_NULL, root};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Alltoall(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
+                 int recvcount, MPI_Datatype recvtype, MPI_Comm comm)
+{
+    mpi_comm *self = unspoilt(comm);
+    size_t bytes = plain_bytes(recvbuf, recvcount, recvtype);
+    if (self && bytes && plain_bytes(sendbuf, sendcount, sendtype) == bytes)
+        return FINISH(gc_alltoall(self->native, sendbuf, recvbuf, bytes, GC_UINT8));
+    mpi_arguments given = {GC_ALLTOALL, EQUAL(sendbuf, sendcount, sendtype),
+                           EQUAL(recvbuf, recvcount, recvtype), MPI_OP_NULL, 0};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Alltoallv(const void *sendbuf, const int sendcounts[], const int sdispls[],
+                  MPI_Datatype sendtype, void *recvbuf, const int recvcounts[], const int rdispls[],
+                  MPI_Datatype recvtype, MPI_Comm comm)
+{
+    mpi_arguments given = {GC_ALLTOALL, UNEQUAL(sendbuf, sendcounts, sdispls, sendtype),
+                           UNEQUAL(recvbuf, recvcounts, rdispls, recvtype), MPI_OP_NULL, 0};
+    return run(__func__, comm, &given);
+}
+
+int MPI_Alltoallw(const void *sendbuf, const int sendcounts[], const int sdispls[],
+                  const MPI_Datatype sendtypes[], void *recvbuf, const int recvcounts[],
+                  const int rdispls[], const MPI_Datatype recvtypes[], MPI_Comm comm)
+{
+    mpi_arguments given = {GC_ALLTOALL, MIXED(sendbuf, sendcounts, sdispls, sendtypes),
+                           MIXED(recvbuf, recvcounts, rdispls, recvtypes), MPI_OP_NULL, 0};
+    return run(__func__, comm, &given);
+}
