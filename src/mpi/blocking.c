@@ -102,12 +102,11 @@ int MPI_Reduce_scatter_block(const void *sendbuf, void *recvbuf, int recvcount,
                              MPI_Datatype datatype, MPI_Op op, MPI_Comm comm)
 {
     mpi_comm *self = unspoilt(comm);
-    const void *input = sendbuf == MPI_IN_PLACE ? recvbuf : sendbuf;
     const mpi_type *type = type_predefined(datatype);
-    const gc_op *native = plain_op(input, recvcount, type, op);
+    const gc_op *native = plain_op(sendbuf, recvcount, type, op);
     if (self && native && is_address(recvbuf))
         return FINISH(
-            gc_reduce_scatter(self->native, input, recvbuf, recvcount, type->native, native));
+            gc_reduce_scatter(self->native, sendbuf, recvbuf, recvcount, type->native, native));
     mpi_arguments given = {GC_REDUCE_SCATTER, EQUAL(sendbuf, recvcount, datatype),
                            EQUAL(recvbuf, recvcount, datatype), op, 0};
     return run(__func__, comm, &given);

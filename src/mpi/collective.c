@@ -119,9 +119,9 @@ static void use_in_place(mpi_side *side)
         side->offsets[i] = side->counts[i] ? (uintptr_t)buffer_start(&side->blocks[i]) - lowest : 0;
 }
 
-static int find_data(mpi_side *side, bool sends)
+static int find_data(mpi_side *side, bool sends, bool must_copy)
 {
-    bool lies_packed = true;
+    bool lies_packed = !must_copy;
     size_t total = 1;
     for (int i = 0; i < side->block_count; i++) {
         lies_packed &= buffer_is_packed(&side->blocks[i]);
@@ -166,8 +166,9 @@ static int describe_sides(mpi_collective *self, const mpi_comm *comm, const mpi_
         return FAIL(self->send.own > self->recv.own ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
                     "rank %d sends itself %zu bytes, but receives %zu", comm->rank, self->send.own,
                     self->recv.own);
-    TRY(find_data(&self->send, true));
-    return find_data(&self->recv, false);
+    TRY(find_data(&self->send, true, false));
+    /* In place, the core would also write over this rank's own block, which programs still read. */
+    return find_data(&self->recv, false, kind == GC_REDUCE_SCATTER && input == &given->recv);
 }
 
 /* The core then counts in the reducer's elements, and blocks follow each other. */
