@@ -33,18 +33,6 @@ static inline bool has_rank(const mpi_comm *comm, int rank)
     return comm && rank >= 0 && rank < comm->size;
 }
 
-static inline bool is_address(const void *buffer)
-{
-    return buffer && buffer != MPI_IN_PLACE;
-}
-
-/* 0 unless it is a run of a predefined type. */
-static inline size_t plain_bytes(const void *buffer, int count, MPI_Datatype datatype)
-{
-    const mpi_type *type = type_predefined(datatype);
-    return type && type->contiguous && count > 0 && is_address(buffer) ? count * type->size : 0;
-}
-
 /* NULL unless the core can reduce the buffer as it is. */
 static inline const gc_op *plain_op(const void *buffer, int count, const mpi_type *type, MPI_Op op)
 {
@@ -120,20 +108,37 @@ int MPI_Reduce_scatter(const void *sendbuf, void *recvbuf, const int recvcounts[
     return run(__func__, comm, &given);
 }
 
+static int scan(const char *call, gc_kind kind, const void *sendbuf, void *recvbuf, int count,
+                MPI_Datatype datatype, MPI_Op op, MPI_Comm comm)
+{
+    mpi_comm *self = unspoilt(comm);
+    const mpi_type *type = type_predefined(datatype);
+    const gc_op *native = plain_op(sendbuf, count, type, op);
+    if (self && native && is_address(recvbuf)) {
+        gc_collective plain = {.struct_size = sizeof plain,
+                               .kind = kind,
+                               .send = sendbuf,
+                               .recv = recvbuf,
+                               .count = count,
+                               .type = type->native,
+                               .op = native};
+        return error_result(call, comm, ulfm_result(self, gc_run(self->native, &plain)));
+    }
+    mpi_arguments given = {kind, EQUAL(sendbuf, count, datatype), EQUAL(recvbuf, count, datatype),
+                           op, 0};
+    return run(call, comm, &given);
+}
+
 int MPI_Scan(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
              MPI_Comm comm)
 {
-    mpi_arguments given = {GC_SCAN, EQUAL(sendbuf, count, datatype),
-                           EQUAL(recvbuf, count, datatype), op, 0};
-    return run(__func__, comm, &given);
+    return scan(__func__, GC_SCAN, sendbuf, recvbuf, count, datatype, op, comm);
 }
 
 int MPI_Exscan(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
                MPI_Comm comm)
 {
-    mpi_arguments given = {GC_EXCLUSIVE_SCAN, EQUAL(sendbuf, count, datatype),
-                           EQUAL(recvbuf, count, datatype), op, 0};
-    return run(__func__, comm, &given);
+    return scan(__func__, GC_EXCLUSIVE_SCAN, sendbuf, recvbuf, count, datatype, op, comm);
 }
 
 int MPI_Allgather(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,

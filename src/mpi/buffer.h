@@ -26,6 +26,18 @@ static inline int buffer_describe(const void *base, int64_t count, MPI_Datatype 
     return MPI_SUCCESS;
 }
 
+static inline bool is_address(const void *buffer)
+{
+    return buffer && buffer != MPI_IN_PLACE;
+}
+
+/* 0 unless it is a run of a predefined type. */
+static inline size_t plain_bytes(const void *buffer, int count, MPI_Datatype datatype)
+{
+    const mpi_type *type = type_predefined(datatype);
+    return type && type->contiguous && count > 0 && is_address(buffer) ? count * type->size : 0;
+}
+
 /* Whether its data lies packed already, from buffer_start(). */
 static inline bool buffer_is_packed(const mpi_buffer *buffer)
 {

@@ -48,7 +48,7 @@ static int check_lists(const mpi_layout *layout)
 }
 
 /* As if it were the buffer's first. An empty block of the w form needs no type. */
-static int describe_block(const mpi_layout *layout, int rank, mpi_buffer *block)
+static inline int describe_block(const mpi_layout *layout, int rank, mpi_buffer *block)
 {
     int count = layout->counts ? layout->counts[rank] : layout->count;
     MPI_Datatype type = !layout->types ? layout->type : count ? layout->types[rank] : MPI_BYTE;
@@ -59,7 +59,7 @@ static int describe_block(const mpi_layout *layout, int rank, mpi_buffer *block)
 }
 
 /* `before` counts the elements of the lower ranks' blocks. */
-static int place_block(const mpi_layout *layout, int rank, int64_t before, mpi_buffer *block)
+static inline int place_block(const mpi_layout *layout, int rank, int64_t before, mpi_buffer *block)
 {
     TRY(describe_block(layout, rank, block));
     if (!layout->types)
@@ -115,8 +115,15 @@ static void use_in_place(mpi_side *side)
         if (block->bytes && (uintptr_t)buffer_start(block) < lowest)
             lowest = (uintptr_t)buffer_start(block);
     side->data = lowest == UINTPTR_MAX ? NULL : (char *)lowest;
-    for (int i = 0; side->offsets && i < side->block_count; i++)
-        side->offsets[i] = side->counts[i] ? (uintptr_t)buffer_start(&side->blocks[i]) - lowest : 0;
+    bool is_one_run = true;
+    for (size_t i = 0, end = 0; side->offsets && i < (size_t)side->block_count; i++) {
+        side->offsets[i] =
+            side->counts[i] ? (uintptr_t)buffer_start(&side->blocks[i]) - lowest : end;
+        is_one_run &= side->offsets[i] == end;
+        end += side->counts[i];
+    }
+    if (is_one_run)
+        side->offsets = NULL; /* It spares the core a search for overlaps. */
 }
 
 static int find_data(mpi_side *side, bool sends, bool must_copy)
@@ -136,11 +143,10 @@ static int find_data(mpi_side *side, bool sends, bool must_copy)
     if (!side->data)
         return FAIL_MEMORY();
     side->is_copy = true;
+    side->offsets = NULL;
     size_t at = 0;
     for (int i = 0; i < side->block_count; at += side->blocks[i++].bytes) {
         object_hold(&side->blocks[i].type->object);
-        if (side->offsets)
-            side->offsets[i] = at;
         if (sends)
             buffer_pack(&side->blocks[i], side->data + at);
     }
@@ -171,7 +177,7 @@ static int describe_sides(mpi_collective *self, const mpi_comm *comm, const mpi_
     return find_data(&self->recv, false, kind == GC_REDUCE_SCATTER && input == &given->recv);
 }
 
-/* The core then counts in the reducer's elements, and blocks follow each other. */
+/* The core then counts in the reducer's elements. */
 static int open_reducer(mpi_collective *self, const mpi_arguments *given)
 {
     mpi_type *type;
@@ -183,7 +189,6 @@ static int open_reducer(mpi_collective *self, const mpi_arguments *given)
     native->type = self->reducer.element;
     native->type_name = self->reducer.type_name;
     native->count /= unit;
-    native->send_offsets = NULL;
     for (int i = 0; self->send.counts && i < self->send.block_count; i++)
         self->send.counts[i] /= unit;
     return MPI_SUCCESS;

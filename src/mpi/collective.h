@@ -47,8 +47,9 @@ enum {
 typedef struct mpi_side {
     int block_count; /* Equal blocks count as one. */
     mpi_buffer *blocks;
-    size_t *counts, *offsets; /* NULL for equal blocks. */
-    size_t own;               /* The bytes of this rank's block. */
+    size_t *counts;  /* NULL for equal blocks. */
+    size_t *offsets; /* NULL for blocks that follow each other. */
+    size_t own;      /* The bytes of this rank's block. */
     char *data;
     bool is_copy; /* The blocks do not lie packed. Their types are then held. */
     mpi_buffer few_blocks[FEW_RANKS];

@@ -1,6 +1,5 @@
 #include "handle.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,25 +10,8 @@ static struct {
     mpi_object *free;
 } pools[KINDS];
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bool is_serial;
-
-void layer_lock(void)
-{
-    if (!is_serial)
-        pthread_mutex_lock(&lock);
-}
-
-void layer_unlock(void)
-{
-    if (!is_serial)
-        pthread_mutex_unlock(&lock);
-}
-
-void layer_serialise(void)
-{
-    is_serial = true;
-}
+pthread_mutex_t layer_mutex = PTHREAD_MUTEX_INITIALIZER;
+bool layer_is_serial;
 
 static mpi_object *take_unused(mpi_kind kind, size_t size)
 {

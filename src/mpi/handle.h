@@ -4,6 +4,7 @@
 
 #include "abi.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 /* The start of every such object. */
@@ -22,10 +23,21 @@ enum {
 extern char *handle_chunks[KINDS][MOST_CHUNKS];
 
 /* Guards the handles and the layer's other small tables. Nothing waits or calls back under it. */
-void layer_lock(void);
-void layer_unlock(void);
+extern pthread_mutex_t layer_mutex;
 /* Spares the lock, once the program has promised to call from one thread at a time. */
-void layer_serialise(void);
+extern bool layer_is_serial;
+
+static inline void layer_lock(void)
+{
+    if (!layer_is_serial)
+        pthread_mutex_lock(&layer_mutex);
+}
+
+static inline void layer_unlock(void)
+{
+    if (!layer_is_serial)
+        pthread_mutex_unlock(&layer_mutex);
+}
 
 /* An object with one reference, zeroed after its start; NULL if there is no room. */
 void *handle_new(mpi_kind kind, size_t size);

@@ -43,8 +43,7 @@ static int initialise(int required)
         return FAIL(MPI_ERR_OTHER, "MPI has been initialised already");
     thread_level = required;
     main_thread = pthread_self();
-    if (required != MPI_THREAD_MULTIPLE)
-        layer_serialise();
+    layer_is_serial = required != MPI_THREAD_MULTIPLE;
     TRY(join());
     initialised = true;
     return MPI_SUCCESS;

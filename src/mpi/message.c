@@ -1,5 +1,11 @@
 /* Sends and receives, in all their forms. */
+#include "job.h"
 #include "request.h"
+#include "ulfm.h"
+
+enum {
+    LONGEST_SHORT = 64 << 10
+};
 
 /* The program's buffer for buffered sends. It only bounds a message, whose copy is on the heap. */
 static struct {
@@ -17,18 +23,23 @@ typedef struct mpi_message {
     MPI_Comm comm;
 } mpi_message;
 
-static int describe(const mpi_message *given, mpi_request *request)
+/* The request starts zeroed, and holds nothing if this fails. */
+static inline int describe(const mpi_message *given, mpi_request *request)
 {
-    *request = (mpi_request){.call = given->call,
-                             .mode = given->mode,
-                             .copies = given->mode == MODE_BUFFERED,
-                             .peer = given->peer,
-                             .tag = given->tag};
-    TRY(comm_find(given->comm, &request->comm));
-    TRY(comm_check_envelope(request->comm, given->peer, given->tag, given->mode == MODE_RECEIVE));
-    TRY(buffer_describe(given->buf, given->count, given->datatype, &request->buffer));
-    object_hold(&request->comm->object);
-    object_hold(&request->buffer.type->object);
+    mpi_comm *comm;
+    mpi_buffer buffer;
+    TRY(comm_find(given->comm, &comm));
+    TRY(comm_check_envelope(comm, given->peer, given->tag, given->mode == MODE_RECEIVE));
+    TRY(buffer_describe(given->buf, given->count, given->datatype, &buffer));
+    object_hold(&comm->object);
+    object_hold(&buffer.type->object);
+    request->call = given->call;
+    request->comm = comm;
+    request->mode = given->mode;
+    request->copies = given->mode == MODE_BUFFERED;
+    request->peer = given->peer;
+    request->tag = given->tag;
+    request->buffer = buffer;
     return MPI_SUCCESS;
 }
 
@@ -43,7 +54,7 @@ static int start(mpi_request *request)
 
 static int run(mpi_message given, MPI_Status *status)
 {
-    mpi_request request;
+    mpi_request request = {0};
     int error = describe(&given, &request);
     if (error)
         return error_raise(given.call, given.comm, error);
@@ -58,11 +69,12 @@ static int run(mpi_message given, MPI_Status *status)
 
 static int make_request(const mpi_message *given, bool persistent, MPI_Request *handle)
 {
-    mpi_request described, *request;
-    TRY(describe(given, &described));
-    described.persistent = persistent;
-    TRY(request_publish(&described, handle, &request));
-    int error = persistent ? MPI_SUCCESS : start(request);
+    mpi_request *request;
+    TRY(request_new(given->call, handle, &request));
+    request->persistent = persistent;
+    int error = describe(given, request);
+    if (!error && !persistent)
+        error = start(request);
     if (error) {
         request_release(request);
         *handle = MPI_REQUEST_NULL;
@@ -83,9 +95,29 @@ static int prepare(mpi_message given, MPI_Request *request)
 /* From the parameters that all these calls have. */
 #define MESSAGE(mode, peer) ((mpi_message){__func__, mode, buf, count, datatype, peer, tag, comm})
 
+/*
+ * A short run of a predefined type, for a named rank of a healthy communicator, needs no request.
+ * Returns NULL for any other message.
+ */
+static inline mpi_comm *find_for_short(MPI_Comm handle, size_t bytes, int peer, int tag)
+{
+    mpi_comm *comm = comm_lookup(handle);
+    return comm && bytes > 0 && bytes <= LONGEST_SHORT && peer >= 0 && peer < comm->size &&
+                   tag >= 0 && ulfm_is_healthy(comm)
+               ? comm
+               : NULL;
+}
+
 int MPI_Send(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
 {
-    return run(MESSAGE(MODE_STANDARD, dest), MPI_STATUS_IGNORE);
+    size_t bytes = plain_bytes(buf, count, datatype);
+    mpi_comm *self = find_for_short(comm, bytes, dest, tag);
+    if (!self)
+        return run(MESSAGE(MODE_STANDARD, dest), MPI_STATUS_IGNORE);
+    gc_status status = gc_send(self->native, comm_task(self, dest), tag, buf, bytes);
+    if (status == GC_OK || ulfm_has_left(self, dest, status))
+        return MPI_SUCCESS;
+    return RESULT(comm, ulfm_failure(self, status));
 }
 
 int MPI_Isend(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
@@ -151,9 +183,22 @@ int MPI_Bsend_init(const void *buf, int count, MPI_Datatype datatype, int dest, 
     return prepare(MESSAGE(MODE_BUFFERED, dest), request);
 }
 
+/* What a short try leaves, the long way finds again: a late message, a long one, or a failure. */
 int MPI_Recv(void *buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
              MPI_Status *status)
 {
+    size_t bytes = plain_bytes(buf, count, datatype);
+    mpi_comm *self = find_for_short(comm, bytes, source, tag);
+    if (self) {
+        gc_envelope envelope = {.struct_size = sizeof envelope};
+        gc_collective receive = job_message(GC_RECEIVE, comm_task(self, source), tag, buf, bytes);
+        receive.envelope = &envelope;
+        receive.timeout = WAIT_SLICE;
+        if (gc_run(self->native, &receive) == GC_OK) {
+            status_give(status, source, tag, envelope.bytes);
+            return MPI_SUCCESS;
+        }
+    }
     return run(MESSAGE(MODE_RECEIVE, source), status);
 }
 
@@ -213,7 +258,7 @@ static int run_both(mpi_request *send, mpi_request *receive, MPI_Status *status)
 
 static int exchange(mpi_message out, mpi_message in, bool replaces, MPI_Status *status)
 {
-    mpi_request send, receive;
+    mpi_request send = {0}, receive = {0};
     TRY(describe(&out, &send));
     send.copies = replaces;
     int error = describe(&in, &receive);

@@ -32,7 +32,8 @@ static gc_status take(const mpi_comm *comm, search *self)
     gc_collective receive =
         job_message(GC_RECEIVE, envelope->source, envelope->tag, self->data, envelope->bytes);
     receive.envelope = envelope;
-    receive.timeout = WAIT_SLICE;
+    /* A stall for this long ends the try, and a slow link moves a long message in large pieces. */
+    receive.timeout = envelope->bytes < 1000000 ? 1e-3 + 1e-6 * (double)envelope->bytes : 1;
     gc_status status = gc_run(comm->native, &receive);
     self->found = status == GC_OK;
     if (!self->found) {
@@ -180,10 +181,12 @@ int MPI_Imrecv(void *buf, int count, MPI_Datatype datatype, MPI_Message *message
     CHECK(NO_COMM, find_matched(message, &matched));
     MPI_Comm comm = matched ? matched->comm : NO_COMM;
     CHECK(comm, buffer_describe(buf, count, datatype, &buffer));
-    mpi_request *made, ended = {.call = __func__, .comm = comm_lookup(comm), .state = STATE_ENDED};
-    if (ended.comm)
-        object_hold(&ended.comm->object);
-    CHECK(comm, request_publish(&ended, request, &made));
+    mpi_request *made;
+    CHECK(comm, request_new(__func__, request, &made));
+    made->state = STATE_ENDED;
+    made->comm = comm_lookup(comm);
+    if (made->comm)
+        object_hold(&made->comm->object);
     *message = MPI_MESSAGE_NULL;
     int error = deliver(matched, &buffer, &made->status);
     made->error = error ? error_code(__func__, error) : MPI_SUCCESS;

@@ -5,29 +5,28 @@
 #include "ulfm.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static struct {
     mpi_request *first, **end;
 } orphans = {.end = &orphans.first};
 
-int request_publish(mpi_request *described, MPI_Request *handle, mpi_request **request)
+int request_new(const char *call, MPI_Request *handle, mpi_request **request)
 {
-    *request = handle ? handle_new(KIND_REQUEST, sizeof **request) : NULL;
-    if (!*request) {
-        request_release(described);
-        return handle ? FAIL_MEMORY() : FAIL(MPI_ERR_ARG, "request is NULL");
-    }
-    memcpy(&(*request)->object + 1, &described->object + 1, sizeof *described - sizeof(mpi_object));
+    TRY(GIVEN(handle));
+    *request = handle_new(KIND_REQUEST, sizeof **request);
+    if (!*request)
+        return FAIL_MEMORY();
+    (*request)->call = call;
     *handle = (*request)->object.handle;
     return MPI_SUCCESS;
 }
 
 void request_release(mpi_request *request)
 {
-    if (request->collective)
+    if (request->collective) {
         collective_close(request->collective);
-    free(request->collective);
+        free(request->collective);
+    }
     type_release(request->buffer.type);
     if (request->comm)
         comm_release(request->comm);
@@ -39,7 +38,8 @@ static void end(mpi_request *request, int error)
 {
     request->state = STATE_ENDED;
     request->error = error ? error_code(request->call, error) : MPI_SUCCESS;
-    free(request->packed);
+    if (request->packed)
+        free(request->packed);
     request->packed = NULL;
 }
 
@@ -90,9 +90,10 @@ int request_start_collective(const char *call, mpi_comm *comm, const mpi_argumen
                              MPI_Request *handle)
 {
     mpi_request *request;
+    TRY(request_new(call, handle, &request));
     object_hold(&comm->object);
-    TRY(request_publish(&(mpi_request){.call = call, .comm = comm, .mode = MODE_COLLECTIVE}, handle,
-                        &request));
+    request->comm = comm;
+    request->mode = MODE_COLLECTIVE;
     request->collective = malloc(sizeof *request->collective);
     int error =
         request->collective ? collective_open(request->collective, comm, given) : FAIL_MEMORY();
@@ -244,9 +245,9 @@ int request_wait_any(mpi_request *const *requests, gc_request **natives, int cou
 /* A collective has its own limit, and gc_wait() runs it here if its thread has not begun. */
 void request_wait(mpi_request *request)
 {
-    if (request->mode == MODE_COLLECTIVE && request->native)
+    if (request->native && request->mode == MODE_COLLECTIVE)
         settle(request, free_native(request));
-    else
+    if (request->state != STATE_ENDED)
         request_wait_any(&request, &(gc_request *){NULL}, 1);
 }
 

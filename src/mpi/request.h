@@ -56,8 +56,8 @@ static inline void status_give(MPI_Status *status, int source, int tag, size_t b
     abi_status_set(status, bytes, false);
 }
 
-/* Gives the program a copy of an inactive request, which takes over what that holds. */
-int request_publish(mpi_request *described, MPI_Request *handle, mpi_request **request);
+/* An inactive one that holds nothing yet. */
+int request_new(const char *call, MPI_Request *handle, mpi_request **request);
 /* Lets go of what it holds. Unless it is on the stack, it is then gone. */
 void request_release(mpi_request *request);
 

@@ -40,6 +40,8 @@ gc_status gc_run(gc_group *group, const gc_collective *collective)
         gc_queue_drain(group->queue);
         return gc_sequence_run(group->sequence, &own, own.kind);
     }
+    if (gc_descriptor_is_message(&own) && own.memory == GC_MEMORY_HOST && !own.on_done)
+        return gc_messenger_run(group->task->messenger, group->id, &own, NULL);
     gc_request *request = NULL;
     GC_TRY(gc_start(group, &own, &request));
     return gc_wait(request);

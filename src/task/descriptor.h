@@ -23,7 +23,7 @@ static inline gc_status gc_descriptor_read(const gc_collective *given, gc_collec
     return GC_OK;
 }
 
-/* Whether even a blocking call is a start and a wait. */
+/* Whether even a blocking call has a request. */
 static inline bool gc_descriptor_needs_request(const gc_collective *collective)
 {
     return gc_descriptor_is_message(collective) || collective->on_done ||
