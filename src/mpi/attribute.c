@@ -240,9 +240,8 @@ int MPI_Comm_get_attr(MPI_Comm comm, int keyval, void *value, int *flag)
     if (get_predefined(keyval, value, flag))
         return MPI_SUCCESS;
     CHECK(comm, get(&self->attributes, KIND_COMM, keyval, value, flag));
-    /* A library that misses its private duplicate makes one next, and must not get fewer ranks. */
     if (!*flag)
-        self->dup_shrinks = false;
+        self->lacked_attribute = true;
     return MPI_SUCCESS;
 }
 

@@ -35,7 +35,7 @@ typedef struct mpi_comm {
     gc_task_id *failed;
     int failed_count, acknowledged;
     _Atomic double next_look;
-    atomic_bool dup_shrinks;
+    atomic_bool lacked_attribute; /* Since its last duplicate or reported loss. */
 
     mpi_grid *grid; /* NULL without a topology. */
     mpi_attribute *attributes;

@@ -65,10 +65,8 @@ static int duplicate(MPI_Comm comm, MPI_Comm *newcomm)
 {
     mpi_comm *parent, *made;
     TRY(find_parent(comm, newcomm, &parent));
-    if (parent->dup_shrinks) {
-        TRY(ulfm_revoke(parent));
+    if (ulfm_dup_shrinks(parent))
         return ulfm_shrink(parent, newcomm);
-    }
     TRY(comm_split(parent, 0, 0, &made));
     return publish(made, made ? inherit(parent, made) : MPI_SUCCESS, newcomm);
 }

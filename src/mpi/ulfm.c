@@ -13,11 +13,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/*
- * mpi4py's wheel never calls these functions of MPICH's, and its Shrink() is MPI_Comm_dup. For a
- * program that has called none, that therefore shrinks a communicator that has reported a loss.
- */
+/* For ulfm_dup_shrinks(). */
 static atomic_bool program_knows_ulfm;
+static _Atomic MPI_Comm last_to_report_loss = MPI_COMM_NULL;
 
 static int64_t notice_tag(const mpi_comm *comm)
 {
@@ -76,7 +74,8 @@ static int first_unacknowledged(const mpi_comm *comm)
 
 static int report_loss(mpi_comm *comm, int error)
 {
-    comm->dup_shrinks = !program_knows_ulfm;
+    last_to_report_loss = comm->object.handle;
+    comm->lacked_attribute = false;
     return error;
 }
 
@@ -145,7 +144,7 @@ int ulfm_check_wait(mpi_comm *comm, int peer, int tag, double waited)
     return FAIL(MPI_ERR_OTHER, "a message with %s waited %g s for %s", which, job.timeout, who);
 }
 
-int ulfm_revoke(mpi_comm *comm)
+static int revoke_comm(mpi_comm *comm)
 {
     if (!ulfm_is_healthy(comm) && ulfm_is_revoked(comm))
         return MPI_SUCCESS;
@@ -192,11 +191,29 @@ int ulfm_shrink(mpi_comm *comm, MPI_Comm *newcomm)
     return MPI_SUCCESS;
 }
 
+static bool has_lost_a_member(mpi_comm *comm)
+{
+    return comm && find_failures(comm) == MPI_SUCCESS && first_unacknowledged(comm) >= 0;
+}
+
+bool ulfm_dup_shrinks(mpi_comm *comm)
+{
+    /* A library that misses its private duplicate makes one next, and must not get fewer ranks. */
+    if (atomic_exchange(&comm->lacked_attribute, false) || program_knows_ulfm ||
+        last_to_report_loss == MPI_COMM_NULL || !has_lost_a_member(comm))
+        return false;
+    /* Survivors may be waiting for each other in such a duplicate. */
+    mpi_comm *reporter = comm_lookup(last_to_report_loss);
+    if (reporter != comm && has_lost_a_member(reporter))
+        revoke_comm(reporter);
+    revoke_comm(comm);
+    return true;
+}
+
 static int find_knowingly(MPI_Comm handle, mpi_comm **comm)
 {
     TRY(comm_find(handle, comm));
     program_knows_ulfm = true;
-    (*comm)->dup_shrinks = false;
     return MPI_SUCCESS;
 }
 
@@ -204,7 +221,7 @@ int MPIX_Comm_revoke(MPI_Comm comm)
 {
     mpi_comm *self;
     CHECK(comm, find_knowingly(comm, &self));
-    return RESULT(comm, ulfm_revoke(self));
+    return RESULT(comm, revoke_comm(self));
 }
 
 int MPIX_Comm_is_revoked(MPI_Comm comm, int *flag)

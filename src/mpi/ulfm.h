@@ -9,8 +9,8 @@
 
 /* The class for a failure of the core on `comm`, which the program is about to be given. */
 __attribute__((cold)) int ulfm_failure(mpi_comm *comm, gc_status status);
-__attribute__((cold)) int ulfm_refuse(mpi_comm *comm);
-__attribute__((cold)) bool ulfm_is_revoked(mpi_comm *comm);
+int ulfm_refuse(mpi_comm *comm);
+bool ulfm_is_revoked(mpi_comm *comm);
 
 static inline int ulfm_result(mpi_comm *comm, gc_status status)
 {
@@ -49,7 +49,13 @@ static inline int ulfm_final(int error)
     return error == MPIX_ERR_PROC_FAILED_PENDING ? MPIX_ERR_PROC_FAILED : error;
 }
 
-int ulfm_revoke(mpi_comm *comm);
 int ulfm_shrink(mpi_comm *comm, MPI_Comm *newcomm);
+
+/*
+ * mpi4py's wheel calls no function of ULFM, and its Shrink() is MPI_Comm_dup. So for a program that
+ * has called none, and has been told of a loss, a duplicate that could only fail is a shrink.
+ * If this is one, the communicator is revoked on return.
+ */
+bool ulfm_dup_shrinks(mpi_comm *comm);
 
 #endif

@@ -198,13 +198,13 @@ static int complete_all(const char *call, int count, MPI_Request *requests, bool
     return conclude(call, first);
 }
 
-int MPI_Waitall(int count, MPI_Request requests[], MPI_Status statuses[])
+int MPI_Waitall(int count, MPI_Request requests[], MPI_Status *statuses)
 {
     CHECK(NO_COMM, check_requests(count, requests));
     return complete_all(__func__, count, requests, true, statuses);
 }
 
-int MPI_Testall(int count, MPI_Request requests[], int *flag, MPI_Status statuses[])
+int MPI_Testall(int count, MPI_Request requests[], int *flag, MPI_Status *statuses)
 {
     CHECK(NO_COMM, check_requests(count, requests));
     CHECK(NO_COMM, GIVEN(flag));
@@ -242,14 +242,14 @@ static int complete_some(const char *call, int count, MPI_Request *requests, int
 }
 
 int MPI_Waitsome(int incount, MPI_Request requests[], int *outcount, int indices[],
-                 MPI_Status statuses[])
+                 MPI_Status *statuses)
 {
     CHECK(NO_COMM, wait_any(incount, requests, &(int){0}));
     return complete_some(__func__, incount, requests, outcount, indices, statuses);
 }
 
 int MPI_Testsome(int incount, MPI_Request requests[], int *outcount, int indices[],
-                 MPI_Status statuses[])
+                 MPI_Status *statuses)
 {
     CHECK(NO_COMM, check_requests(incount, requests));
     return complete_some(__func__, incount, requests, outcount, indices, statuses);

@@ -20,7 +20,7 @@ endfunction()
 
 add_install_test(setup)
 set_tests_properties(install.setup PROPERTIES FIXTURES_SETUP installed)
-set(checks programs pkg_config find_package static symbols unversioned libraries headers)
+set(checks programs pkg_config find_package static symbols unversioned libraries headers mpi)
 if(GC_HELP2MAN)
   list(APPEND checks man_pages)
 endif()

@@ -86,6 +86,28 @@ check_static() {
     run_static "$folder/static"
 }
 
+check_mpi() {
+    local mpi=$lib/groupcomm/mpi out=$folder/mpi source=$here/../mpi/actor.c program
+    never_says 'mpi' "something could shadow a system's MPI" \
+        find "$bin" "$lib" "$include" -mindepth 1 -maxdepth 1 -printf '%f\n'
+    mkdir -p "$out"
+    MPICH_CC=$CC "$mpi/bin/mpicc" -Wall -Werror -c "$source" -o "$out/actor.o"
+    MPICH_CC=$CC "$mpi/bin/mpicc" "$out/actor.o" -o "$out/wrapped"
+    "$mpi/bin/mpicxx" -fsyntax-only -Wall -Wextra -Wpedantic -Werror -x c++ "$mpi/include/mpi.h"
+    eval "$("$mpi/bin/mpicc" -show "$out/actor.o" -o "$out/shown as text")"
+    pkg-config --cflags --libs groupcomm-mpi | xargs "$CC" -o "$out/configured" "$out/actor.o"
+    for program in wrapped "shown as text" configured; do
+        loads_moved_library "$out/$program"
+        [[ $("$bin/gcrun" -n 2 "$out/$program" sum) == *"1 of 2: 3"* ]] || fail "$program is wrong"
+    done
+    [ "$("$bin/gcrun" --mpi -n 1 printenv LD_PRELOAD)" -ef \
+        "$(pkg-config --variable=library groupcomm-mpi)" ] || fail "--mpi takes another library"
+    "$CC" -E -P "$mpi/include/mpi.h" | tr '\n;' ' \n' |
+        sed -nE '/typedef/d; s/^[^(]*\b(MPI[RX]?_\w+) *(\(.*|$)/\1/p' |
+        grep -vxE 'MPI_(SOURCE|TAG|ERROR|Status)' | sort |
+        diff - <(nm --dynamic --defined-only --format=just-symbols "$mpi/libmpi.so.12" | sort)
+}
+
 check_gpu_modules() {
     "$here/use_gpu_modules.sh" "$bin" "$folder"
 }

@@ -62,6 +62,7 @@ check_mpirun() {
     need "${MPIRUN:-mpirun.openmpi}"
     prints "$three"$'\n'"$three" open_mpi -n 3 member sum sum
     prints "0 of 1: 1" open_mpi -n 1 member sum
+    prints "$three" open_mpi -n 3 mpi-actor sum
     RANK=0 WORLD_SIZE=1 prints "$three" open_mpi -n 3 member sum
     GC_TASK_ID=0 refuses "unset GC_TASK_ID" open_mpi -n 2 member sum
     # shellcheck disable=SC2016 # It is for the task's shell.
@@ -106,6 +107,7 @@ check_mpirun_hosts() {
     need "${MPIRUN:-mpirun.openmpi}"
     name_hosts
     prints "$three" open_mpi_on_hosts --host a:2,b:1 -n 3 "$(command -v member)" sum
+    prints "$three" open_mpi_on_hosts --host a:2,b:1 -n 3 "$(command -v mpi-actor)" sum
 }
 
 # Whatever the name of task 0's host means. Open MPI's own daemons talk over IPv4.
@@ -135,6 +137,7 @@ check_mpirun_failover() {
 check_mpiexec() {
     need "${MPIEXEC:=mpiexec.hydra}"
     needs_driver_and_token "$MPIEXEC" -launcher fork -hosts 127.0.0.1 -iface lo -n 3 member
+    needs_driver_and_token "$MPIEXEC" -launcher fork -hosts 127.0.0.1 -iface lo -n 3 mpi-actor
 }
 
 check_torchrun() {
@@ -195,6 +198,7 @@ batch() {
 check_slurm() {
     start_slurm
     needs_driver_and_token srun --mpi=none -n 3 member
+    needs_driver_and_token srun --mpi=none -n 3 mpi-actor
     prints "$three" batch "$here/../../examples/cluster/job.sbatch" member sum
     prints $'0 of 1: 1\n0 of 2: 3\n1 of 2: 3' batch --wrap 'member sum && gcrun -n 2 member sum'
 
@@ -208,6 +212,7 @@ check_slurm_pmix() {
     start_slurm
     [[ $(srun --mpi=list 2>&1) = *pmix* ]] || need "PMIx plugin for Slurm"
     prints "$three"$'\n'"$three" srun --mpi=pmix -n 3 member sum sum
+    prints "$three" srun --mpi=pmix -n 3 mpi-actor sum
 }
 
 check_slurm_failover() {

@@ -206,6 +206,19 @@ static void bfloat16_rounds_only_once(void **state)
     }
 }
 
+static void an_operation_applies_without_a_task(void **state)
+{
+    (void)state;
+    float left[] = {1, 8}, right[] = {2, -4};
+    check_ok(gc_op_apply(GC_AVG, GC_FLOAT32, left, right, right, 2));
+    check(right[0] == 1.5F && right[1] == 2);
+    check_ok(gc_op_apply(GC_MIN, GC_FLOAT32, left, right, left, 2));
+    check(left[0] == 1 && left[1] == 2);
+    check_ok(gc_op_apply(GC_SUM, GC_INT8, NULL, NULL, NULL, 0));
+    check_error(gc_op_apply(GC_SUM, GC_INT8, left, NULL, left, 1), GC_ERR_INVALID, "buffers");
+    check_error(gc_op_apply(GC_XOR, GC_FLOAT32, left, right, left, 2), GC_ERR_INVALID, "xor");
+}
+
 /* A process reads the setting once, so each value needs a new one. */
 static void in_new_process(const char *setting, gc_status status, const char *name)
 {
@@ -250,6 +263,7 @@ int main(void)
         cmocka_unit_test(bfloat16_rounds_only_once),
         cmocka_unit_test(a_users_function_follows_the_canonical_expression),
         cmocka_unit_test(two_inputs_take_one_call),
+        cmocka_unit_test(an_operation_applies_without_a_task),
         cmocka_unit_test(a_failing_function_stops_the_fold),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

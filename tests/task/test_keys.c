@@ -82,6 +82,14 @@ static void use_fully(gc_task *task, gc_group *group, const test_job *job, uint6
     for (int rank = 0; rank < own; rank++)
         local_rank += circle.hosts[rank] == circle.hosts[own];
     check(gc_group_local_rank(group) == local_rank);
+    for (int rank = 0, hosts = 0; rank < circle.shape.size; rank++) {
+        int first = 0;
+        while (circle.hosts[first] != circle.hosts[rank])
+            first++;
+        check(gc_group_host(group, rank) ==
+              (first == rank ? hosts++ : gc_group_host(group, first)));
+    }
+    check(gc_group_host(group, circle.shape.size) == -1 && gc_task_timeout(task) == 60);
     test_circle_sweep(&circle, seed, 16);
     test_circle_force(&circle, GC_ALGORITHM_AUTO);
     pass_round_the_ranks(task, group);

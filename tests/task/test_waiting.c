@@ -19,7 +19,8 @@ static void on_both_transports(void **state)
     test_run_described(job);
 }
 
-static gc_request *start(gc_group *group, gc_kind kind, int64_t tag, void *buffer, size_t size)
+static gc_request *start_with(uint64_t flags, gc_group *group, gc_kind kind, int64_t tag,
+                              void *buffer, size_t size)
 {
     gc_collective call = {.struct_size = sizeof call,
                           .kind = kind,
@@ -28,10 +29,16 @@ static gc_request *start(gc_group *group, gc_kind kind, int64_t tag, void *buffe
                           .count = size,
                           .type = GC_UINT8,
                           .peer = 1 - gc_group_rank(group),
-                          .tag = tag};
+                          .tag = tag,
+                          .flags = flags};
     gc_request *request;
     check_ok(gc_start(group, &call, &request));
     return request;
+}
+
+static gc_request *start(gc_group *group, gc_kind kind, int64_t tag, void *buffer, size_t size)
+{
+    return start_with(0, group, kind, tag, buffer, size);
 }
 
 static int wait_any(gc_request *const *requests, int count, double wait)
@@ -121,6 +128,86 @@ static void a_cancelled_receive_loses_no_message(gc_task *task, gc_group *world,
     gc_request *barrier = start(world, GC_BARRIER, 0, NULL, 0);
     check_error(gc_cancel(barrier), GC_ERR_UNSUPPORTED, "receive");
     check_ok(gc_wait(barrier));
+}
+
+static void a_cancelled_send_does_not_arrive(gc_task *task, gc_group *world, void *context)
+{
+    (void)context;
+    const size_t too_long_to_hold = 65 << 20;
+    char last = 0;
+    if (gc_task_self(task) == 0) {
+        char *bytes = calloc(1, too_long_to_hold);
+        gc_request *send = start(world, GC_SEND, 1, bytes, too_long_to_hold);
+        check(wait_any(&send, 1, 0.02) == -1);
+        check_ok(gc_cancel(send));
+        check_error(gc_wait(send), GC_ERR_ABORTED, "the send was cancelled");
+        free(bytes);
+    }
+    check_ok(gc_barrier(world));
+    if (gc_task_self(task) == 0) {
+        check_ok(gc_send(world, 1, 1, "x", 1));
+        signal_peer(world);
+    } else {
+        await_peer(world);
+        check(gc_receive(world, 0, 1, &last, 1, NULL) == GC_OK && last == 'x');
+    }
+}
+
+/* The first of three is cancelled, and its receipt must not end the second. */
+static void a_synchronous_send_ends_with_its_receive(gc_task *task, gc_group *world, void *context)
+{
+    (void)context;
+    gc_request *sends[3];
+    char letters[] = "abc", letter;
+    if (gc_task_self(task) == 1) {
+        for (int i = 0; i < 3; i++) {
+            await_peer(world);
+            check(gc_receive(world, 0, 1, &letter, 1, NULL) == GC_OK && letter == letters[i]);
+            signal_peer(world);
+        }
+        return;
+    }
+    for (int i = 0; i < 3; i++)
+        sends[i] = start_with(GC_SYNCHRONOUS, world, GC_SEND, 1, &letters[i], 1);
+    check_ok(gc_send(world, 1, 2, NULL, 0)); /* All three have then gone. */
+    for (int i = 0; i < 3; i++) {
+        check(wait_any(sends, 3, 0.01) == -1);
+        if (i == 0)
+            check_ok(gc_cancel(sends[0]));
+        signal_peer(world);
+        await_peer(world);
+        check(gc_wait(sends[i]) == (i == 0 ? GC_ERR_ABORTED : GC_OK));
+        sends[i] = NULL;
+    }
+    gc_collective barrier = {
+        .struct_size = sizeof barrier, .kind = GC_BARRIER, .flags = GC_SYNCHRONOUS};
+    check_error(gc_prepare(world, &barrier, &(gc_prepared *){NULL}), GC_ERR_INVALID, "flags");
+}
+
+/* It is short or long, and comes before its receive or after. */
+static void a_truncated_message_can_be_dropped(gc_task *task, gc_group *world, void *context)
+{
+    (void)context;
+    static char bytes[LONG_SIZE];
+    for (int way = 0; way < 4; way++) {
+        bool is_early = way & 1, found = false;
+        if (gc_task_self(task) == 0) {
+            await_peer(world);
+            check_ok(gc_wait(
+                start_with(GC_SYNCHRONOUS, world, GC_SEND, 1, bytes, way & 2 ? sizeof bytes : 2)));
+            check_ok(gc_send(world, 1, 1, &(char){(char)way}, 1));
+            continue;
+        }
+        if (is_early) {
+            signal_peer(world);
+            check(gc_probe(world, 0, 1, 60, &found, NULL) == GC_OK && found);
+        }
+        gc_request *receive = start_with(GC_DISCARD_TRUNCATED, world, GC_RECEIVE, 1, bytes, 1);
+        if (!is_early)
+            signal_peer(world);
+        check_error(gc_wait(receive), GC_ERR_TRUNCATED, "does not fit");
+        check(gc_receive(world, 0, 1, bytes, 1, NULL) == GC_OK && bytes[0] == way);
+    }
 }
 
 static bool is_readable(int fd, int milliseconds)
@@ -227,6 +314,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         job_test(wait_any_finds_the_one_that_has_ended),
         job_test(a_cancelled_receive_loses_no_message),
+        job_test(a_cancelled_send_does_not_arrive),
+        job_test(a_synchronous_send_ends_with_its_receive),
+        job_test(a_truncated_message_can_be_dropped),
         job_test(requests_progress_behind_a_descriptor),
         job_test(a_started_receive_progresses_while_its_caller_is_away),
         job_test(a_probe_that_does_not_wait_finds_what_has_arrived),

@@ -85,7 +85,7 @@ GROUPCOMM_UNSUPPORTED(MPI_Win_unlock, int rank, MPI_Win win);
 GROUPCOMM_UNSUPPORTED(MPI_Win_unlock_all, MPI_Win win);
 GROUPCOMM_UNSUPPORTED(MPI_Win_wait, MPI_Win win);
 
-/* Files. */
+/* Files, and their portable representation of data. */
 GROUPCOMM_UNSUPPORTED(MPI_File_call_errhandler, MPI_File fh, int errorcode);
 GROUPCOMM_UNSUPPORTED(MPI_File_close, MPI_File *fh);
 GROUPCOMM_UNSUPPORTED(MPI_File_create_errhandler, MPI_File_errhandler_function *file_errhandler_fn,
@@ -189,10 +189,10 @@ GROUPCOMM_UNSUPPORTED(MPI_Comm_connect, const char *port_name, MPI_Info info, in
                       MPI_Comm comm, MPI_Comm *newcomm);
 GROUPCOMM_UNSUPPORTED(MPI_Comm_join, int fd, MPI_Comm *intercomm);
 GROUPCOMM_UNSUPPORTED(MPI_Comm_spawn, const char *command, char *argv[], int maxprocs,
-                      MPI_Info info, int root, MPI_Comm comm, MPI_Comm *intercomm, int errcodes[]);
+                      MPI_Info info, int root, MPI_Comm comm, MPI_Comm *intercomm, int *errcodes);
 GROUPCOMM_UNSUPPORTED(MPI_Comm_spawn_multiple, int count, char *commands[], char **argv[],
                       const int maxprocs[], const MPI_Info info[], int root, MPI_Comm comm,
-                      MPI_Comm *intercomm, int errcodes[]);
+                      MPI_Comm *intercomm, int *errcodes);
 GROUPCOMM_UNSUPPORTED(MPI_Lookup_name, const char *service_name, MPI_Info info, char *port_name);
 GROUPCOMM_UNSUPPORTED(MPI_Open_port, MPI_Info info, char *port_name);
 GROUPCOMM_UNSUPPORTED(MPI_Publish_name, const char *service_name, MPI_Info info,
@@ -209,14 +209,14 @@ GROUPCOMM_UNSUPPORTED(MPI_Intercomm_merge, MPI_Comm comm, int high, MPI_Comm *ne
 
 /* Graph topologies and neighbourhood collectives. */
 GROUPCOMM_UNSUPPORTED(MPI_Dist_graph_create, MPI_Comm comm, int n, const int sources[],
-                      const int degrees[], const int destinations[], const int weights[],
+                      const int degrees[], const int destinations[], const int *weights,
                       MPI_Info info, int reorder, MPI_Comm *comm_dist_graph);
 GROUPCOMM_UNSUPPORTED(MPI_Dist_graph_create_adjacent, MPI_Comm comm, int indegree,
-                      const int sources[], const int sourceweights[], int outdegree,
-                      const int destinations[], const int destweights[], MPI_Info info, int reorder,
+                      const int sources[], const int *sourceweights, int outdegree,
+                      const int destinations[], const int *destweights, MPI_Info info, int reorder,
                       MPI_Comm *comm_dist_graph);
 GROUPCOMM_UNSUPPORTED(MPI_Dist_graph_neighbors, MPI_Comm comm, int maxindegree, int sources[],
-                      int sourceweights[], int maxoutdegree, int destinations[], int destweights[]);
+                      int *sourceweights, int maxoutdegree, int destinations[], int *destweights);
 GROUPCOMM_UNSUPPORTED(MPI_Dist_graph_neighbors_count, MPI_Comm comm, int *indegree, int *outdegree,
                       int *weighted);
 GROUPCOMM_UNSUPPORTED(MPI_Graph_create, MPI_Comm comm, int nnodes, const int indx[],
@@ -264,6 +264,9 @@ GROUPCOMM_UNSUPPORTED(MPI_Neighbor_alltoallw, const void *sendbuf, const int sen
                       const MPI_Aint sdispls[], const MPI_Datatype sendtypes[], void *recvbuf,
                       const int recvcounts[], const MPI_Aint rdispls[],
                       const MPI_Datatype recvtypes[], MPI_Comm comm);
+
+/* The non-blocking agreement of ULFM. */
+GROUPCOMM_UNSUPPORTED(MPIX_Comm_iagree, MPI_Comm comm, int *flag, MPI_Request *request);
 
 /* Generalised requests. */
 GROUPCOMM_UNSUPPORTED(MPI_Grequest_complete, MPI_Request request);
