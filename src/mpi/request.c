@@ -5,6 +5,7 @@
 #include "ulfm.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 static struct {
     mpi_request *first, **end;
@@ -199,31 +200,41 @@ bool request_test(mpi_request *request)
     return request->state == STATE_ENDED || review(request, 0);
 }
 
-/* Returns the place of one that needs no wait, or -1. */
-static int list_natives(mpi_request *const *requests, gc_request **natives, int count)
+/* Returns the place of one that has ended, or -1. */
+static int list_natives(mpi_request *const *requests, gc_request **natives, int count,
+                        bool *is_any_pending)
 {
-    int stranded = -1;
-    bool is_any_pending = false;
     for (int i = 0; i < count; i++) {
-        mpi_request *request = requests[i];
-        natives[i] = request ? request->native : NULL;
-        is_any_pending |= natives[i] != NULL;
-        if (!request || natives[i])
-            continue;
-        if (request->state == STATE_ENDED || review(request, 0))
+        natives[i] = requests[i] ? requests[i]->native : NULL;
+        *is_any_pending |= natives[i] != NULL;
+        if (requests[i] && !natives[i] &&
+            (requests[i]->state == STATE_ENDED || review(requests[i], 0)))
             return i;
-        stranded = i;
     }
-    if (is_any_pending || stranded < 0)
+    return -1;
+}
+
+/* All are stranded, so only a cancellation by another thread could end one well. */
+static int await_cancellation(mpi_request *const *requests, double waited)
+{
+    int first = 0;
+    while (!requests[first])
+        first++;
+    if (!layer_is_serial && requests[first]->object.handle && waited + WAIT_SLICE < job.timeout) {
+        usleep((useconds_t)(WAIT_SLICE * 1e6));
         return -1;
-    end(requests[stranded], ulfm_refuse_leaver(requests[stranded]->peer));
-    return stranded;
+    }
+    end(requests[first], ulfm_refuse_leaver(requests[first]->peer));
+    return first;
 }
 
 int request_wait_any(mpi_request *const *requests, gc_request **natives, int count)
 {
     for (double waited = 0;;) {
-        int index = list_natives(requests, natives, count);
+        bool is_any_pending = false;
+        int index = list_natives(requests, natives, count, &is_any_pending);
+        if (index < 0 && !is_any_pending)
+            index = await_cancellation(requests, waited);
         if (index >= 0)
             return index;
         if (gc_wait_any(natives, count, WAIT_SLICE, &index) != GC_OK) /* As in a forked child. */

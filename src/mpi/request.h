@@ -42,6 +42,7 @@ typedef struct mpi_request {
 
 static inline int request_find(MPI_Request handle, mpi_request **request)
 {
+    TRY(comm_find(MPI_COMM_WORLD, &(mpi_comm *){NULL}));
     *request = handle_find(KIND_REQUEST, sizeof **request, handle);
     return *request ? MPI_SUCCESS : FAIL(MPI_ERR_REQUEST, "%#x is no request", handle);
 }

@@ -2,6 +2,7 @@
 #include "expect.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 enum {
     LONG_COUNT = 300000,
@@ -194,8 +195,10 @@ static void *compete(void *comm)
     return (void *)total;
 }
 
+/* By then its sender has usually finalised. */
 static void *cancel(void *request)
 {
+    usleep(rank == 0 ? 50000 : 0);
     MPI_Cancel(request);
     return NULL;
 }
