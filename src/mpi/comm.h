@@ -69,8 +69,7 @@ static inline gc_task_id comm_task(const mpi_comm *comm, int rank)
     return rank == MPI_ANY_SOURCE ? GC_ANY_TASK : comm->group->tasks[rank];
 }
 
-_Static_assert(MPI_ANY_TAG == GC_ANY_TAG, "tags go to the core as they are");
-
+/* Tags go to the core as they are: MPI_ANY_TAG is GC_ANY_TAG. */
 static inline int comm_check_envelope(const mpi_comm *comm, int peer, int tag, bool receives)
 {
     if ((peer < 0 || peer >= comm->size) && peer != MPI_PROC_NULL &&

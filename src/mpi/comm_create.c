@@ -184,7 +184,7 @@ int MPI_Comm_create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm *new
     mpi_comm *parent, *made;
     mpi_group *subset;
     int rank;
-    uint64_t id;
+    uint64_t id = 0;
     CHECK(comm, find_parent(comm, newcomm, &parent));
     CHECK(comm, find_subset(parent, group, &subset, &rank));
     if (tag < 0)

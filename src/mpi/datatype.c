@@ -114,6 +114,7 @@ int type_make(const mpi_block *blocks, int block_count, int repeats, MPI_Aint st
         return FAIL_MEMORY();
     }
     made->blocks = copies;
+    made->block_count = 0;
     made->repeats = repeats;
     made->stride = stride;
     for (int i = 0; i < block_count && repeats > 0; i++) {

@@ -25,13 +25,13 @@
 
 /* A tie goes to the lower index. */
 #define PAIR_KERNELS(minloc, maxloc, pair, value_type, index_type)                                 \
-    struct __attribute__((packed)) pair {                                                          \
+    struct __attribute__((packed)) packed_##pair {                                                 \
         value_type value;                                                                          \
         index_type index;                                                                          \
     };                                                                                             \
-    KERNEL(minloc, struct pair,                                                                    \
+    KERNEL(minloc, struct packed_##pair,                                                           \
            b.value < a.value || (b.value == a.value && b.index < a.index) ? b : a)                 \
-    KERNEL(maxloc, struct pair,                                                                    \
+    KERNEL(maxloc, struct packed_##pair,                                                           \
            b.value > a.value || (b.value == a.value && b.index < a.index) ? b : a)
 
 LOGICAL_KERNELS(and_8, or_8, xor_8, uint8_t)

@@ -6,7 +6,7 @@
 #define SLOT(handle) (&predefined_types[ABI_TYPE_SLOT(handle)])
 
 #define COMMON(id, text, c_type, bytes, its_family)                                                \
-    .object.handle = (id), .name = text, .size = (bytes), .extent = sizeof(c_type),                \
+    .object.handle = (id), .name = {text}, .size = (bytes), .extent = sizeof(c_type),              \
     .alignment = _Alignof(c_type), .family = (its_family), .uniform = SLOT(id), .committed = true, \
     .recipe.combiner = MPI_COMBINER_NAMED
 

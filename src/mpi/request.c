@@ -147,14 +147,15 @@ static void settle(mpi_request *request, gc_status status)
     if (receives && (status == GC_OK || status == GC_ERR_TRUNCATED))
         take_message(request, status == GC_OK);
 
-    if (status == GC_OK)
+    /* A moment before its receiver finalised, a standard send would have succeeded. */
+    bool has_left = status != GC_OK && request->mode != MODE_COLLECTIVE &&
+                    ulfm_has_left(request->comm, request->peer, status);
+    if (status == GC_OK || (has_left && request->mode == MODE_STANDARD))
         end(request, MPI_SUCCESS);
     else if (receives && request->cancelled && status != GC_ERR_TRUNCATED)
         end_cancelled(request);
-    else if (receives && ulfm_has_left(request->comm, request->peer, status))
+    else if (receives && has_left)
         request->state = STATE_STRANDED;
-    else if (request->mode == MODE_STANDARD && ulfm_has_left(request->comm, request->peer, status))
-        end(request, MPI_SUCCESS); /* Had it been a moment earlier, it would have succeeded. */
     else
         end(request, ulfm_failure(request->comm, status));
 }

@@ -53,7 +53,8 @@ check_mpi4py_suite() {
     python=$kept/venv/bin/python
     "$python" -m pip install --quiet --only-binary :all: mpi4py==$version numpy
     [ -f "$kept/mpi4py-$version.tar.gz" ] ||
-        "$python" -m pip download --quiet --no-deps --no-binary mpi4py --dest "$kept" mpi4py==$version
+        "$python" -m pip download --quiet --no-deps --no-binary mpi4py --dest "$kept" \
+            mpi4py==$version
     tar --extract --file "$kept/mpi4py-$version.tar.gz" --directory "$folder"
     for ranks in 2 3; do
         gcrun --mpi -n $ranks "$python" "$here/run_suite.py" "$folder/mpi4py-$version/test"
@@ -76,8 +77,9 @@ compare_headers() {
     cc -I"$1/include" "$folder/constants.c" -o "$folder/theirs"
     says 1 '^MPI_ANY_SOURCE -2$' "$folder/ours" >/dev/null
     diff <("$folder/ours") <("$folder/theirs")
-    cc -fsyntax-only -include "$1/include/mpi.h" '-DGROUPCOMM_UNSUPPORTED(name,...)=int name(__VA_ARGS__)' \
-        -x c "$ours"/include/mpi_{calls,unsupported}.h
+    cc -fsyntax-only -I"$1/include" -include mpi.h -x c \
+        '-DGROUPCOMM_UNSUPPORTED(name,...)=int name(__VA_ARGS__)' \
+        "$ours"/include/mpi_{calls,unsupported}.h
 }
 
 # MPICH passes the test programs too, which shows that they ask only what MPI promises.
@@ -86,7 +88,8 @@ check_mpich() {
     "$here/../../.ci/conda" "$mpich" mpich=5.0.2
     compare_headers "$mpich"
     for each in collectives:3 messages:2 objects:4; do
-        MPICH_CC=cc "$mpich/bin/mpicc" -pthread "$here/${each%:*}.c" -o "$folder/program"
+        MPICH_CC=cc "$mpich/bin/mpicc" -pthread "$here/${each%:*}.c" -o "$folder/program" \
+            -Wl,-rpath,"$mpich/lib"
         gcrun --mpi -n "${each#*:}" "$folder/program"
         UCX_TLS=sm,self FI_PROVIDER=tcp FI_TCP_IFACE=lo "$mpich/bin/mpiexec" -launcher fork \
             -hosts 127.0.0.1 -iface lo -n "${each#*:}" "$folder/program"

@@ -423,15 +423,18 @@ void gc_mailbox_transfer_ended(gc_mailbox *mailbox, gc_transfer *transfer)
     peer->received.ended += 1 + transfer->size;
     if (transfer->error) {
         abandon_incoming(mailbox, peer);
-    } else if (peer->receive && peer->arrival) {
-        deliver(mailbox, detach_receive(peer), peer->arrival);
+        return;
+    }
+    gc_arrival *arrival = peer->arrival;
+    peer->arrival = NULL;
+    if (peer->receive && arrival) {
+        deliver(mailbox, detach_receive(peer), arrival);
     } else if (peer->receive) {
         acknowledge_incoming(mailbox, peer);
         finish(mailbox, detach_receive(peer), GC_OK, NULL);
+    } else if (arrival && arrival->is_spent) {
+        free_arrival(mailbox, arrival);
     }
-    if (peer->arrival && peer->arrival->is_spent)
-        free_arrival(mailbox, peer->arrival);
-    peer->arrival = NULL;
 }
 
 /* Returns whether the send is still pending. */
