@@ -1,6 +1,6 @@
 /*
  * The blocking collectives. A call on predefined types that needs no second look goes straight to
- * the core's shorthand, which keeps its plan. Any other call, right or wrong, takes the long way.
+ * the core, whose shorthands keep their plans. Any other call, right or wrong, takes the long way.
  */
 #include "collective.h"
 #include "ulfm.h"
@@ -37,6 +37,54 @@ static inline bool has_rank(const mpi_comm *comm, int rank)
 static inline const gc_op *plain_op(const void *buffer, int count, const mpi_type *type, MPI_Op op)
 {
     return type && count > 0 && is_address(buffer) ? op_native(op, type) : NULL;
+}
+
+/*
+ * The bytes of this rank's block, or 0 unless the blocks are one run of a predefined type from the
+ * buffer's start. `counts` gets those of unequal blocks.
+ */
+static inline size_t plain_blocks(const mpi_comm *comm, const mpi_layout *layout, size_t *counts)
+{
+    if (layout->form == FORM_EQUAL)
+        return plain_bytes(layout->base, layout->count, layout->type);
+    size_t unit = plain_bytes(layout->base, 1, layout->type);
+    if (!layout->counts || !layout->displacements)
+        return 0;
+    for (int64_t rank = 0, end = 0; rank < comm->size; end += layout->counts[rank++]) {
+        if (layout->counts[rank] < 0 || layout->displacements[rank] != end)
+            return 0;
+        counts[rank] = layout->counts[rank] * unit;
+    }
+    return counts[comm->rank];
+}
+
+/* Inlined, it knows its call's kind and forms. */
+__attribute__((always_inline)) static inline int run_unequal(const char *call, MPI_Comm handle,
+                                                             const mpi_arguments *given)
+{
+    enum {
+        MOST_RANKS = 64
+    };
+    mpi_comm *comm = unspoilt(handle);
+    if (!has_rank(comm, given->root) || comm->size > MOST_RANKS)
+        return run(call, handle, given);
+    size_t send_counts[MOST_RANKS], recv_counts[MOST_RANKS];
+    bool sends = given->kind != GC_SCATTER || comm->rank == given->root;
+    bool receives = given->kind != GC_GATHER || comm->rank == given->root;
+    size_t sent = sends ? plain_blocks(comm, &given->send, send_counts) : 0;
+    size_t received = receives ? plain_blocks(comm, &given->recv, recv_counts) : sent;
+    if (received == 0 || (sends && sent != received))
+        return run(call, handle, given);
+    gc_collective plain = {.struct_size = sizeof plain,
+                           .kind = given->kind,
+                           .root = given->root,
+                           .send = given->send.base,
+                           .recv = (void *)given->recv.base,
+                           .count = received,
+                           .type = GC_UINT8,
+                           .send_counts = sends && given->send.counts ? send_counts : NULL,
+                           .recv_counts = receives && given->recv.counts ? recv_counts : NULL};
+    return error_result(call, handle, ulfm_result(comm, gc_run(comm->native, &plain)));
 }
 
 int MPI_Barrier(MPI_Comm comm)
@@ -160,7 +208,7 @@ int MPI_Allgatherv(const void *sendbuf, int sendcount, MPI_Datatype sendtype, vo
 {
     mpi_arguments given = {GC_ALLGATHER, EQUAL(sendbuf, sendcount, sendtype),
                            UNEQUAL(recvbuf, recvcounts, displs, recvtype), MPI_OP_NULL, 0};
-    return run(__func__, comm, &given);
+    return run_unequal(__func__, comm, &given);
 }
 
 int MPI_Gather(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
@@ -182,7 +230,7 @@ int MPI_Gatherv(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void 
 {
     mpi_arguments given = {GC_GATHER, EQUAL(sendbuf, sendcount, sendtype),
                            UNEQUAL(recvbuf, recvcounts, displs, recvtype), MPI_OP_NULL, root};
-    return run(__func__, comm, &given);
+    return run_unequal(__func__, comm, &given);
 }
 
 int MPI_Scatter(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
@@ -204,7 +252,7 @@ int MPI_Scatterv(const void *sendbuf, const int sendcounts[], const int displs[]
 {
     mpi_arguments given = {GC_SCATTER, UNEQUAL(sendbuf, sendcounts, displs, sendtype),
                            EQUAL(recvbuf, recvcount, recvtype), MPI_OP_NULL, root};
-    return run(__func__, comm, &given);
+    return run_unequal(__func__, comm, &given);
 }
 
 int MPI_Alltoall(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
@@ -225,7 +273,7 @@ int MPI_Alltoallv(const void *sendbuf, const int sendcounts[], const int sdispls
 {
     mpi_arguments given = {GC_ALLTOALL, UNEQUAL(sendbuf, sendcounts, sdispls, sendtype),
                            UNEQUAL(recvbuf, recvcounts, rdispls, recvtype), MPI_OP_NULL, 0};
-    return run(__func__, comm, &given);
+    return run_unequal(__func__, comm, &given);
 }
 
 int MPI_Alltoallw(const void *sendbuf, const int sendcounts[], const int sdispls[],

@@ -9,7 +9,7 @@ enum {
     UNTOUCHED = -1
 };
 
-static bool blocks, in_place;
+static bool blocks, in_place, scattered;
 static MPI_Request request;
 
 /* A buffer of ints that are `step` apart, with the type that says so. */
@@ -50,12 +50,12 @@ static bool is_as_wanted(void)
 
 static int counts[MOST_RANKS], places[MOST_RANKS];
 
-/* Unequal blocks, one of them empty, lie in reverse with gaps between. */
+/* Some unequal blocks are empty. If scattered, they lie in reverse with gaps between. */
 static void lay_out(bool unequal, int other)
 {
-    for (int i = 0; i < size; i++) {
+    for (int i = 0, end = 0; i < size; end += counts[i++]) {
         counts[i] = unequal ? (i + other) % 4 : COUNT;
-        places[i] = unequal ? 5 * (size - 1 - i) : COUNT * i;
+        places[i] = unequal && scattered ? 5 * (size - 1 - i) : end;
     }
 }
 
@@ -212,9 +212,10 @@ static void every_way(void)
     MPI_Datatype spaced = spaced_int();
     MPI_Op joining;
     MPI_Op_create(join_all, false, &joining);
-    for (int way = 0; way < 16; way++) {
+    for (int way = 0; way < 32; way++) {
         blocks = way & 1;
         in_place = way & 2;
+        scattered = way & 16;
         out.step = way & 4 ? 2 : 1, out.type = way & 4 ? spaced : MPI_INT;
         in.step = way & 8 ? 2 : 1, in.type = way & 8 ? spaced : MPI_INT;
         int root = way % size;
