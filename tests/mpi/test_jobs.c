@@ -31,8 +31,8 @@ static void an_abort_ends_the_job_with_its_code(void **state)
 static void a_deadlock_ends_at_the_timeout(void **state)
 {
     (void)state;
-    expect_bad_end("GC_TIMEOUT=1 gcrun -n 1 mpi-actor deadlock", 1,
-                   "a message with tag 5 waited 1 s for rank 0");
+    expect_bad_end("GC_TIMEOUT=2 gcrun -n 1 mpi-actor deadlock", 1,
+                   "a message with tag 5 waited 2 s for rank 0");
 }
 
 static void survivors_shrink_and_finish(void **state)
