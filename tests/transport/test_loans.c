@@ -3,7 +3,10 @@
 #include "transport/shm/transport.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 enum {
     CAPACITY = 4096,
@@ -180,14 +183,20 @@ static void a_reader_that_cannot_map_the_bytes_gets_a_copy(void **state)
     }
 }
 
-/* Only the view of a peer's heap is read-only. */
-static bool has_a_peers_heap(void)
+/* A collective of two. It goes by the file, since an epoch's segment has a read-only view too. */
+static bool has_a_peers_heap(gc_group *world)
 {
+    struct stat heap;
+    check(fstat(gc_heap_descriptor(), &heap) == 0);
+    uint64_t own = heap.st_ino, inodes[2];
+    check_ok(gc_allgather(world, &own, inodes, 1, GC_UINT64));
+    char inode[32];
+    snprintf(inode, sizeof inode, " %" PRIu64 " ", inodes[!gc_group_rank(world)]);
     FILE *maps = fopen("/proc/self/maps", "re");
     check(maps);
     bool found = false;
     for (char line[512]; fgets(line, sizeof line, maps);)
-        found |= strstr(line, " r--s ") && strstr(line, "/memfd:");
+        found |= strstr(line, inode) && strstr(line, "/memfd:");
     fclose(maps);
     return found;
 }
@@ -212,7 +221,7 @@ static void swap_mapped_messages(gc_task *task, gc_group *world, void *context)
         memset(mapped, round + !self, MESSAGE_SIZE);
         check_ok(gc_receive(world, !self, 0, got, MESSAGE_SIZE, NULL));
         check(memcmp(got, mapped, MESSAGE_SIZE) == 0 && round < 2000);
-        int both = has_a_peers_heap();
+        int both = has_a_peers_heap(world);
         check_ok(gc_allreduce(world, &both, &both, 1, GC_INT32, GC_MIN));
         with_heaps += both;
     }
@@ -226,12 +235,69 @@ static void tasks_pass_their_heaps_for_messages(void **state)
     test_job_run(&(test_job){.size = 2, .body = swap_mapped_messages});
 }
 
+static void hold_thread(gc_status status, void *gate)
+{
+    check_ok(status);
+    pthread_barrier_wait(gate);
+    pthread_barrier_wait(gate);
+}
+
+/* A callback keeps task 0's thread from the route until task 1's ring and the send are there. */
+static void send_before_the_route_opens(gc_task *task, gc_group *world, void *context)
+{
+    (void)context;
+    static pthread_barrier_t gate;
+    int self = gc_task_self(task), arrived = 0;
+    char *mapped;
+    check_ok(gc_alloc(task, MESSAGE_SIZE, (void **)&mapped));
+    gc_collective send = {.struct_size = sizeof send, .kind = GC_SEND, .type = GC_UINT8};
+    if (self == 0) {
+        check(pthread_barrier_init(&gate, NULL, 2) == 0);
+        send.on_done = hold_thread;
+        send.context = &gate;
+        check_ok(gc_start(world, &send, NULL));
+        pthread_barrier_wait(&gate);
+    }
+    check_ok(gc_barrier(world));
+    if (self == 1)
+        check_ok(gc_send(world, 0, 0, NULL, 0));
+    for (int i = 0; i < 2; i++) /* The thread that reads the verdicts also serves the door. */
+        check_ok(gc_group_agree(world, true, &(bool){false}));
+    if (self == 0) {
+        gc_request *request;
+        send = (gc_collective){.struct_size = sizeof send,
+                               .kind = GC_SEND,
+                               .send = mapped,
+                               .count = MESSAGE_SIZE,
+                               .type = GC_UINT8,
+                               .peer = 1};
+        check_ok(gc_start(world, &send, &request));
+        pthread_barrier_wait(&gate);
+        check_ok(gc_wait(request));
+    } else {
+        check_ok(gc_receive(world, 0, 0, mapped, MESSAGE_SIZE, NULL));
+    }
+    for (gc_time deadline = gc_now() + 20 * GC_SECOND; !arrived;) {
+        check(gc_now() < deadline);
+        arrived = has_a_peers_heap(world);
+        check_ok(gc_allreduce(world, &arrived, &arrived, 1, GC_INT32, GC_MAX));
+    }
+    gc_free(task, mapped);
+}
+
+static void a_pairs_first_send_passes_the_heap(void **state)
+{
+    (void)state;
+    test_job_run(&(test_job){.size = 2, .body = send_before_the_route_opens});
+}
+
 #define RIGGED(test) cmocka_unit_test_setup_teardown(test, open_rig, close_rig)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tasks_pass_their_heaps_for_messages),
+        cmocka_unit_test(a_pairs_first_send_passes_the_heap),
         RIGGED(a_send_is_lent_once_the_reader_has_the_heap),
         RIGGED(a_loan_that_is_taken_back_arrives_whole_or_not_at_all),
         RIGGED(a_paused_receive_holds_the_loan),

@@ -29,7 +29,7 @@ struct gc_messenger {
     gc_mailbox mailbox;
     gc_progress local; /* It also keeps time. */
     gc_progress remote;
-    gc_time next_look; /* When the local thread will look at the deadlines. */
+    gc_time next_look; /* A deadline before this must wake the local thread. */
     gc_table routes;
     gc_network_choice network, opened_network; /* The driver's, and that of `remote`. */
     bool network_changed;

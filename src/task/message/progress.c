@@ -18,7 +18,8 @@
 #define BUSY_DOOR_PAUSE (5 * GC_MILLISECOND)
 
 enum {
-    POLLS_PER_FULL_PASS = 16
+    POLLS_PER_FULL_PASS = 16,
+    LOOKS_PER_TIMEOUT = 64
 };
 
 static gc_time earlier(gc_time a, gc_time b)
@@ -106,7 +107,7 @@ static void move_remote(gc_messenger *messenger)
 /* Timeouts go by samples of movement, which may be rarer while none is near. */
 static gc_time until_next_look(const gc_mailbox *mailbox, gc_time now)
 {
-    gc_time share = (mailbox->due - now) / 64;
+    gc_time share = (mailbox->due - now) / LOOKS_PER_TIMEOUT;
     return share < GC_CLOCK_TICK ? GC_CLOCK_TICK : earlier(share, LONGEST_SLEEP);
 }
 
@@ -118,8 +119,12 @@ static void take_turn(gc_progress *progress)
     if (progress->routes_changed && !gc_routes_update(progress))
         due = now + BUSY_DOOR_PAUSE;
     bool moved = gc_messenger_poll(messenger, progress->transport, GC_ANY_PEER);
-    if (progress == &messenger->local)
-        due = messenger->next_look = earlier(due, gc_mailbox_expire(mailbox, now));
+    if (progress == &messenger->local) {
+        due = earlier(due, gc_mailbox_expire(mailbox, now));
+        /* A long sleep suits only far deadlines: a late sample would prolong a near one. */
+        gc_time margin = due - now > GC_CLOCK_TICK ? (LOOKS_PER_TIMEOUT - 1) * (due - now) : 0;
+        messenger->next_look = earlier(due + margin, mailbox->due);
+    }
     due = earlier(due, gc_mailbox_resume(mailbox));
     if (messenger->flushing)
         pthread_cond_broadcast(&messenger->progressed);

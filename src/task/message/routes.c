@@ -333,13 +333,14 @@ bool gc_routes_update(gc_progress *progress)
         route *path = messenger->routes.all.items[i];
         if (!path->changed || owner_of(messenger, path) != progress)
             continue;
+        path->changed = false; /* First, since a send that is opened may ask for the heap. */
         gc_status status = path->peer->ending ? close_route(messenger, path)
                            : path->address    ? open_remote(messenger, path)
                            : path->is_local   ? open_local(messenger, path)
                                               : GC_OK;
-        path->changed = status == GC_ERR_TIMEOUT;
-        progress->routes_changed |= path->changed;
-        if (!path->changed)
+        if (status == GC_ERR_TIMEOUT)
+            path->changed = progress->routes_changed = true;
+        else
             gc_messenger_fail_locked(messenger, status, gc_last_error());
     }
     return !progress->routes_changed;

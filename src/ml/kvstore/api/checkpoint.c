@@ -47,14 +47,18 @@ static gc_status ask_servers(gc_kvstore *store, gc_kv_kind kind, int first, int 
 }
 
 /* A state in transit is held twice at each end, so large keys go a few at a time. */
+static gc_status ask_next_batch(gc_kvstore *store, gc_kv_kind kind, int *next, gc_kv_state *states)
+{
+    int keys = gc_kv_engine_key_count(store->worker.engine), first = *next;
+    for (size_t size = 0; *next < keys && *next - first < BATCH_KEYS && size < BATCH_ELEMENTS;)
+        size += gc_kv_layout_count(&gc_kv_engine_key(store->worker.engine, (*next)++)->layout);
+    return ask_servers(store, kind, first, *next, states);
+}
+
 static gc_status ask_in_batches(gc_kvstore *store, gc_kv_kind kind, gc_kv_state *states)
 {
-    int keys = gc_kv_engine_key_count(store->worker.engine);
-    for (int first = 0, end = 0; first < keys; first = end) {
-        for (size_t size = 0; end < keys && end - first < BATCH_KEYS && size < BATCH_ELEMENTS;)
-            size += gc_kv_layout_count(&gc_kv_engine_key(store->worker.engine, end++)->layout);
-        GC_TRY(ask_servers(store, kind, first, end, states));
-    }
+    for (int next = 0; next < gc_kv_engine_key_count(store->worker.engine);)
+        GC_TRY(ask_next_batch(store, kind, &next, states));
     return GC_OK;
 }
 
@@ -194,13 +198,17 @@ static gc_status read_file(gc_kvstore *store, const char *path, gc_kv_state *sta
     return gc_context_synchronize(store->node.options.context);
 }
 
-/* One worker restores them, or all if that one is lost. None may push before it is done. */
+/* One worker restores them, or all if it is lost or fails. None may push before it is done. */
 static gc_status restore_servers(gc_kvstore *store, gc_kv_state *states)
 {
     /* A late worker may not have every key. */
     bool goes_first = gc_kvstore_rank(store) == 0 && !gc_kvstore_joined_late(store), nobody_did;
-    if (goes_first)
-        GC_TRY(ask_in_batches(store, GC_KV_RESTORE, states));
+    /* All meet after each batch, or a long restore would time out those that wait for it. */
+    int next = 0, keys = gc_kv_engine_key_count(store->worker.engine);
+    for (bool is_over = false; !is_over;) {
+        goes_first = goes_first && ask_next_batch(store, GC_KV_RESTORE, &next, states) == GC_OK;
+        GC_TRY(gc_kv_vote(store, !goes_first || next == keys, &is_over));
+    }
     GC_TRY(gc_kv_vote(store, !goes_first, &nobody_did));
     if (!nobody_did)
         return GC_OK;
