@@ -172,7 +172,9 @@ static int describe_sides(mpi_collective *self, const mpi_comm *comm, const mpi_
         return FAIL(self->send.own > self->recv.own ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT,
                     "rank %d sends itself %zu bytes, but receives %zu", comm->rank, self->send.own,
                     self->recv.own);
-    TRY(find_data(&self->send, true, false));
+    /* A reduction counts in elements, and a gap between its blocks may be less than one. */
+    TRY(find_data(&self->send, true,
+                  kind == GC_REDUCE_SCATTER && !self->send.blocks->type->contiguous));
     /* In place, the core would also write over this rank's own block, which programs still read. */
     return find_data(&self->recv, false, kind == GC_REDUCE_SCATTER && input == &given->recv);
 }

@@ -92,8 +92,8 @@ int MPI_Comm_idup(MPI_Comm comm, MPI_Comm *newcomm, MPI_Request *request)
           enter(parent, parent->group, comm_derive_id(parent->id, parent->children++), &made));
     int error = inherit(parent, made);
     if (!error)
-        error =
-            request_start_collective(__func__, made, &(mpi_arguments){.kind = GC_BARRIER}, request);
+        error = request_start_collective(__func__, parent, &(mpi_arguments){.kind = GC_BARRIER},
+                                         request);
     return RESULT(comm, publish(made, error, newcomm));
 }
 
@@ -179,6 +179,18 @@ static int identify_subset(mpi_comm *parent, const mpi_group *subset, int tag, u
     return uses ? MPI_SUCCESS : FAIL_MEMORY();
 }
 
+/* A member that knows the parent to be revoked may never come. */
+static int meet(mpi_comm *parent, const mpi_comm *made)
+{
+    gc_collective barrier = {.struct_size = sizeof barrier, .kind = GC_BARRIER};
+    gc_request *request;
+    TRY(error_of_status(gc_start(made->native, &barrier, &request)));
+    for (int ended; gc_wait_any(&request, 1, WAIT_SLICE, &ended) == GC_OK && ended < 0;)
+        if (ulfm_check_message(parent) != MPI_SUCCESS)
+            gc_group_abort(made->native, "its parent was revoked");
+    return error_of_status(gc_wait(request));
+}
+
 int MPI_Comm_create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm *newcomm)
 {
     mpi_comm *parent, *made;
@@ -193,5 +205,5 @@ int MPI_Comm_create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm *new
         return MPI_SUCCESS;
     CHECK(comm, identify_subset(parent, subset, tag, &id));
     CHECK(comm, enter(parent, subset, id, &made));
-    return RESULT(comm, publish(made, error_of_status(gc_barrier(made->native)), newcomm));
+    return RESULT(comm, publish(made, meet(parent, made), newcomm));
 }

@@ -114,7 +114,11 @@ int MPI_Send(const void *buf, int count, MPI_Datatype datatype, int dest, int ta
     mpi_comm *self = find_for_short(comm, bytes, dest, tag);
     if (!self)
         return run(MESSAGE(MODE_STANDARD, dest), MPI_STATUS_IGNORE);
-    gc_status status = gc_send(self->native, comm_task(self, dest), tag, buf, bytes);
+    gc_collective send = job_message(GC_SEND, comm_task(self, dest), tag, (void *)buf, bytes);
+    send.timeout = WAIT_SLICE;
+    gc_status status = gc_run(self->native, &send);
+    if (status == GC_ERR_TIMEOUT) /* It was withdrawn. The long way looks out for a revocation. */
+        return run(MESSAGE(MODE_STANDARD, dest), MPI_STATUS_IGNORE);
     if (status == GC_OK || ulfm_has_left(self, dest, status))
         return MPI_SUCCESS;
     return RESULT(comm, ulfm_failure(self, status));

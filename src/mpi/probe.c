@@ -22,7 +22,10 @@ typedef struct search {
     char *data; /* What it took. */
 } search;
 
-/* Another thread may have had the message since the probe. The search then goes on. */
+/*
+ * Another thread may have had the message since the probe, and its sender may be gone. The search
+ * then goes on. The tag is the one sought, so that no later message overtakes one that matches.
+ */
 static gc_status take(const mpi_comm *comm, search *self)
 {
     gc_envelope *envelope = &self->envelope;
@@ -30,7 +33,7 @@ static gc_status take(const mpi_comm *comm, search *self)
     if (!self->data)
         return gc_set_error(GC_ERR_NOMEM, "out of memory");
     gc_collective receive =
-        job_message(GC_RECEIVE, envelope->source, envelope->tag, self->data, envelope->bytes);
+        job_message(GC_RECEIVE, envelope->source, self->tag, self->data, envelope->bytes);
     receive.envelope = envelope;
     /* A stall for this long ends the try, and a slow link moves a long message in large pieces. */
     receive.timeout = envelope->bytes < 1000000 ? 1e-3 + 1e-6 * (double)envelope->bytes : 1;
@@ -40,7 +43,9 @@ static gc_status take(const mpi_comm *comm, search *self)
         free(self->data);
         self->data = NULL;
     }
-    return status == GC_ERR_TIMEOUT || status == GC_ERR_TRUNCATED ? GC_OK : status;
+    return status == GC_ERR_TIMEOUT || status == GC_ERR_TRUNCATED || status == GC_ERR_MEMBERSHIP
+               ? GC_OK
+               : status;
 }
 
 static int look(mpi_comm *comm, search *self)

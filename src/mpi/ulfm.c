@@ -22,14 +22,26 @@ static int64_t notice_tag(const mpi_comm *comm)
     return (int64_t)(comm->id >> 1 | 1);
 }
 
+static gc_status send_notices(const mpi_comm *comm)
+{
+    gc_status status = GC_OK;
+    for (int rank = 0; rank < comm->size && status == GC_OK; rank++)
+        if (rank != comm->rank)
+            status =
+                job_send_detached(job.notices, comm->group->tasks[rank], notice_tag(comm), NULL, 0);
+    return status;
+}
+
+/* A notice is passed on, since its sender may have died before it had told every member. */
 bool ulfm_is_revoked(mpi_comm *comm)
 {
     bool noticed = false;
     if (comm->spoilt != MPIX_ERR_REVOKED &&
         (gc_group_status(comm->native) == GC_ERR_ABORTED ||
          (gc_probe(job.notices, GC_ANY_TASK, notice_tag(comm), 0, &noticed, NULL) == GC_OK &&
-          noticed)))
-        comm->spoilt = MPIX_ERR_REVOKED;
+          noticed)) &&
+        atomic_exchange(&comm->spoilt, MPIX_ERR_REVOKED) != MPIX_ERR_REVOKED && noticed)
+        send_notices(comm);
     return comm->spoilt == MPIX_ERR_REVOKED;
 }
 
@@ -150,11 +162,7 @@ static int revoke_comm(mpi_comm *comm)
         return MPI_SUCCESS;
     comm->spoilt = MPIX_ERR_REVOKED;
     gc_status status = gc_group_abort(comm->native, "the communicator was revoked");
-    for (int rank = 0; rank < comm->size && status == GC_OK; rank++)
-        if (rank != comm->rank)
-            status =
-                job_send_detached(job.notices, comm->group->tasks[rank], notice_tag(comm), NULL, 0);
-    return error_of_status(status);
+    return error_of_status(status == GC_OK ? send_notices(comm) : status);
 }
 
 /* The update that drops the lost ranks also revives the group, which the program must not see. */

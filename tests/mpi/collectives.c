@@ -245,6 +245,13 @@ static void operations_on_other_types(void)
     expect(least[0].index == 0 && least[1].index == size - 1 && least[1].value == 1 - size);
     expect(most[0].index == (size > 1) && most[1].index == 0);
 
+    /* Each block lies packed, but padding parts it from the next. */
+    __typeof__(*pairs) each[MOST_RANKS];
+    for (int i = 0; i < size; i++)
+        counts[i] = 1, each[i].value = 100 * i + rank, each[i].index = rank;
+    MPI_Reduce_scatter(each, most, counts, MPI_DOUBLE_INT, MPI_MAXLOC, WORLD);
+    expect(most[0].value == 100 * rank + size - 1 && most[0].index == size - 1);
+
     int truths[] = {rank + 1, rank};
     MPI_Allreduce(MPI_IN_PLACE, truths, 2, MPI_INT, MPI_LAND, WORLD);
     expect(truths[0] == 1 && truths[1] == 0);

@@ -39,6 +39,8 @@ static void survivors_shrink_and_finish(void **state)
 {
     (void)state;
     assert_string_equal(shell_run("gcrun -n 4 --elastic mpi-ulfm", 0)->out, "survived\nsurvived\n");
+    assert_string_equal(shell_run("gcrun -n 4 --elastic mpi-ulfm revoker", 0)->out,
+                        "survived\nsurvived\n");
 }
 
 static void the_flag_refuses_replacements(void **state)

@@ -2,6 +2,7 @@
 #include "expect.h"
 
 #include <signal.h>
+#include <unistd.h>
 
 static int count_ranks(MPI_Comm comm)
 {
@@ -34,6 +35,47 @@ static void a_revocation_ends_every_wait(void)
     MPI_Comm_free(&revived);
 }
 
+/* By then, `call` is usually waiting for rank 0. */
+static void revoke_during(int (*call)(MPI_Comm))
+{
+    MPI_Comm comm, revived;
+    MPI_Comm_dup(WORLD, &comm);
+    if (rank == 0) {
+        usleep(300000);
+        MPIX_Comm_revoke(comm);
+    } else {
+        expect(fails(call(comm), MPIX_ERR_REVOKED, "revoked"));
+    }
+    expect(MPIX_Comm_shrink(comm, &revived) == MPI_SUCCESS);
+    MPI_Comm_free(&comm);
+    MPI_Comm_free(&revived);
+}
+
+static int flood_with_short_messages(MPI_Comm comm)
+{
+    static char bytes[60000];
+    int code = rank == 1 ? MPI_SUCCESS : MPI_Barrier(comm);
+    while (code == MPI_SUCCESS)
+        code = MPI_Send(bytes, sizeof bytes, MPI_BYTE, 0, 0, comm);
+    return code;
+}
+
+static int start_a_duplicate(MPI_Comm comm)
+{
+    MPI_Comm made;
+    MPI_Request request;
+    int code = MPI_Comm_idup(comm, &made, &request);
+    return code ? code : MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static int create_from_group(MPI_Comm comm)
+{
+    MPI_Comm made;
+    MPI_Group everyone;
+    MPI_Comm_group(comm, &everyone);
+    return MPI_Comm_create_group(comm, everyone, 0, &made);
+}
+
 /* The driver has then seen every survivor through its earlier calls. */
 static void lose(MPI_Comm comm, int victim)
 {
@@ -63,12 +105,37 @@ static void survivors_still_exchange_messages(void)
     expect(MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS && data == (rank + 2) % 3);
 }
 
-int main(void)
+/* Rank 0 has a route to rank 1 alone, so it dies before it has told rank 2. */
+static int a_revocation_outlives_its_caller(void)
+{
+    MPI_Comm two;
+    int data = 0;
+    if (rank < 2)
+        MPI_Sendrecv_replace(&data, 1, MPI_INT, 1 - rank, 0, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+    lose(WORLD, 3);
+    if (rank == 0) {
+        expect(fails(MPI_Barrier(WORLD), MPIX_ERR_PROC_FAILED, "rank 3"));
+        MPIX_Comm_revoke(WORLD);
+        raise(SIGKILL);
+    }
+    expect(fails(MPI_Recv(&data, 1, MPI_INT, 3 - rank, 0, WORLD, MPI_STATUS_IGNORE),
+                 MPIX_ERR_REVOKED, "revoked"));
+    expect(MPIX_Comm_shrink(WORLD, &two) == MPI_SUCCESS && count_ranks(two) == 2);
+    puts("survived");
+    return MPI_Finalize();
+}
+
+int main(int argc, char **argv)
 {
     start(MPI_THREAD_SINGLE);
     expect(size == 4);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (argc > 1 && strcmp(argv[1], "revoker") == 0)
+        return a_revocation_outlives_its_caller();
     a_revocation_ends_every_wait();
+    revoke_during(flood_with_short_messages);
+    revoke_during(start_a_duplicate);
+    revoke_during(create_from_group);
 
     MPI_Comm three, two;
     lose(WORLD, 3);
