@@ -210,6 +210,35 @@ static void a_truncated_message_can_be_dropped(gc_task *task, gc_group *world, v
     }
 }
 
+/* The send is so long that it is most likely still going out when it is cancelled. */
+static void a_dropped_and_cancelled_send_leaves_no_receipt(gc_task *task, gc_group *world,
+                                                           void *context)
+{
+    (void)context;
+    const size_t size = 128 << 20;
+    char letter;
+    if (gc_task_self(task) == 1) {
+        gc_request *receive = start_with(GC_DISCARD_TRUNCATED, world, GC_RECEIVE, 1, &letter, 1);
+        check_error(gc_wait(receive), GC_ERR_TRUNCATED, "does not fit");
+        signal_peer(world);
+        await_peer(world);
+        check(gc_receive(world, 0, 1, &letter, 1, NULL) == GC_OK && letter == 'x');
+        return;
+    }
+    char *bytes = calloc(1, size);
+    gc_request *send = start_with(GC_SYNCHRONOUS, world, GC_SEND, 1, bytes, size);
+    await_peer(world);
+    check_ok(gc_cancel(send));
+    gc_status status = gc_wait(send);
+    check(status == GC_ERR_ABORTED || status == GC_OK);
+    free(bytes);
+
+    send = start_with(GC_SYNCHRONOUS, world, GC_SEND, 1, "x", 1);
+    check(wait_any(&send, 1, 0.05) == -1);
+    signal_peer(world);
+    check_ok(gc_wait(send));
+}
+
 static bool is_readable(int fd, int milliseconds)
 {
     return poll(&(struct pollfd){fd, POLLIN, 0}, 1, milliseconds) == 1;
@@ -317,6 +346,7 @@ int main(void)
         job_test(a_cancelled_send_does_not_arrive),
         job_test(a_synchronous_send_ends_with_its_receive),
         job_test(a_truncated_message_can_be_dropped),
+        job_test(a_dropped_and_cancelled_send_leaves_no_receipt),
         job_test(requests_progress_behind_a_descriptor),
         job_test(a_started_receive_progresses_while_its_caller_is_away),
         job_test(a_probe_that_does_not_wait_finds_what_has_arrived),

@@ -33,7 +33,6 @@ typedef struct gc_arrival {
     char *bytes; /* NULL while it is paused. */
     bool stays;  /* A receive gave it up half way, and the next may too. */
     bool wants_receipt;
-    bool is_spent; /* It is to be freed once the network has let go of its bytes. */
 } gc_arrival;
 
 static gc_match_key key_of(const gc_peer *peer)
@@ -200,11 +199,12 @@ static void free_arrival(gc_mailbox *mailbox, gc_arrival *arrival)
 /* A receive has had the message, or has discarded it. */
 static void consume_arrival(gc_mailbox *mailbox, gc_arrival *arrival)
 {
-    if (arrival->wants_receipt)
+    if (arrival->peer->arrival == arrival)
+        arrival->peer->is_discarded = true;
+    else if (arrival->wants_receipt)
         owe_receipt(mailbox, arrival->entries[0].key);
-    arrival->is_spent = arrival->peer->arrival == arrival && arrival->peer->incoming.pinned;
-    if (arrival->is_spent)
-        unindex_arrival(mailbox, arrival);
+    if (arrival->peer->arrival == arrival && arrival->peer->incoming.pinned)
+        unindex_arrival(mailbox, arrival); /* It is freed once the network lets go of its bytes. */
     else
         free_arrival(mailbox, arrival);
 }
@@ -322,6 +322,7 @@ gc_transfer *gc_mailbox_match(gc_mailbox *mailbox, const gc_header *header)
 {
     gc_peer *peer = gc_table_find(&mailbox->peers, header->peer);
     gc_transfer_init(&peer->incoming, false, *header, NULL);
+    peer->is_discarded = false;
     if (is_barred(mailbox, header->group & ~GROUP_OF_RECEIPTS))
         return &peer->incoming;
     bool dropped;
@@ -329,7 +330,7 @@ gc_transfer *gc_mailbox_match(gc_mailbox *mailbox, const gc_header *header)
     if (receive) {
         stream_into(mailbox, peer, receive);
     } else if (dropped) {
-        acknowledge_incoming(mailbox, peer);
+        peer->is_discarded = true;
     } else if (add_arrival(mailbox, peer)) {
         gc_time deferral = (gc_time)(header->size / BYTES_PER_NANOSECOND);
         if (header->size >= SHORTEST_DEFERRED && !peer->held)
@@ -432,8 +433,10 @@ void gc_mailbox_transfer_ended(gc_mailbox *mailbox, gc_transfer *transfer)
     } else if (peer->receive) {
         acknowledge_incoming(mailbox, peer);
         finish(mailbox, detach_receive(peer), GC_OK, NULL);
-    } else if (arrival && arrival->is_spent) {
-        free_arrival(mailbox, arrival);
+    } else if (peer->is_discarded) {
+        acknowledge_incoming(mailbox, peer);
+        if (arrival)
+            free_arrival(mailbox, arrival);
     }
 }
 

@@ -52,6 +52,8 @@ struct gc_peer {
     gc_transfer incoming;
     struct gc_arrival *arrival;
     gc_operation *receive;
+    bool
+        is_discarded; /* Its receipt waits for its end: a send cancelled before that awaits none. */
     LIST_ENTRY(gc_peer) paused_link;
     gc_time hold_at;
 
