@@ -179,6 +179,13 @@ static bool may_be_too_late(const roster *self, const task_record *task)
     return !task->founder && self->alive > 0 && (task->too_late || self->someone_left);
 }
 
+/* Servers finish once the last worker has gone, which turns that one's replacement away. */
+static bool was_turned_away(const roster *self, const task_record *task)
+{
+    return self->given->servers && !task->founder && !task->pid && !task->took_part &&
+           task->fate != FATE_FINISHED;
+}
+
 /* Those that have finished count, and so do those that are yet to come. */
 static int count_remaining(const roster *self)
 {
@@ -188,6 +195,7 @@ static int count_remaining(const roster *self)
     remaining += given->tasks + self->restarts_used - self->count;
     for (const task_record *task = self->tasks; task < self->tasks + self->count; task++)
         remaining += !task->replaced && !options_is_server(given, task->slot) &&
+                     !was_turned_away(self, task) &&
                      (!is_failure(self, task) || may_be_too_late(self, task));
     return remaining;
 }

@@ -26,6 +26,14 @@ launch --restarts 1 env GC_KVSTORE_COPIES=1 "$victim" "$folder" 2 || status=$?
 grep -q "server 1 (task 2) is lost" "$folder/errors"
 tail -n 1 "$folder/errors" | grep -q "task 2 was killed by signal 9"
 
+# The worker's exit may be seen first, and take the restart. Its replacement is then turned away.
+# shellcheck disable=SC2016 # The tasks expand these.
+linger='[ "$GC_TASK_ID" != 3 ] || exec sleep 60
+GC_KVSTORE_COPIES=1 "$0" "$@" || { own=$?; [ "$GC_TASK_ID" != 2 ] || sleep 0.3; exit $own; }'
+status=0
+launch --restarts 1 sh -c "$linger" "$victim" "$folder" 2 || status=$?
+[ $status -eq 137 ]
+
 # Workers that make nothing of the loss still decide the job's status.
 # shellcheck disable=SC2016 # The tasks expand these.
 shrug='GC_KVSTORE_COPIES=1 "$0" "$@" || [ "$DMLC_ROLE" = worker ]'
