@@ -87,17 +87,18 @@ task_record *roster_note_exit(roster *self, pid_t pid, int wait_status)
     return NULL;
 }
 
-static int count_in_job(const roster *self)
+static int count_in_job(const roster *self, bool with_servers)
 {
     int count = self->elsewhere.running;
-    for (int i = 0; i < self->count; i++)
-        count += self->tasks[i].pid && self->tasks[i].state == GC_TASK_RUNNING;
+    for (const task_record *task = self->tasks; task < self->tasks + self->count; task++)
+        count += task->pid && task->state == GC_TASK_RUNNING &&
+                 (with_servers || !options_is_server(self->given, task->slot));
     return count;
 }
 
 bool roster_members_finished(const roster *self)
 {
-    return self->first_finish && !self->driver_ended && count_in_job(self) == 0;
+    return self->first_finish && !self->driver_ended && count_in_job(self, true) == 0;
 }
 
 /* A store with one copy would turn a new server away. */
@@ -114,7 +115,8 @@ bool roster_take_restart(roster *self, task_record *task)
         return false;
     self->restarts_used++;
     task->replaced = true;
-    task->was_last = task->state != GC_TASK_EXPECTED && count_in_job(self) == 0;
+    task->was_last = task->state != GC_TASK_EXPECTED &&
+                     count_in_job(self, options_is_server(self->given, task->slot)) == 0;
     return true;
 }
 

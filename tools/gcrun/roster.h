@@ -32,7 +32,7 @@ typedef struct task_record {
     bool took_part; /* It was in a group; known once it is out of the job. */
     bool too_late;  /* The driver turned it away, and it ended without ever taking part. */
     bool replaced;
-    bool was_last; /* When it was replaced, no other task was in the job. */
+    bool was_last; /* When it was replaced, no other task was in the job, but a worker's servers. */
 } task_record;
 
 typedef struct roster {

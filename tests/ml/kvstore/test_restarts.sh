@@ -34,6 +34,16 @@ status=0
 launch --restarts 1 sh -c "$linger" "$victim" "$folder" 2 || status=$?
 [ $status -eq 137 ]
 
+# Nor does the only worker's death become a success because its servers then finish.
+# shellcheck disable=SC2016 # The tasks expand these.
+late='[ "$GC_TASK_ID" != 3 ] || exec sleep 60
+exec "$0" "$@"'
+for _ in 1 2 3; do
+    status=0
+    launch --restarts 1 sh -c "$late" "$victim" "$folder" 0 || status=$?
+    [ $status -eq 137 ]
+done
+
 # Workers that make nothing of the loss still decide the job's status.
 # shellcheck disable=SC2016 # The tasks expand these.
 shrug='GC_KVSTORE_COPIES=1 "$0" "$@" || [ "$DMLC_ROLE" = worker ]'

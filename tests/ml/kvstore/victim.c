@@ -1,7 +1,8 @@
 /*
  * Usage: gcrun -n 1 --servers 2 victim FOLDER TASK...
  * The worker has those servers die, each once the one before is replaced, and prints its sum of
- * one push for each. The servers' profiler runs throughout, and writes to FOLDER.
+ * one push for each. The servers' profiler runs throughout, and writes to FOLDER. A worker that is
+ * named dies itself.
  */
 #include <gc/ml.h>
 
@@ -52,6 +53,7 @@ static void work(gc_kvstore *store, const char *folder, char **victims)
     must(gc_kvstore_profile_servers(store, GC_KV_PROFILE_STOP, NULL));
     profile(store, folder, "after.json");
     for (; *victims; victims++) {
+        die_if_named(0, *victims, 0, getenv("GC_TASK_ID"));
         must(gc_kvstore_send_command(store, 0, *victims, strlen(*victims) + 1));
         for (int missing = 1; missing; usleep(1000))
             must(gc_kvstore_missing_servers(store, &missing));
