@@ -117,9 +117,10 @@ def loss_and_replacement() -> None:
             return (store.pull(0) - before)[0]
 
         if not store.joined_late:
+            first_rank = store.rank  # A slow worker leaves the barrier with the lost one's rank.
             assert count_workers() == 3
             store.barrier()
-            if store.rank == 0:
+            if first_rank == 0:
                 os.kill(os.getpid(), signal.SIGKILL)
             assert count_workers() == 2
             assert store.dead_nodes() == 1

@@ -22,7 +22,8 @@ from sklearn.pipeline import make_pipeline
 
 import groupcomm
 from groupcomm import Group, ml
-from groupcomm.ml._fitters import Fitters
+from groupcomm.ml import _regressors
+from groupcomm.ml._fitters import Fitters, _teams
 
 raises = unittest.TestCase().assertRaisesRegex
 warns = unittest.TestCase().assertWarnsRegex
@@ -210,6 +211,28 @@ def interrupt(world: Group | None) -> None:
     if world:
         world.update()
     check_optimum(world, ours, linear_model.Ridge(1).fit(X, VALUES))
+
+
+def late_interrupt(world: Group) -> None:
+    """One task is interrupted after the trainer's last collective."""
+    odd, keep = world.rank == 1, _regressors._keep
+    with (
+        mock.patch.object(_regressors, "_keep", side_effect=KeyboardInterrupt if odd else keep),
+        raises(KeyboardInterrupt if odd else groupcomm.AbortedError, ""),
+    ):
+        ml.Ridge().fit(X, VALUES)
+    check_optimum(None, ml.Ridge(3).fit(X, VALUES), linear_model.Ridge(1).fit(X, VALUES))
+    world.update()
+
+
+def newcomer(world: Group) -> None:
+    """Only the others know that the last fit failed, as when an update has admitted a task."""
+    with raises(ValueError, "NaN"):
+        ml.Ridge().fit(X * np.nan, VALUES)
+    world.update()
+    if world.rank == 1:
+        _teams.clear()
+    check_optimum(world, ml.Ridge(3).fit(X, VALUES), linear_model.Ridge(1).fit(X, VALUES))
 
 
 def failure_of_one(world: Group) -> None:

@@ -114,7 +114,7 @@ class Alone(unittest.TestCase):
 class Jobs(unittest.TestCase):
     def test_three_tasks(self) -> None:
         scenarios = ("optimum", "cross_validation", "scaler", "bad_input", "subgroups")
-        scenarios += ("interrupt", "failure_of_one", "loss")
+        scenarios += ("interrupt", "late_interrupt", "newcomer", "failure_of_one", "loss")
         lines = gcrun(3, "ranks_estimators.py", *scenarios, options=["--elastic"]).splitlines()
         for scenario in scenarios:
             expected = 1 if scenario == "loss" else 3

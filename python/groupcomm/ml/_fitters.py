@@ -98,6 +98,7 @@ def _attempt(group: Group, work: Callable[[Fitters], None]) -> MembershipError |
     failure = None
     try:
         work(Fitters(group))
+        group.barrier()  # Another task's interrupt ends this wait, but would not end a vote.
     except (AbortedError, DriverError, EvictedError, TimeoutError):
         raise  # Some member may never vote.
     except Exception as error:  # noqa: BLE001  # It is raised after the votes.
@@ -118,7 +119,8 @@ class _Team:
 
     def __init__(self) -> None:
         self.turn = threading.Lock()
-        self._failed = False
+        # The epoch of the last fit, if it failed. A task that an update admits knows of none.
+        self._failed_in: int | None = None
         self._survivors: Group | None = None
         self._epoch = 0  # The world's, which those are the survivors of.
 
@@ -131,21 +133,24 @@ class _Team:
         group.update()
         return group
 
-    def fit(self, group: Group, implicit: bool, work: Callable[[Fitters], None]) -> list[int]:
+    def fit(self, given: Group, implicit: bool, work: Callable[[Fitters], None]) -> list[int]:
         """Returns the tasks that were lost meanwhile."""
-        if self._survivors and self._epoch != group.change.epoch:
+        if self._survivors and self._epoch != given.change.epoch:
             self._survivors.free()
             self._survivors = None
-        group = self._survivors if implicit and self._survivors else group
+        group = self._survivors if implicit and self._survivors else given
         members = group.members
-        if self._failed and not group.agree(not group.revoked):
-            group = self._regroup(group, implicit)
-        self._failed = True
-        while loss := _attempt(group, work):
-            before, group = group.members, self._regroup(group, implicit)
-            if set(before) <= set(group.members):
-                raise loss
-        self._failed = False
+        try:
+            if self._failed_in == given.change.epoch and not group.agree(not group.revoked):
+                group = self._regroup(group, implicit)
+            while loss := _attempt(group, work):
+                before, group = group.members, self._regroup(group, implicit)
+                if set(before) <= set(group.members):
+                    raise loss
+        except BaseException:
+            self._failed_in = given.change.epoch
+            raise
+        self._failed_in = None
         return sorted(set(members) - set(group.members))
 
 

@@ -31,8 +31,16 @@ def _packed(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     return np.require(array, dtype, ["C", "ALIGNED"])
 
 
+class _Address(int):
+    """It keeps its array alive, since after a second interrupt a call outlasts its caller."""
+
+    array: np.ndarray | None
+
+
 def _address(array: np.ndarray | None) -> int:
-    return 0 if array is None else array.ctypes.data
+    address = _Address(0 if array is None else array.ctypes.data)
+    address.array = array
+    return address
 
 
 def _warn(how_many: str, iterations: int) -> None:

@@ -64,9 +64,8 @@ class Turns:
         self._lock.release()
         return bool(self._unattended and not self._unattended.ended)
 
-    def _catch_up(self) -> Any:
-        """Waits for the last errand. Its failure is raised even if its own caller has gone."""
-        errand = self._unattended
+    def _catch_up(self, errand: _Errand | None) -> Any:
+        """Waits for `errand`, if any. Its failure is raised even if its own caller has gone."""
         if not errand:
             return None
         self._await(errand)
@@ -80,7 +79,7 @@ class Turns:
         if self._needs_no_helper():
             with self._lock:
                 return call()
-        self._catch_up()
+        self._catch_up(self._unattended)
         try:
             self._main_has_turn = True
             with self._lock:
@@ -95,12 +94,12 @@ class Turns:
     def wait(self, call: Callable[[], T]) -> T:
         if self._needs_no_helper():
             return self.take(call)
-        self._catch_up()
+        self._catch_up(self._unattended)
         errand = _Errand(call)
         # In this order, an interrupt between the two cannot leave an errand that nobody runs.
         self._errands.put(errand)
         self._unattended = errand
-        return self._catch_up()
+        return self._catch_up(errand)  # A handler or `finish` may have cleared `_unattended`.
 
     def finish(self, call: Callable[[], None], patience: float | None) -> None:
         """Makes the last `call`. With `patience`, waits only that long, and raises no failure."""
