@@ -25,7 +25,7 @@ class Update:
 
     key: Key
     sum: Array | Rows
-    """Of the round's pushes; `Rows` if all were row-sparse. On the host it is the updater's own."""
+    """Of the round's pushes; `Rows` if all were row-sparse. Only a NumPy array may be kept."""
     offset: int
     """Where `stored` starts in the key's value, in elements."""
 
