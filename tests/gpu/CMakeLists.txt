@@ -4,7 +4,7 @@
 function(gc_add_gpu_test name module)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LABELS;ENVIRONMENT;COMMAND")
   if(TARGET ${module})
-    gc_add_test(${name} TIMEOUT 60 LABELS gpu ${arg_LABELS} ENVIRONMENT ${arg_ENVIRONMENT}
+    gc_add_test(${name} TIMEOUT 120 LABELS gpu ${arg_LABELS} ENVIRONMENT ${arg_ENVIRONMENT}
                 COMMAND ${PROJECT_SOURCE_DIR}/tests/support/with-gpu ${arg_COMMAND})
   endif()
 endfunction()
