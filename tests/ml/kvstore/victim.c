@@ -23,7 +23,7 @@ static void must(gc_status status)
 static gc_status die_if_named(int head, const void *body, size_t bytes, void *context)
 {
     (void)head, (void)bytes;
-    if (strcmp(body, context) == 0)
+    if (context && strcmp(body, context) == 0)
         raise(SIGKILL);
     return GC_OK;
 }
