@@ -42,4 +42,10 @@ typedef struct core_api {
 
 #define CORE_API "groupcomm._core.api"
 
+static inline bool core_add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type)
+{
+    *type = (PyTypeObject *)PyType_FromSpec(spec);
+    return *type && PyModule_AddType(module, *type) == 0;
+}
+
 #endif

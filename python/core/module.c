@@ -31,12 +31,6 @@ void core_free(PyObject *self)
     Py_DECREF(type);
 }
 
-static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type)
-{
-    *type = (PyTypeObject *)PyType_FromSpec(spec);
-    return *type && PyModule_AddType(module, *type) == 0;
-}
-
 static bool add_api(PyObject *module)
 {
     static core_api api = {core_raise,    core_result,      core_free,      core_call_begin,
@@ -53,10 +47,10 @@ static bool fill(PyObject *module)
     make_error = errors ? PyObject_GetAttrString(errors, "make_error") : NULL;
     Py_XDECREF(errors);
     return make_error && add_api(module) &&
-           add_type(module, &core_handle_spec, &core_handle_type) &&
-           add_type(module, &core_request_spec, &core_request_type) &&
-           add_type(module, &core_buffer_spec, &core_buffer_type) &&
-           add_type(module, &core_memory_spec, &core_memory_type) &&
+           core_add_type(module, &core_handle_spec, &core_handle_type) &&
+           core_add_type(module, &core_request_spec, &core_request_type) &&
+           core_add_type(module, &core_buffer_spec, &core_buffer_type) &&
+           core_add_type(module, &core_memory_spec, &core_memory_type) &&
            PyModule_AddFunctions(module, core_task_methods) == 0 &&
            PyModule_AddFunctions(module, core_group_methods) == 0 &&
            PyModule_AddFunctions(module, core_operation_methods) == 0 &&

@@ -4,18 +4,12 @@
 const core_api *core;
 PyTypeObject *ml_tensor_type, *ml_slot_type, *ml_store_type;
 
-static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type)
-{
-    *type = (PyTypeObject *)PyType_FromSpec(spec);
-    return *type && PyModule_AddType(module, *type) == 0;
-}
-
 static bool fill(PyObject *module)
 {
     core = PyCapsule_Import(CORE_API, false);
-    return core && add_type(module, &ml_tensor_spec, &ml_tensor_type) &&
-           add_type(module, &ml_slot_spec, &ml_slot_type) &&
-           add_type(module, &ml_store_spec, &ml_store_type) &&
+    return core && core_add_type(module, &ml_tensor_spec, &ml_tensor_type) &&
+           core_add_type(module, &ml_slot_spec, &ml_slot_type) &&
+           core_add_type(module, &ml_store_spec, &ml_store_type) &&
            PyModule_AddFunctions(module, ml_linear_methods) == 0 && ml_callbacks_add(module);
 }
 

@@ -34,12 +34,6 @@ static size_t position_of(const gc_names *names, const char *name)
     return low;
 }
 
-size_t gc_names_find(const gc_names *names, const char *name)
-{
-    size_t place = position_of(names, name);
-    return place < names->count && strcmp(names->sorted[place], name) == 0 ? place : names->count;
-}
-
 gc_status gc_names_add(gc_names *names, const char *start, const char *end, double *ticket)
 {
     GC_TRY(gc_name_check(GC_ERR_FORMAT, start, end));

@@ -19,9 +19,6 @@ gc_status gc_names_add(gc_names *names, const char *start, const char *end, doub
 /* A collective that gives every member all the names, and turns tickets into places among them. */
 gc_status gc_names_merge(gc_group *group, gc_names *names, double *labels, size_t rows);
 
-/* The place of `name`, or the count. */
-size_t gc_names_find(const gc_names *names, const char *name);
-
 void gc_names_clear(gc_names *names);
 
 #endif

@@ -22,11 +22,6 @@ enum {
     LOOKS_PER_TIMEOUT = 64
 };
 
-static gc_time earlier(gc_time a, gc_time b)
-{
-    return a < b ? a : b;
-}
-
 static bool stands_by(const gc_progress *progress)
 {
     return atomic_load_explicit(&progress->standby.armed, memory_order_relaxed);
@@ -80,7 +75,7 @@ static void stand_by(gc_progress *progress, gc_time due)
     gc_messenger_unlock(progress->messenger);
     for (gc_time left; stands_by(progress) && (left = due - gc_now()) > 0 &&
                        atomic_exchange(&progress->polled, false);)
-        gc_doorbell_sleep(&progress->standby, 1, earlier(left, STANDBY_TIME));
+        gc_doorbell_sleep(&progress->standby, 1, gc_earlier(left, STANDBY_TIME));
     gc_doorbell_disarm(&progress->standby);
     gc_messenger_lock(progress->messenger);
 }
@@ -108,7 +103,7 @@ static void move_remote(gc_messenger *messenger)
 static gc_time until_next_look(const gc_mailbox *mailbox, gc_time now)
 {
     gc_time share = (mailbox->due - now) / LOOKS_PER_TIMEOUT;
-    return share < GC_CLOCK_TICK ? GC_CLOCK_TICK : earlier(share, LONGEST_SLEEP);
+    return share < GC_CLOCK_TICK ? GC_CLOCK_TICK : gc_earlier(share, LONGEST_SLEEP);
 }
 
 static void take_turn(gc_progress *progress)
@@ -120,12 +115,12 @@ static void take_turn(gc_progress *progress)
         due = now + BUSY_DOOR_PAUSE;
     bool moved = gc_messenger_poll(messenger, progress->transport, GC_ANY_PEER);
     if (progress == &messenger->local) {
-        due = earlier(due, gc_mailbox_expire(mailbox, now));
+        due = gc_earlier(due, gc_mailbox_expire(mailbox, now));
         /* A long sleep suits only far deadlines: a late sample would prolong a near one. */
         gc_time margin = due - now > GC_CLOCK_TICK ? (LOOKS_PER_TIMEOUT - 1) * (due - now) : 0;
-        messenger->next_look = earlier(due + margin, mailbox->due);
+        messenger->next_look = gc_earlier(due + margin, mailbox->due);
     }
-    due = earlier(due, gc_mailbox_resume(mailbox));
+    due = gc_earlier(due, gc_mailbox_resume(mailbox));
     if (messenger->flushing)
         pthread_cond_broadcast(&messenger->progressed);
 

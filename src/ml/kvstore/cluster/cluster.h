@@ -67,8 +67,7 @@ const gc_kv_job *gc_kv_cluster_job(const gc_kv_cluster *cluster);
 /* For messages only, since the watcher runs collectives on it. NULL once withdrawn. */
 gc_group *gc_kv_cluster_group(const gc_kv_cluster *cluster);
 
-/* Starts a receive that has an on_done. Any thread may, and is refused once withdrawal has begun.
- */
+/* Starts a receive that has an on_done. Any thread may, until withdrawal has begun. */
 gc_status gc_kv_cluster_post(gc_kv_cluster *cluster, const gc_collective *receive);
 
 /* Sets this member's state, and tells the others. */
